@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyreg.core.errors import no_match
+from pyreg.core.errors import first_names, no_match
+from pyreg.core.record import Record
 
 Indices = NDArray[np.int64]
 
@@ -50,6 +51,30 @@ def require_shared_contigs(
     )
     if not set(map(contig_key, left)) & set(map(contig_key, right)):
         raise no_match("contig", left_name, left, right_name, right)
+
+
+def on_shared_contigs(
+    what: str,
+    name: object,
+    chrom: pd.Series,
+    other_name: object,
+    other: Iterable[str],
+    record: Record,
+) -> NDArray[np.bool_]:
+    """Which of `what` lie on a contig of the other file. The rest are counted; none is an error."""
+    other = pd.unique(other if isinstance(other, pd.Series) else np.array(list(other), object))
+    require_shared_contigs(name, chrom, other_name, other)
+    known = match_contigs(chrom, other).notna().to_numpy()
+    record.leave_out(
+        what,
+        int((~known).sum()),
+        f"on contigs that {other_name} lacks",
+        chrom[~known].unique(),
+        of=len(chrom),
+        remedy=f"{other_name} has {', '.join(first_names(other))}. Unless it is meant to cover "
+        "only part of the genome, give files of one build that name their contigs alike.",
+    )
+    return known
 
 
 def region_names(regions: pd.DataFrame) -> pd.Series:

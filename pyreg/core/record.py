@@ -66,21 +66,38 @@ class Record:
             self.inputs.append({"role": role, "object": type(source).__name__})
 
     def leave_out(
-        self, what: str, count: int, reason: str, examples: Iterable[object] = ()
+        self,
+        what: str,
+        count: int,
+        reason: str,
+        examples: Iterable[object] = (),
+        *,
+        of: int | None = None,
+        remedy: str = "",
     ) -> None:
-        """Count `count` of `what` (a plural) as dropped, and say so on screen."""
+        """Count `count` of `what` (a plural) as dropped, and say so on screen.
+
+        Give `of`, how many there were, wherever losing most of them points to a mistake. That
+        case is then set apart from the usual messages, with its `remedy`.
+        """
         if count == 0:
             return
         shown = first_names(examples)
-        suffix = f" (such as {', '.join(shown)})" if shown else ""
-        log.warning("Left out %s %s: %s%s", f"{count:,}", what, reason, suffix)
-        for entry in self.left_out:
-            if (entry["what"], entry["reason"]) == (what, reason):
-                entry["count"] += int(count)
+        cause = reason + (f" (such as {', '.join(shown)})" if shown else "")
+        entry = {"what": what, "count": int(count), "reason": reason, "examples": shown}
+        if of is not None and 2 * count > of:
+            entry |= {"of": int(of), "remedy": remedy}
+            lost = f"most of the {what} are left out, {count:,} of {of:,}"
+            log.warning("WARNING: %s: %s.%s", lost, cause, f"\n  {remedy}" if remedy else "")
+        else:
+            log.warning("Left out %s %s: %s", f"{count:,}", what, cause)
+        for earlier in self.left_out:
+            if (earlier["what"], earlier["reason"]) == (what, reason):
+                earlier["count"] += int(count)
+                if "of" in earlier:
+                    earlier["of"] += int(of or count)
                 return
-        self.left_out.append(
-            {"what": what, "count": int(count), "reason": reason, "examples": shown}
-        )
+        self.left_out.append(entry)
 
     def to_dict(self) -> dict[str, Any]:
         return _plain(

@@ -1,0 +1,7 @@
+"""What counts as a finding."""
+
+# The false discovery rate up to which a link, or any other tested thing, is confident.
+CONFIDENT_Q = 0.1
+
+# One fragment can reach into two peaks whose facing edges are less than this far apart.
+LONGEST_FRAGMENT = 2_000
