@@ -21,6 +21,7 @@ from pyreg.io.fragments import fragment_matrix
 from pyreg.io.layout import Column, locate
 from pyreg.io.peak_names import locate_peaks, position_names
 from pyreg.io.regions import read_regions
+from pyreg.io.scales import are_counts
 from pyreg.io.tables import TableSource
 from pyreg.io.tenx import folder_features, tenx_folder_matrix, tenx_h5_matrix
 from pyreg.io.text import reading
@@ -96,6 +97,16 @@ def read_cells(
         raise InputError("fragments need --obs, a table of the barcodes that are cells", source)
     stored = fragment_matrix(source, peaks, read_cell_table(obs, record), record)
     return _load_peaks(stored, source_name(source), None, record)
+
+
+def require_counts(cells: Cells, source: CellSource) -> None:
+    """For a command that sums the values. One that asks only whether a peak is open need not."""
+    if not are_counts(cells.matrix.data):
+        raise InputError(
+            "the accessibility is not counts (it has fractions, as TF-IDF and normalised values "
+            "do), so it cannot be summed; give raw counts, or name their layer with --layer",
+            source_name(source),
+        )
 
 
 def read_rna(

@@ -47,7 +47,7 @@ def _usable(rows: pd.DataFrame, column: str, source: str) -> np.ndarray | None:
     if not rows[column].str.fullmatch(NUMBER.pattern).any():
         return None
     place = Place(source, rows.index.to_numpy())
-    numbers = convert(pa.array(rows[column]), Column(column, "number"), place)
+    numbers = convert(pa.array(rows[column].to_numpy(object)), Column(column, "number"), place)
     values = numbers.to_numpy()
     if (values <= 0).all() or (values == rows["start"]).all():
         return None
