@@ -1,7 +1,6 @@
 """Finished pieces of a long run, kept beside its output so that the same command can resume."""
 
 import dataclasses
-import glob
 import hashlib
 import io
 import shutil
@@ -18,7 +17,6 @@ from pyreg.core.log import log
 from pyreg.core.record import PathLike, Record
 from pyreg.core.version import VERSION
 from pyreg.io.atomic import atomic_file, safe_file_name
-from pyreg.io.records import sidecar_path
 
 Piece = dict[str, np.ndarray]
 
@@ -93,8 +91,6 @@ def checkpoints(output: PathLike | None, *depends_on: object) -> Iterator[Checkp
         log.info("Resuming from the pieces in %s", root)
     elif root.is_dir():
         log.info("Starting afresh: the unfinished run had other inputs or parameters")
-    if root.is_dir():
-        _remove_half_written(output, folder)
     if not folder.is_dir():
         shutil.rmtree(root, ignore_errors=True)
     try:
@@ -105,16 +101,6 @@ def checkpoints(output: PathLike | None, *depends_on: object) -> Iterator[Checkp
             root.rmdir()
         raise
     shutil.rmtree(root, ignore_errors=True)
-
-
-def _remove_half_written(output: Path, folder: Path) -> None:
-    """A killed process cannot remove the temporary files of `atomic_file`."""
-    temporary = ".partial-" + "[0-9a-f]" * 8 + "-"
-    leftovers = list(folder.glob(temporary + "*"))
-    for name in (output.name, sidecar_path(output).name):
-        leftovers += output.parent.glob(temporary + glob.escape(name))
-    for path in leftovers:
-        path.unlink(missing_ok=True)
 
 
 def digest(*values: object) -> str:

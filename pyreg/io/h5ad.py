@@ -1,9 +1,15 @@
 """Writing results as h5ad files."""
 
+import io
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import anndata
+import h5py
+from anndata.io import write_elem
 
 from pyreg.core.errors import InputError
 from pyreg.core.record import PathLike, Record
@@ -28,5 +34,47 @@ def deliver_h5ad(
     if output is not None:
         check_h5ad(output, record)
         with atomic_file(output, record) as temporary:
-            result.write_h5ad(temporary)
+            _write(result, temporary)
     return result
+
+
+class _PatientFile(io.FileIO):
+    """Holds a write error back until HDF5 has closed: met earlier, it crashes the interpreter."""
+
+    error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data)
+        with self._noting():
+            while rest:
+                rest = rest[super().write(rest) :]
+        return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        with self._noting():
+            super().truncate(size)
+        return size or 0
+
+    @contextmanager
+    def _noting(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.error = error
+
+
+def _write(result: anndata.AnnData, path: Path) -> None:
+    result.strings_to_categoricals()
+    with _PatientFile(path, "w+") as file:
+        try:
+            with h5py.File(file, "w") as root:
+                root.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
+                if result.X is not None:
+                    write_elem(root, "X", result.X)
+                for name in ("obs", "var"):
+                    write_elem(root, name, getattr(result, name))
+                for name in ("obsm", "varp", "uns"):
+                    write_elem(root, name, dict(getattr(result, name)))
+        finally:
+            if file.error:
+                raise file.error

@@ -52,15 +52,20 @@ def stored_record(path: PathLike) -> dict[str, Any] | None:
     return _folder_record(path)
 
 
+def record_in(file: Path) -> dict[str, Any]:
+    """The record in a JSON file; empty if there is no such file, or it is another program's."""
+    try:
+        text = file.read_bytes()
+        is_record = {"pyreg_version", "command"} <= json.loads(text).keys()
+    except (OSError, ValueError, AttributeError):
+        return {}
+    return _parse(text, file) if is_record else {}
+
+
 def _folder_record(path: Path) -> dict[str, Any] | None:
     """The record of the result folder that lists `path` among its files."""
-    shared = path.parent / FOLDER_RECORD
-    try:
-        text = shared.read_bytes()
-        listed = path.name in json.loads(text)["files"]
-    except (OSError, ValueError, KeyError, TypeError):
-        return None  # absent, or some other program's record.json
-    return _parse(text, shared) if listed else None
+    shared = record_in(path.parent / FOLDER_RECORD)
+    return shared if path.name in shared.get("files", ()) else None
 
 
 def _parse(text: bytes, path: Path) -> dict[str, Any]:

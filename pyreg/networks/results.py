@@ -1,5 +1,6 @@
 """What `network` returns and writes."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,14 +10,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from pyreg.core.errors import first_names
+from pyreg.core.log import log
 from pyreg.core.record import PathLike, Record
-from pyreg.io.output import (
-    atomic_directory,
-    check_destination,
-    deliver,
-    safe_file_name,
-    table_writer,
-)
+from pyreg.io.atomic import atomic_directory, check_members, listed_files, safe_file_name
+from pyreg.io.output import deliver, table_writer
+from pyreg.io.records import FOLDER_RECORD, record_in
 from pyreg.networks.edges import Edges
 from pyreg.networks.inference import SampleNetwork
 from pyreg.networks.samples import Sample
@@ -73,9 +72,9 @@ def network_file(sample: str) -> str:
 
 
 def check_files(samples: Sequence[str], record: Record, output: PathLike | None) -> None:
-    for name in [*_TABLE_FILES.values(), *map(network_file, samples)]:
-        if output is not None:
-            check_destination(Path(output) / name, record)
+    names = [*_TABLE_FILES.values(), *map(network_file, samples)]
+    if output is not None:
+        check_members(output, names, record)
 
 
 def gather(
@@ -105,15 +104,58 @@ def gather(
     }
     edges = {name: result.edges for name, result in by_name.items()}
     if output is not None:
-        with atomic_directory(output, record) as folder:
+        kept: dict[str, Any] = {}
+        with atomic_directory(output, record, kept.copy) as folder:
             for name, network in edges.items():
                 with table_writer(folder / network_file(name), record) as write:
                     for table in network.tables(threads):
                         write(table)
+            stored, entries = _with_other_samples(tables, Path(output), record)
+            kept |= entries
             for name, file in _TABLE_FILES.items():
-                deliver(tables[name], record, folder / file)
+                deliver(stored[name], record, folder / file)
     delivered = {name: deliver(table, record, None) for name, table in tables.items()}
     return Networks(_NetworkTables(edges, record.to_dict()), **delivered)
+
+
+def _with_other_samples(
+    tables: dict[str, pd.DataFrame], folder: Path, record: Record
+) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
+    """The tables with the rows of earlier runs' other samples, and the record's entries on those.
+
+    A cluster often runs one sample a job into one folder.
+    """
+    earlier, present = record_in(folder / FOLDER_RECORD), listed_files(folder)
+    checks = earlier.get("checks", {}).get("samples", {})
+    own = set(tables["samples"]["sample"])
+    others = [name for name in checks if name not in own and network_file(name) in present]
+    if not others:
+        return tables, {}
+    joined = dict(tables)
+    for name, new in tables.items():
+        if _TABLE_FILES[name] not in present:
+            continue
+        types = defaultdict(lambda: np.float32, new.dtypes)
+        options = {"dtype": types, "keep_default_na": False, "float_precision": "round_trip"}
+        old = pd.read_csv(folder / _TABLE_FILES[name], sep="\t", **options)
+        if name == "expression":
+            old = old.drop(columns=list(own - {"gene"}), errors="ignore")
+            joined[name] = pd.concat([t.set_index("gene") for t in (old, new)], axis=1)
+            joined[name] = joined[name].fillna(0).reset_index()
+        else:
+            joined[name] = pd.concat([old[old["sample"].isin(others)], new], ignore_index=True)
+    runs = earlier.get("earlier_runs", [])
+    latest = [name for name in checks if all(name not in run["samples"] for run in runs)]
+    described = ("pyreg_version", "inputs", "parameters", "left_out")
+    runs = [*runs, {key: earlier[key] for key in described} | {"samples": latest}]
+    runs = [run | {"samples": [name for name in run["samples"] if name in others]} for run in runs]
+    log.info("%s also keeps the earlier samples %s", folder, ", ".join(first_names(others, 20)))
+    now = record.to_dict()["checks"]
+    return joined, {
+        "checks": now | {"samples": {name: checks[name] for name in others} | now["samples"]},
+        "earlier_runs": [run for run in runs if run["samples"]],
+        "files": list(map(network_file, others)),
+    }
 
 
 def _account(results: dict[str, SampleNetwork], record: Record) -> None:

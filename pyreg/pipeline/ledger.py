@@ -9,7 +9,7 @@ from typing import Any
 from pyreg.core.record import Record
 from pyreg.core.version import VERSION
 from pyreg.io.atomic import atomic_file
-from pyreg.io.fingerprint import fingerprint, folder_files
+from pyreg.io.fingerprint import companion_files, fingerprint, folder_files
 
 LEDGER_FILE = ".ledger.json"
 
@@ -34,11 +34,26 @@ class Ledger:
         """Whether the stage last ran with this key, and its outputs are as it left them."""
         return self._stages.get(stage, {}).get("state") == self.key(key, list(outputs))
 
+    def stages(self) -> set[str]:
+        return set(self._stages)
+
+    def start(self, stage: str) -> None:
+        """Claim the stage's output, so that it is known as the run's even after a kill."""
+        self._stages[stage] = {}
+        self._save()
+
+    def forget(self, stage: str) -> None:
+        self._stages.pop(stage, None)
+        self._save()
+
     def note(self, stage: str) -> Any:
         return self._stages[stage]["note"]
 
     def finish(self, stage: str, key: str, outputs: Sequence[Path] = (), note: Any = None) -> None:
         self._stages[stage] = {"state": self.key(key, list(outputs)), "note": note}
+        self._save()
+
+    def _save(self) -> None:
         with atomic_file(self._path, self._record) as temporary:
             temporary.write_text(json.dumps({"stages": self._stages, "digests": self._known}))
 
@@ -47,6 +62,9 @@ class Ledger:
             return {file.name: file for file in folder_files(path)}
         if not path.exists():
             return None
+        return [self._content(file) for file in (path, *companion_files(path))]
+
+    def _content(self, path: Path) -> str:
         # Reading a BAM takes minutes, so it is read again only if the file system says it changed.
         status = path.stat()
         stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]

@@ -39,7 +39,7 @@ from pyreg.pipeline.config import Config, files_in
 class Findings:
     """What the inputs turned out to hold, as far as it decides which stages run."""
 
-    has_rna: bool
+    samples: list[str]  # those with RNA
     learns_priors: bool
 
 
@@ -71,17 +71,13 @@ class _Check:
 
         cell_groups = self._cells() if "cells" in given else []
         expression: dict[str, pd.Series] = {}
-        groups: set[str | None] = set()
+        groups: set[str] = set()
         if "samples" in given:
             expression, groups = self._sheet(given["samples"])
-            linked = {self.config.tables["network"].get("group")} - {None} or groups - {None}
-            if (
-                cell_groups
-                and cell_groups != ["all"]
-                and not (linked or set(expression)) & {*cell_groups}
-            ):
-                sheet_names = sorted(map(str, linked)) or list(expression)
-                raise no_match("group", given["samples"], sheet_names, given["cells"], cell_groups)
+            linked = {self.config.tables["network"].get("group")} - {None} or groups
+            if cell_groups and cell_groups != ["all"] and not linked & {*cell_groups}:
+                names = sorted(map(str, linked))
+                raise no_match("group", given["samples"], names, given["cells"], cell_groups)
         elif self.genes is not None:
             expression = self._pseudobulk(self.genes)
         if library is not None and expression:
@@ -93,8 +89,8 @@ class _Check:
 
         self._queries()
         self._side_files()
-        is_panel = len(expression) >= MIN_PANEL_SAMPLES and len(groups - {None}) > 1
-        return Findings(has_rna=bool(expression), learns_priors=is_panel)
+        is_panel = len(expression) >= MIN_PANEL_SAMPLES and len(groups) > 1
+        return Findings(samples=list(expression), learns_priors=is_panel)
 
     def _options(self) -> None:
         """Those of later stages; `coaccess` is the first and checks its own at once."""
@@ -156,12 +152,16 @@ class _Check:
         samples, _ = pseudobulk(CellInput(**arguments, min_cells=min_cells), genes, self.record)
         return {sample.name: sample.expression for sample in samples}
 
-    def _sheet(self, source: Any) -> tuple[dict[str, pd.Series], set[str | None]]:
+    def _sheet(self, source: Any) -> tuple[dict[str, pd.Series], set[str]]:
         require(self.genes is not None, f"{self.config.path}: a sample sheet needs genes")
         sheet = read_sample_sheet(source, self.record)
         for row in sheet:
             self._peaks(read_peaks(row.peaks, self.record), row.peaks)
-        return sheet_expression(sheet, self.genes, self.record), {row.group for row in sheet}
+        groups = {row.group for row in sheet if row.group}
+        for name in (row.name for row in sheet if not row.group):
+            require(name not in groups, f"{source}: {name} has no group, but a group has its name")
+            groups.add(name)
+        return sheet_expression(sheet, self.genes, self.record), groups
 
     def _queries(self) -> None:
         given = self.given

@@ -4,6 +4,7 @@ import inspect
 import os
 from dataclasses import asdict
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,13 @@ from pyreg.core.log import log
 from pyreg.core.parallel import resolve_threads
 from pyreg.core.record import PathLike, Record
 from pyreg.io.output import atomic_file, check_output, deliver
-from pyreg.io.records import FOLDER_RECORD, record_json, stored_record
+from pyreg.io.records import FOLDER_RECORD, record_json
 from pyreg.pipeline.config import Config, files_in, read_config
 from pyreg.pipeline.ledger import Ledger
 from pyreg.pipeline.preflight import Findings, preflight
 from pyreg.pipeline.report import report
 from pyreg.pipeline.stages import OUTPUT_NAMES, Skipped, Stage, listed_files, plan
-
-REPORT = "report.html"
+from pyreg.pipeline.study_folder import REPORT, StudyFolder
 
 
 def run(
@@ -45,6 +45,8 @@ def run(
     record = Record("run", {"study": config.path, "input": files}, {"seed": config.seed})
     _check_output_folder(config, [config.path, *files, *listed], record)
     ledger = Ledger(config.output, record)
+    folder = StudyFolder(config.output, ledger, record)
+    folder.check(config.output / REPORT)
 
     with connect(scheduler) as client:
         key = ledger.key(config.inputs, config.tables, listed)
@@ -52,18 +54,22 @@ def run(
             log.info("Checking the inputs")
             ledger.finish("checks", key, note=asdict(preflight(config)))
         means = {"threads": resolve_threads(threads), "scheduler": client}
+        findings = Findings(**ledger.note("checks"))
         rows, statuses = [], []
-        for step in plan(config, Findings(**ledger.note("checks"))):
+        for step in plan(config, findings):
             row = {"command": step.command, "group": step.group, "query": step.query}
             if isinstance(step, Skipped):
                 log.info("== %s: skipped; %s", _title(step), step.reason)
                 rows.append(row | {"output": "", "reason": step.reason})
                 statuses.append("skipped")
             else:
-                statuses.append(_make(step, config.output, ledger, means, force))
+                if step.command == "network":
+                    folder.retire_other_samples(step.outputs["output"], findings.samples)
+                statuses.append(_make(step, folder, ledger, means, force))
                 output = step.outputs["output"].relative_to(config.output).as_posix()
                 rows.append(row | {"output": output, "reason": ""})
 
+    folder.retire_all_but({REPORT, *(row["output"] for row in rows)})
     # The report reads this record, and finds the files for its figures from the output folder.
     record.parameters["stages"] = rows
     record.parameters["references"] = {
@@ -78,7 +84,7 @@ def run(
     made_from = [config.output / FOLDER_RECORD, *made, *files]
     outputs = {"output": config.output / REPORT}
     last = Stage("report", partial(report, config.output), {}, outputs, hidden_inputs=made_from)
-    statuses.append(_make(last, config.output, ledger, means, force or "done" in statuses))
+    statuses.append(_make(last, folder, ledger, means, force or "done" in statuses))
     rows = [*rows, {"command": "report", "group": "", "query": "", "output": REPORT, "reason": ""}]
     table = pd.DataFrame(rows)
     table.insert(3, "status", statuses)
@@ -87,9 +93,6 @@ def run(
 
 def _check_output_folder(config: Config, inputs: list[Path], record: Record) -> None:
     check_output(config.output, record, folder=True)
-    earlier = stored_record(config.output)
-    if earlier is not None and earlier.get("command") != "run":
-        raise InputError(f"this holds a result of pyreg {earlier.get('command')}", config.output)
     for name in (*OUTPUT_NAMES, REPORT, FOLDER_RECORD):
         for file in inputs:
             if file.resolve().is_relative_to((config.output / name).resolve()):
@@ -97,19 +100,28 @@ def _check_output_folder(config: Config, inputs: list[Path], record: Record) -> 
                 raise InputError(cause, file)
 
 
-def _make(stage: Stage, folder: Path, ledger: Ledger, means: dict[str, Any], force: bool) -> str:
+def _make(
+    stage: Stage, folder: StudyFolder, ledger: Ledger, means: dict[str, Any], force: bool
+) -> str:
     outputs = list(stage.outputs.values())
-    name = outputs[0].relative_to(folder).as_posix()
-    key = ledger.key(stage.arguments, stage.hidden_inputs)
+    name = folder.name(outputs[0])
+    key = ledger.key(stage.arguments, stage.hidden_inputs, _library_release(stage.arguments))
     if not force and ledger.is_current(name, key, outputs):
         log.info("== %s: up to date", _title(stage))
         return "up to date"
     log.info("== %s", _title(stage))
+    folder.check(*outputs)
+    ledger.start(name)
     accepted = inspect.signature(stage.function).parameters
     usable = {keyword: value for keyword, value in means.items() if keyword in accepted}
     stage.function(**stage.arguments, **stage.outputs, **usable)
     ledger.finish(name, key, outputs)
     return "done"
+
+
+def _library_release(arguments: dict[str, Any]) -> str:
+    """`jaspar` names no file, and its motifs change with the package that holds them."""
+    return version("pyjaspar") if isinstance(arguments.get("motifs"), str) else ""
 
 
 def _title(step: Stage | Skipped) -> str:

@@ -64,7 +64,7 @@ def plan(config: Config, findings: Findings) -> Iterator[Step]:
         yield from (Skipped(name, "the study has no cells") for name in ("coaccess", "compare"))
 
     lacking = config.lacking("genome", "genes", "motifs")
-    if lacking or not findings.has_rna:
+    if lacking or not findings.samples:
         reason = f"the study has no {' or '.join(lacking or ['rna', 'expression'])}"
         later = ("network", "consensus", "architecture", "annotate", "enrich")
         yield from (Skipped(name, reason) for name in later)
@@ -73,8 +73,9 @@ def plan(config: Config, findings: Findings) -> Iterator[Step]:
 
     columns = [Column("sample"), Column("group", blank_ok=True), Column("file")]
     samples = read_table(config.output / "networks/networks.tsv", columns, Record("run"))
-    # Samples without a group are replicates of one another.
-    for group, members in samples.groupby(samples["group"].replace("", "all"), sort=False):
+    # Only a shared group says that samples are replicates.
+    groups = samples["group"].where(samples["group"] != "", samples["sample"])
+    for group, members in samples.groupby(groups, sort=False):
         yield from _group_steps(config, group, members)
     if not config.given(*QUERY_KINDS):
         reason = "the study has no variants, regions or targets"

@@ -1,8 +1,10 @@
 import inspect
 import shutil
 
+import anndata
 import pandas as pd
 import pytest
+import scipy.io
 
 import pyreg
 from pyreg.pipeline.config import TABLE_KEYS
@@ -125,3 +127,75 @@ def test_the_run_never_overwrites_an_input(folder):
 def test_each_key_is_a_keyword_of_its_function(table):
     function = getattr(pyreg, "explain" if table == "annotate" else table)
     assert TABLE_KEYS[table].keys() <= inspect.signature(function).parameters.keys()
+
+
+BULK = REFERENCE + 'samples = "sheet.tsv"\n'
+
+
+def write_sheet(folder, change):
+    sheet = change(pd.read_csv(folder / "samples.tsv", sep="\t"))
+    sheet.to_csv(folder / "sheet.tsv", sep="\t", index=False)
+    return sheet
+
+
+def test_samples_without_a_group_are_not_replicates(folder):
+    sheet = write_sheet(folder, lambda sheet: sheet.drop(columns="group"))
+    stages = run(folder, BULK)
+    assert done(stages) == {"priors", "network", "architecture", "report"}
+    assert list(stages.group[stages.command == "architecture"]) == list(sheet["sample"])
+
+
+def test_results_that_left_the_study_are_put_aside(folder, caplog):
+    write_sheet(folder, lambda sheet: sheet)
+    run(folder, BULK + 'variants = "variants.tsv"\n')
+    results = folder / "results"
+    (results / "groups/typeB/notes.txt").write_text("mine")
+    earlier = (results / "networks/typeB_donor1_network.txt").read_bytes()
+    write_sheet(folder, lambda sheet: sheet[:1])
+    run(folder, BULK)
+    left = {f.relative_to(results / "groups").as_posix() for f in results.glob("groups/*/*")}
+    assert left == {"typeA/architecture", "typeB/notes.txt"}
+    assert [f.name for f in results.glob("networks/*_network.txt")] == ["typeA_donor1_network.txt"]
+    assert not (results / "priors").exists()
+    assert (results / "outdated/1/networks/typeB_donor1_network.txt").read_bytes() == earlier
+    assert pyreg.read_record(results / "outdated/1/groups/typeA/consensus.txt")
+    assert "groups/typeA/consensus.txt" in caplog.text
+    assert done(run(folder, BULK)) == set()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "report.html",
+        "record.json",
+        "links.tsv.gz",
+        "comparison/genes.tsv",
+        "networks/regulators.tsv",
+        "groups/typeA/consensus.txt",
+    ],
+)
+def test_the_run_never_replaces_a_users_file(folder, name):
+    mine = folder / "results" / name
+    mine.parent.mkdir(parents=True)
+    mine.write_text("mine")
+    for _ in range(2):  # a refused attempt must not make the file the run's own
+        with pytest.raises(pyreg.InputError, match="did not write"):
+            run(folder, STUDY, force=True)
+    assert mine.read_text() == "mine"
+
+
+def test_another_command_cannot_take_the_studys_folder(folder):
+    run(folder, CELLS)
+    with pytest.raises(pyreg.InputError, match="holds a result of pyreg run"):
+        pyreg.compare(folder / "results/links.tsv.gz", output=folder / "results")
+
+
+def test_a_change_beside_an_mtx_file_is_seen(folder):
+    cells = anndata.read_h5ad(folder / "atac.h5ad")
+    scipy.io.mmwrite(folder / "matrix.mtx", cells.X.T.astype(int))
+    (folder / "barcodes.tsv").write_text("\n".join(cells.obs_names))
+    for shift in (0, 1_000_000):
+        peaks = cells.var.assign(start=cells.var.start + shift, end=cells.var.end + shift)
+        peaks.to_csv(folder / "peaks.bed", sep="\t", header=False, index=False)
+        assert "coaccess" in done(run(folder, 'cells = "matrix.mtx"\n'))
+    assert done(run(folder, 'cells = "matrix.mtx"\n')) == set()
