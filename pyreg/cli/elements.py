@@ -8,7 +8,7 @@ from pyreg.cli import options, weight_options
 
 
 @click.command("elements")
-@options.file("--peaks", "Peaks: BED or narrowPeak.", required=True)
+@options.file("--peaks", "Peaks: BED, narrowPeak or bedGraph.", required=True)
 @weight_options.genes
 @options.file("--reads", "BAM, CRAM or fragments, for openness.  [default: the peaks' signal]")
 @weight_options.priors

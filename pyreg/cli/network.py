@@ -39,6 +39,7 @@ def _columns(
 @options.file("--rna", "Single-cell RNA.  [default: from --cells]")
 @click.option("--rna-layer", help="The layer of the RNA counts.")
 @options.file("--expression", "Bulk RNA with a column per group, in place of single-cell RNA.")
+@weight_options.expression_scale
 @click.option(
     "--columns",
     metavar="GROUP=A,B",

@@ -12,6 +12,7 @@ from pyreg.cli import options, weight_options
     "--samples", "Sheet of five or more samples: sample, peaks, expression[, reads].", required=True
 )
 @weight_options.genes
+@weight_options.expression_scale
 @weight_options.reach
 @options.output_folder
 @options.threads

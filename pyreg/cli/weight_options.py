@@ -11,6 +11,11 @@ priors = options.file(
     multiple=True,
     callback=lambda _context, _option, paths: list(paths) or None,
 )
+expression_scale = click.option(
+    "--expression-scale",
+    type=click.Choice(["linear", "log", "log2", "log10"]),
+    help="The scale of expression that is not counts; a logarithm is of 1 + x.",
+)
 reach = click.option(
     "--reach",
     type=click.IntRange(min=1),

@@ -3,16 +3,18 @@
 An h5mu is h5ad groups under `mod`, so reading one does not need the mudata package.
 """
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import h5py
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
 
 from pyreg.core.errors import InputError
-from pyreg.io.cell_matrix import CellMatrix, Compressed
+from pyreg.io.cell_matrix import CellMatrix, stored_values
 from pyreg.io.text import reading
 
 _MODALITIES = {
@@ -45,7 +47,7 @@ def annotated_matrix(root: Any, kind: str, layer: str | None, source: str) -> Ce
         if (rows >= 0).all():
             shared = {prefix + name: array[rows] for name, array in _embeddings(holder).items()}
             embeddings = shared | embeddings
-    return CellMatrix(own.values, obs, own.var, embeddings)
+    return replace(own, obs=obs, embeddings=embeddings)
 
 
 def find_modality(names: Iterable[str], kind: str) -> str | None:
@@ -59,14 +61,20 @@ def _one_modality(holder: Any, layer: str | None, source: str) -> CellMatrix:
     if values is None and layer is not None:
         found = ", ".join(name for name in layers if name) or "none"
         raise InputError(f"no layer {layer!r}; the layers are: {found}", source)
-    values = getattr(values, "group", values)  # the matrix of an AnnData in backed mode
-    if isinstance(values, h5py.Group):
-        arrays = values["data"], values["indices"], values["indptr"]
-        by_cell = values.attrs["encoding-type"] == "csr_matrix"
-        values = Compressed(*arrays, tuple(values.attrs["shape"]), by_cell)
-    elif issparse(values):
-        values = Compressed.of(values)
-    return CellMatrix(values, obs, var, _embeddings(holder))
+    stored = CellMatrix(stored_values(values), obs, var, _embeddings(holder))
+    if layer is not None:
+        return stored
+    return replace(stored, counts=layers.get("counts"), log_base=_log_base(holder))
+
+
+def _log_base(holder: Any) -> float | None:
+    """From scanpy's `uns["log1p"]`. A base of None, which older files omit, is e."""
+    entry = (_part(holder, "uns") or {}).get("log1p")
+    entry = _read_element(entry) if isinstance(entry, h5py.Group) else entry
+    if not isinstance(entry, Mapping):
+        return None
+    base = math.e if entry.get("base") is None else entry["base"]
+    return float(base) if isinstance(base, Real) and float(base) > 1 else None
 
 
 def _part(holder: Any, name: str) -> Any:
@@ -76,14 +84,14 @@ def _part(holder: Any, name: str) -> Any:
 def _table(holder: Any, name: str, source: str) -> pd.DataFrame:
     table = _part(holder, name)
     if isinstance(table, h5py.Group):
-        table = _read_frame(table)
+        table = _read_element(table)
     if not isinstance(table, pd.DataFrame):
         cause = f"no {name} table as anndata 0.7 and later write it; load and save it with anndata"
         raise InputError(cause, source)
     return table.set_axis(table.index.astype(str))
 
 
-def _read_frame(group: h5py.Group) -> Any:
+def _read_element(group: h5py.Group) -> Any:
     from anndata.io import read_elem  # slow to import
 
     # For an encoding that it does not know, anndata raises a private kind of Exception.
@@ -95,7 +103,7 @@ def _embeddings(holder: Any) -> dict[str, np.ndarray]:
     found = {}
     for name, values in (_part(holder, "obsm") or {}).items():
         if isinstance(values, h5py.Group) and values.attrs.get("encoding-type") == "dataframe":
-            values = _read_frame(values)
+            values = _read_element(values)
         if isinstance(values, np.ndarray | h5py.Dataset | pd.DataFrame):
             array = np.array(values)
             if array.ndim == 2 and array.dtype.kind in "iuf":

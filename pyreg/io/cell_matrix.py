@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import h5py
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, issparse
 
 from pyreg.core.errors import InputError
 from pyreg.core.parallel import batches
@@ -33,14 +34,34 @@ class Compressed:
         return cls(matrix.data, matrix.indices, matrix.indptr, matrix.shape, matrix.format == "csr")
 
 
+def stored_values(values: Any) -> Any:
+    """An AnnData's X or layer, in memory or in a file, as `CellMatrix` holds it."""
+    values = getattr(values, "group", values)  # the matrix of an AnnData in backed mode
+    if isinstance(values, h5py.Group):
+        arrays = values["data"], values["indices"], values["indptr"]
+        by_cell = values.attrs["encoding-type"] == "csr_matrix"
+        return Compressed(*arrays, tuple(values.attrs["shape"]), by_cell)
+    return Compressed.of(values) if issparse(values) else values
+
+
 @dataclass(frozen=True)
 class CellMatrix:
-    """What every format's reader gives. `values` is `Compressed`, a dense array or None."""
+    """What every format's reader gives. `values` is `Compressed`, a dense array or None.
+
+    Where `values` is an AnnData's X, `counts` is the layer of that name, and `log_base` the base
+    that scanpy's log1p recorded.
+    """
 
     values: Any
     obs: pd.DataFrame
     var: pd.DataFrame
     embeddings: dict[str, np.ndarray] = field(default_factory=dict)
+    counts: Any = None
+    log_base: float | None = None
+
+    def first_values(self, source: str) -> np.ndarray:
+        """Enough of the non-zero values to tell their kind, without loading the matrix."""
+        return next((b.data for _, b in _blocks(self.values, source) if b.nnz), np.zeros(0))
 
     def load(
         self, cells: NDArray[np.bool_], features: NDArray[np.bool_], source: str, signed: bool

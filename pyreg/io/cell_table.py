@@ -6,7 +6,7 @@ import pandas as pd
 
 from pyreg.core.errors import InputError, no_match
 from pyreg.core.record import Record, source_name
-from pyreg.io.layout import locate, name_key
+from pyreg.io.layout import name_key
 from pyreg.io.tables import Column, TableSource, column_names, is_text_file, read_table
 
 _BARCODE = Column("barcode", aliases=("barcodes", "cell", "cell_id", "cell_barcode", "cell_name"))
@@ -14,7 +14,8 @@ _BARCODE_KEYS = {name_key(name) for name in (_BARCODE.name, *_BARCODE.aliases)}
 _LABEL = Column("label", blank_ok=True)
 _UNLABELLED = ["", "NA", "N/A", "#N/A", "NaN", "nan", "<NA>"]
 # Cell Ranger's singlecell.csv and per_barcode_metrics.csv list every barcode, cell or not.
-_IS_CELL = Column("is_cell", aliases=("is__cell_barcode",))
+# With a reference of several species there is an is_GENOME_cell_barcode for each.
+_IS_CELL = re.compile("iscell|is.*cellbarcode")
 
 
 def read_cell_table(
@@ -52,9 +53,11 @@ def read_cell_table(
     table = table.drop(columns=[] if chosen is None else [chosen]).set_axis(index)
     if not is_frame:
         table = table.mask(table.isin(_UNLABELLED))
-    for position in locate([_IS_CELL], list(map(str, table.columns))).values():
-        rejected = table.iloc[:, position].astype(str).str.lower().isin(["0", "false"])
-        reason = f"not cells by the column {table.columns[position]}"
+    flags = [column for column in table if _IS_CELL.fullmatch(name_key(column))]
+    if flags:
+        denied = table[flags].apply(lambda f: f.astype(str).str.lower().isin(["0", "0.0", "false"]))
+        rejected = denied.all(axis=1)
+        reason = f"not cells by the column {' or '.join(flags)}"
         record.leave_out("barcodes", int(rejected.sum()), reason, table.index[rejected])
         table = table[~rejected]
     return table

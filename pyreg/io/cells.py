@@ -21,7 +21,8 @@ from pyreg.io.fragments import fragment_matrix
 from pyreg.io.layout import Column, locate
 from pyreg.io.peak_names import locate_peaks, position_names
 from pyreg.io.regions import read_regions
-from pyreg.io.scales import are_counts
+from pyreg.io.scales import are_counts, linear_cells, prefer_counts
+from pyreg.io.shared_names import require_overlap
 from pyreg.io.tables import TableSource
 from pyreg.io.tenx import folder_features, tenx_folder_matrix, tenx_h5_matrix
 from pyreg.io.text import reading
@@ -34,6 +35,10 @@ _FEATURE_TYPE = Column("feature_types", aliases=("feature_type", "modality"))
 _FEATURE_TYPES = {"peaks": ("peaks", "atac"), "genes": ("gene expression", "gex", "rna")}
 _SYMBOL = Column("symbol", aliases=("gene_symbols", "gene_symbol", "gene_name", "feature_name"))
 _GENE_ID = Column("gene_ids", aliases=("gene_id", "ensembl_id"))
+# Two 10x runs share up to a few percent of their barcodes by chance.
+_LEAST_SHARED_BARCODES = 0.05
+# Imputation leaves zeros only here and there.
+_MOST_OPEN = 0.9
 
 
 @dataclass(frozen=True)
@@ -42,8 +47,11 @@ class _LabelledCells:
     obs: pd.DataFrame
     embeddings: dict[str, np.ndarray]
 
+    def has_column(self, column: str) -> bool:
+        return bool(locate([Column(column)], list(map(str, self.obs.columns))))
+
     def labels(self, column: str) -> pd.Series:
-        """A column of `obs` as text; missing for an unlabelled cell."""
+        """A column of `obs` as trimmed text; missing for an unlabelled cell."""
         names = list(map(str, self.obs.columns))
         found = locate([Column(column)], names)
         if not found:
@@ -52,8 +60,23 @@ class _LabelledCells:
             raise InputError(f"the cells have no column {column!r}; {hint}")
         values = self.obs.iloc[:, found[column]]
         # One missing cluster number makes pandas hold the others as 1.0, 2.0.
-        text = values.astype(object).infer_objects().convert_dtypes().astype(str)
-        return text.where(values.notna().to_numpy() & (text.str.strip() != "").to_numpy())
+        text = values.astype(object).infer_objects().convert_dtypes().astype(str).str.strip()
+        text = text.where(values.notna().to_numpy() & (text != "").to_numpy())
+        _check_labels(pd.Series(text.dropna().unique(), dtype=object), column)
+        return text
+
+
+def _check_labels(labels: pd.Series, column: str) -> None:
+    for label in labels[labels.str.contains(r"[\t\r\n]")]:
+        cause = "holds a tab or a line break, which a table cannot store; rename it"
+        raise InputError(f"the label {label[:80]!r} in {column!r} {cause}")
+    folded = labels.str.casefold()
+    for key in folded[folded.duplicated()]:
+        alike = " and ".join(map(repr, labels[folded == key]))
+        raise InputError(
+            f"the labels {alike} in {column!r} differ only in case; spell them alike if they "
+            "mean the same, and otherwise rename one"
+        )
 
 
 @dataclass(frozen=True)
@@ -89,8 +112,11 @@ def read_cells(
     the source is a fragments file.
     """
     if peaks is None:
+        name = source_name(source)
         with _opened(source, "peaks", layer, record) as stored:
-            return _load_peaks(stored, source_name(source), obs, record)
+            cells = _load_peaks(prefer_counts(stored, "peaks", name, record), name, obs, record)
+        _require_closed_peaks(cells.matrix, name)
+        return cells
     if _format(source) != "table" or not is_path(source) or layer is not None:
         raise InputError("--peaks goes with a fragments file, and no --layer", source_name(source))
     if obs is None:
@@ -116,13 +142,23 @@ def read_rna(
     obs: TableSource | None = None,
     layer: str | None = None,
     signed: bool = False,
+    linear: bool = False,
+    scale: str | None = None,
 ) -> RnaCells:
-    """Read expression, as `read_cells` does accessibility. `signed` admits negative values."""
+    """Read expression, as `read_cells` does accessibility. `signed` admits negative values.
+
+    With `linear` the values can be summed: they are counts, or their stated `scale` or recorded
+    logarithm is undone.
+    """
     name = source_name(source)
     with _opened(source, "genes", layer, record) as stored:
         features = _of_kind(stored.var, "genes", name)
+        if linear and scale is None:
+            stored = prefer_counts(stored, "genes", name, record)
         rows, table, embeddings = _choose_cells(stored, obs, name, record)
         matrix = stored.load(rows, features, name, signed)
+    if linear:
+        matrix = linear_cells(matrix, scale, stored.log_base, name, record)
     var = stored.var[features]
     found = locate([_SYMBOL, _GENE_ID], list(map(str, var.columns)))
     genes = pd.DataFrame(dict.fromkeys(["gene", "gene_id"], var.index.to_numpy(object)))
@@ -236,6 +272,19 @@ def _load_peaks(stored: CellMatrix, name: str, obs: TableSource | None, record: 
     return Cells(matrix, table, embeddings, peaks, by_position)
 
 
+def _require_closed_peaks(matrix: csr_array, name: str) -> None:
+    """Open means non-zero, so a pseudocount or imputation leaves nothing to go by."""
+    share = matrix.nnz / max(matrix.shape[0] * matrix.shape[1], 1)
+    if min(matrix.shape) > 1 and (
+        share == 1 or (share > _MOST_OPEN and not are_counts(matrix.data))
+    ):
+        raise InputError(
+            f"{'' if share == 1 else 'nearly '}every peak is open in every cell; give raw counts, "
+            "without imputation or a pseudocount, or name their layer with --layer",
+            name,
+        )
+
+
 def _feature_types(var: pd.DataFrame) -> pd.Series | None:
     found = locate([_FEATURE_TYPE], list(map(str, var.columns)))
     return var.iloc[:, found[_FEATURE_TYPE.name]].astype(str) if found else None
@@ -270,8 +319,16 @@ def _choose_cells(
         raise InputError(f"barcodes repeat ({listed}), so --obs cannot be joined to them", name)
     table, table_name = read_cell_table(obs, record, barcodes), source_name(obs)
     kept, absent = barcodes.isin(table.index), table.index[~table.index.isin(barcodes)]
-    record.leave_out("cells", int((~kept).sum()), f"not in {table_name}", barcodes[~kept])
-    record.leave_out("cells", len(absent), f"in {table_name} but not in the matrix", absent)
+    remedy = "Give the table of these cells, with the same prefix and suffix (-1) on its barcodes."
+    sides = [(name, barcodes), (table_name, table.index)]
+    smaller, _ = require_overlap("barcodes", sides, _LEAST_SHARED_BARCODES, remedy)
+    losses = [
+        (barcodes[~kept], f"not in {table_name}"),
+        (absent, f"in {table_name} but not in the matrix"),
+    ]
+    for side, (lost, reason) in enumerate(losses):
+        total = len(sides[side][1]) if side == smaller else None
+        record.leave_out("cells", len(lost), reason, lost, of=total, remedy=remedy)
     own = stored.obs[kept].drop(columns=table.columns, errors="ignore")
     embeddings = {key: array[kept] for key, array in stored.embeddings.items()}
     return kept, own.join(table), embeddings

@@ -1,5 +1,6 @@
 """Bulk expression tables: counts, TPM or FPKM, by gene symbol or ID."""
 
+import re
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -10,7 +11,9 @@ from pyreg.core.errors import InputError, first_names, no_match
 from pyreg.core.log import log
 from pyreg.core.record import Record, source_name
 from pyreg.io.layout import MISSING, NUMBER, locate, name_key
-from pyreg.io.tables import Column, TableSource, column_names, read_table
+from pyreg.io.scales import are_counts, linear_column
+from pyreg.io.shared_names import require_overlap
+from pyreg.io.tables import Column, TableSource, column_names, is_text_file, read_table
 
 ExpressionSource: TypeAlias = TableSource | pd.Series
 
@@ -22,6 +25,15 @@ _DESCRIPTIONS = {
     *("description", "genetype", "biotype"),
 }
 _UNITS = ("tpm", "fpkm", "rpkm", "cpm", "counts", "count")
+# What RSEM, Salmon, kallisto, StringTie and Cufflinks write beside these for the same sample.
+_OF_ONE_SAMPLE = re.compile(
+    "(expected|est|raw|read|pme|posterior.*)?(counts?|[tc]pm|[fr]pkm)((ci|conf|coeff).*|status)?"
+    "|numreads|efflength|coverage|reference|locus|classcode|isopct.*"
+    "|(nearestref|tss|tracking|entrez|transcript|target)(id)?"
+)
+_LENGTH = Column("length", "number", blank_ok=True)
+# A table of some genes and an annotation of one chromosome share a few percent.
+_LEAST_SHARED_GENES = 0.02
 # HTSeq and STAR list the reads of no gene among the genes, and spreadsheets add totals.
 _NOT_A_GENE = r"__|(?:N_(?:unmapped|multimapping|noFeature|ambiguous)|(?i:(?:grand )?total|sum))$"
 _VERSIONED_ID = r"^(ENS[A-Z]*\d+)\.\d+(?:_\w+)?$"
@@ -33,10 +45,15 @@ def read_expression(
     record: Record,
     column: str | None = None,
     genes: pd.DataFrame | None = None,
+    *,
+    scale: str | None = None,
 ) -> pd.Series:
-    """One sample's expression per million, by gene. `column` names the sample in a wide table."""
+    """One sample's expression per million, by gene. `column` names the sample in a wide table.
+
+    `scale` is `linear`, `log`, `log2` or `log10`; without it, logarithms are refused.
+    """
     chosen = own_column(expression_columns(source), column, source)
-    return read_expression_table(source, record, [chosen], genes)[chosen]
+    return read_expression_table(source, record, [chosen], genes, scale=scale)[chosen]
 
 
 def expression_columns(source: ExpressionSource) -> list[str]:
@@ -54,17 +71,22 @@ def find_column(columns: Sequence[str], name: str) -> str | None:
 
 
 def own_column(columns: Sequence[str], sample: str | None, source: object) -> str:
-    """The sample's own column, else the table's only one, else its TPM, FPKM or counts."""
+    """The sample's own column, else the table's only one, else its TPM, FPKM or counts.
+
+    A unit is taken only where no other column could be a sample.
+    """
     named = None if sample is None else find_column(columns, sample)
     units = [column for unit in _UNITS for column in columns if name_key(column) == unit]
-    if named is None and len(columns) != 1 and not units:
+    is_one_sample = units and all(_OF_ONE_SAMPLE.fullmatch(name_key(c)) for c in columns)
+    if named is None and len(columns) != 1 and not is_one_sample:
         wanted = (
             "several columns and no sample to choose by"
             if sample is None
             else f"no column {sample!r}"
         )
         present = ", ".join(first_names(columns, 20))
-        raise InputError(f"{wanted}; the columns are {present}", source_name(source))
+        remedy = "Name the right one (in a sample sheet, under `columns`)"
+        raise InputError(f"{wanted}; the columns are {present}. {remedy}", source_name(source))
     return named or (units or columns)[0]
 
 
@@ -73,19 +95,25 @@ def read_expression_table(
     record: Record,
     columns: Sequence[str],
     genes: pd.DataFrame | None = None,
+    *,
+    scale: str | None = None,
 ) -> pd.DataFrame:
     """`columns` of `expression_columns(source)`, per million, with a row per gene."""
     name, table = source_name(source), _as_table(source)
     labels, _, has_header = _header(table)
+    check_header(table, genes)
     wanted = [Column(label, blank_ok=True) for label in labels]
     wanted += [Column(column, "number", blank_ok=True) for column in dict.fromkeys(columns)]
+    unitless = [c for c in dict.fromkeys(columns) if not re.search("[tc]pm|pkm", name_key(c))]
+    has_lengths = unitless and has_header and locate([_LENGTH], column_names(table))
+    wanted += [_LENGTH] if has_lengths else []
     rows = read_table(table, wanted, record, positional=() if has_header else _HEADERLESS)
 
     is_gene = ~rows[labels[0]].str.match(_NOT_A_GENE) & (rows[labels] != "").any(axis=1)
     skipped = rows.loc[~is_gene, labels[0]]
     record.leave_out("expression rows", len(skipped), "not a gene", skipped)
     rows = rows[is_gene]
-    values = rows.drop(columns=labels)
+    values = rows[list(dict.fromkeys(columns))]
     if (negative := (values < 0).any(axis=1)).any():
         cause = "negative expression; give counts, TPM or FPKM, not logarithms or z-scores"
         raise InputError(cause, name, int(negative.idxmax()))
@@ -94,8 +122,43 @@ def read_expression_table(
     missing = values.isna()
     examples = rows.loc[missing.any(axis=1), labels[0]]
     record.leave_out("expression values", int(missing.sum().sum()), "missing", examples)
-    values.index = gene_names([rows[label] for label in labels], genes, name)
-    return per_million(values.fillna(0.0), name)
+    values = values.fillna(0.0).apply(linear_column, args=(scale, name))
+    if has_lengths and scale in (None, "linear"):
+        values = _per_base(values, unitless, rows[_LENGTH.name], name, record)
+    values.index = gene_names([rows[label] for label in labels], genes, name, record)
+    return per_million(values, name)
+
+
+def check_header(table: TableSource, genes: pd.DataFrame | None) -> None:
+    """In two columns without a header, a first value that is no number makes its row look one."""
+    names = column_names(table)
+    if not is_text_file(table) or len(names) != 2 or not names[0] or not _header(table)[2]:
+        return
+    if locate([_SYMBOL, _ID], names):
+        return
+    is_listed = genes is not None and genes[["gene", "gene_id"]].eq(names[0]).any(axis=None)
+    if is_listed or re.match(r"ENS[A-Z]*\d", names[0]) or re.match(r"[#<>?-]", names[1]):
+        cause = f"the value {names[1]!r} of {names[0]} is not a number"
+        raise InputError(f"{cause}; if this row is a header, call its first column 'gene'", table)
+    log.warning("The row '%s' of %s is read as the header.", " ".join(names), table)
+
+
+def _per_base(
+    values: pd.DataFrame, columns: list[str], lengths: pd.Series, source: str, record: Record
+) -> pd.DataFrame:
+    """Counts over their genes' lengths, which per million is TPM."""
+    # featureCounts names a column after its BAM file, and with --fraction splits reads.
+    named = re.compile(r"count|\.[bs]am$", re.IGNORECASE)
+    counted = [c for c in columns if named.search(c) or are_counts(values[c].to_numpy())]
+    if not counted:
+        return values
+    if (unknown := ~(lengths > 0) & values[counted].any(axis=1)).any():
+        raise InputError("a gene with reads needs a length above 0", source, int(unknown.idxmax()))
+    log.info("The counts of %s are turned into TPM by its gene lengths.", source)
+    record.checks.setdefault("divided_by_gene_length", []).append(source)
+    values = values.copy()
+    values[counted] = values[counted].mul(lengths.max() / lengths.where(lengths > 0, 1), axis=0)
+    return values
 
 
 def per_million(values: pd.DataFrame, source: str) -> pd.DataFrame:
@@ -107,7 +170,9 @@ def per_million(values: pd.DataFrame, source: str) -> pd.DataFrame:
     return summed / totals * 1e6
 
 
-def gene_names(labels: Sequence[pd.Series], genes: pd.DataFrame | None, source: str) -> pd.Index:
+def gene_names(
+    labels: Sequence[pd.Series], genes: pd.DataFrame | None, source: str, record: Record
+) -> pd.Index:
     """Each row's name as `genes` spells it, found by symbol, by ID or in another case.
 
     `labels` holds the rows' symbols or IDs, or both with the symbols first. A row that `genes`
@@ -132,7 +197,15 @@ def gene_names(labels: Sequence[pd.Series], genes: pd.DataFrame | None, source: 
                 log.warning("%s genes of %s match only in another case.", new.sum(), source)
     if found.isna().all():
         raise no_match("gene", source, own, "the gene annotation", symbols)
-    return pd.Index(found.where(found.notna(), own), name="gene")
+    names = pd.Index(found.where(found.notna(), own), name="gene")
+    sides = [(source, names.unique()), ("the gene annotation", pd.Index(symbols.unique()))]
+    remedy = "Give both for one species, with the same kind of names (symbols or IDs)."
+    smaller, lost = require_overlap("genes", sides, _LEAST_SHARED_GENES, remedy)
+    (own_name, total), (other_name, _) = sides[smaller], sides[1 - smaller]
+    if 2 * len(lost) > len(total):
+        what, reason = f"genes of {own_name}", f"not in {other_name}"
+        record.leave_out(what, len(lost), reason, lost, of=len(total), remedy=remedy)
+    return names
 
 
 def _refuse_dotted_counts(values: pd.Series, source: str) -> None:

@@ -1,14 +1,17 @@
 """A sample's peak calls with their signal."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from pyreg.core.errors import InputError
+from pyreg.core.log import log
 from pyreg.core.record import Record, source_name
 from pyreg.io.cell_values import Place, convert
-from pyreg.io.layout import NUMBER
-from pyreg.io.regions import read_regions
+from pyreg.io.layout import MISSING, NUMBER
+from pyreg.io.regions import BED_FIELDS, read_regions
 from pyreg.io.tables import Column, TableSource
 
 # Read as text, since a BED file may hold anything in these places.
@@ -21,16 +24,29 @@ _SIGNALS = [
     ),
     Column("score", required=False, blank_ok=True),
 ]
+# The fourth field is a bedGraph's value, or a BED file's name.
+BEDGRAPH_VALUE = Column("value", required=False, blank_ok=True)
+BEDGRAPH_FIELDS = (*BED_FIELDS[:3], BEDGRAPH_VALUE.name)
+_BEDGRAPH_NAME = re.compile(r"\.(bedgraph|bdg|bg)(\.gz)?$", re.IGNORECASE)
 
 
 def read_peaks(source: TableSource, record: Record) -> pd.DataFrame:
-    """Distinct `chrom start end` with a `signal`: narrowPeak's, else the BED score, else 1.
+    """Distinct `chrom start end` with a `signal`: narrowPeak's, BED's or bedGraph's, else 1.
 
     An interval that is repeated for each of its summits takes the highest signal.
     """
     name = source_name(source)
-    rows = read_regions(source, record, _SIGNALS)
-    signals = (_usable(rows, column.name, name) for column in _SIGNALS if column.name in rows)
+    fields = (*BEDGRAPH_FIELDS, *BED_FIELDS[4:])
+    rows = read_regions(source, record, [*_SIGNALS, BEDGRAPH_VALUE], positional=fields)
+    columns = [column.name for column in _SIGNALS if column.name in rows]
+    if (
+        not columns
+        and BEDGRAPH_VALUE.name in rows
+        and _is_bedgraph(rows[BEDGRAPH_VALUE.name], name)
+    ):
+        log.info("The fourth column of %s is read as the peaks' signal.", name)
+        columns = [BEDGRAPH_VALUE.name]
+    signals = (_usable(rows, column, name) for column in columns)
     rows["signal"] = next((signal for signal in signals if signal is not None), 1.0)
     empty = rows["start"] == rows["end"]
     if empty.all():
@@ -40,6 +56,21 @@ def read_peaks(source: TableSource, record: Record) -> pd.DataFrame:
     )
     peaks = rows[~empty].groupby(["chrom", "start", "end"], as_index=False)
     return peaks["signal"].max()
+
+
+def _is_bedgraph(fourth: pd.Series, source: str) -> bool:
+    """Whether the fourth and last field holds values, and not names or serial numbers."""
+    if _BEDGRAPH_NAME.search(source):
+        return True
+    if not (fourth.str.fullmatch(NUMBER.pattern) | fourth.isin(MISSING)).all():
+        return False
+    if not fourth.str.fullmatch(r"\d{1,18}").all() or not fourth.is_unique:
+        return True
+    # Serial numbers keep their order when peaks are dropped, and stay distinct when sorted.
+    numbers = fourth.astype(np.int64)
+    is_complete = numbers.max() - numbers.min() == len(numbers) - 1
+    is_ordered = len(numbers) >= 10 and numbers.is_monotonic_increasing
+    return not (is_complete or is_ordered or len(numbers) >= 1000)
 
 
 def _usable(rows: pd.DataFrame, column: str, source: str) -> np.ndarray | None:

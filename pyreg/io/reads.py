@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -13,10 +14,12 @@ import pyarrow.compute as pc
 import pysam
 
 from pyreg.core.errors import InputError
-from pyreg.core.intervals import Indices, contig_key
+from pyreg.core.intervals import Indices, contig_key, merge
 from pyreg.core.record import PathLike, Record
+from pyreg.io.layout import NUMBER
+from pyreg.io.peaks import BEDGRAPH_FIELDS, BEDGRAPH_VALUE
 from pyreg.io.regions import CHROM, END, START, check_coordinates
-from pyreg.io.tables import LINE, read_batches
+from pyreg.io.tables import LINE, column_names, read_batches
 from pyreg.io.text import check_bgzf_end, open_binary, reading
 
 # Unmapped, secondary, failed and duplicate reads, which `samtools bedcov` skips too.
@@ -26,6 +29,11 @@ _CRAM_FIELDS = b"required_fields=0x2e"
 _CRAM_END = b"EOF"
 _CRAM_END_BYTES = 38
 _READS_PER_BATCH = 250_000
+_BIGWIG = (bytes.fromhex("26fc8f88"), bytes.fromhex("888ffc26"))
+_NOT_READS = (
+    "holds a signal, not reads. Give the BAM or the fragments; or give no reads, and peaks as "
+    "`chrom start end value` with each peak's mean signal"
+)
 
 
 class Spans(NamedTuple):
@@ -38,8 +46,9 @@ class Spans(NamedTuple):
 
 
 def contig_lengths(path: PathLike) -> dict[str, int] | None:
-    """What an alignment file's header states; None for fragments. Checks the file's index."""
+    """What an alignment file's header states; None for fragments. Checks index and format."""
     if not _is_alignment(path):
+        _refuse_bedgraph(path)
         return None
     with _alignments(path) as file:
         return dict(zip(file.references, file.lengths, strict=True))
@@ -62,7 +71,23 @@ def _is_alignment(path: PathLike) -> bool:
         magic = stream.read(4)
     if magic.startswith((b"@HD", b"@SQ")):
         raise InputError("SAM is not read; convert it with `samtools sort -o NAME.bam`", path)
+    if magic in _BIGWIG:
+        raise InputError(f"a bigWig file {_NOT_READS}", path)
     return magic in (b"BAM\x01", b"CRAM")
+
+
+def _refuse_bedgraph(path: PathLike) -> None:
+    """Fragments too may have a number for their fourth and last field, but they overlap."""
+    columns = [CHROM, START, END]
+    if len(column_names(path, columns)) != len(BEDGRAPH_FIELDS):
+        return
+    value = replace(BEDGRAPH_VALUE, aliases=("score", "signal", "coverage"))
+    batches = read_batches(path, [*columns, value], Record("reads"), positional=BEDGRAPH_FIELDS)
+    for batch in islice(filter(len, batches), 1):
+        rows = batch.to_pandas()
+        numbers = rows.get(value.name, pd.Series([""])).str.fullmatch(NUMBER.pattern)
+        if numbers.all() and len(merge(rows)) == len(rows):
+            raise InputError(f"a bedGraph file {_NOT_READS}", path)
 
 
 @contextmanager

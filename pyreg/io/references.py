@@ -14,12 +14,17 @@ _VERDICTS = dict.fromkeys(["true", "t", "yes", "1"], True) | dict.fromkeys(
 )
 
 
-def read_known_edges(source: TableSource, record: Record) -> pd.DataFrame:
-    """The distinct `TF TG` pairs of a list such as TRRUST's, in upper case."""
+def read_pairs(source: TableSource, record: Record) -> pd.DataFrame:
+    """`TF TG`, as the list spells them."""
     pairs = read_table(source, [TF, TG], record, positional=["TF", "TG"])
     if pairs.empty:
         raise InputError("the list holds no pairs", source_name(source))
-    pairs = pairs.apply(lambda names: names.str.upper())
+    return pairs
+
+
+def read_known_edges(source: TableSource, record: Record) -> pd.DataFrame:
+    """The distinct `TF TG` pairs of a list such as TRRUST's, in upper case."""
+    pairs = read_pairs(source, record).apply(lambda names: names.str.upper())
     record.leave_out("known pairs", pairs.duplicated().sum(), "listed more than once")
     return pairs.drop_duplicates()
 

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from pyreg.core.errors import InputError
+from pyreg.core.errors import InputError, first_names
 from pyreg.core.record import Record, is_path, source_name
+from pyreg.io.scales import check_scale
 from pyreg.io.tables import Column, TableSource, read_table
 
 _COLUMNS = [
@@ -14,7 +15,9 @@ _COLUMNS = [
     Column("reads", aliases=("bam",), required=False, blank_ok=True),
     Column("group", required=False, blank_ok=True),
     Column("columns", aliases=("column",), required=False, blank_ok=True),
+    Column("scale", aliases=("expression_scale",), required=False, blank_ok=True),
 ]
+_UNSET = ("", ".", "NA")
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class SampleFiles:
     expression: Path
     reads: Path | None
     columns: tuple[str, ...]
+    scale: str | None = None
 
 
 def read_sample_sheet(source: TableSource, record: Record) -> list[SampleFiles]:
@@ -55,14 +59,30 @@ def read_sample_sheet(source: TableSource, record: Record) -> list[SampleFiles]:
             record.add_input(role, path)
         return path
 
-    return [
+    def scale(line: int) -> str | None:
+        stated = sheet.at[line, "scale"] if "scale" in sheet else ""
+        stated = None if stated in _UNSET else stated.lower()
+        check_scale(stated, name, line)
+        return stated
+
+    samples = [
         SampleFiles(
             name=row["sample"],
             group=row.get("group") or None,
             peaks=file(line, "peaks"),
             expression=file(line, "expression"),
-            reads=file(line, "reads") if row.get("reads", "") not in ("", ".", "NA") else None,
+            reads=file(line, "reads") if row.get("reads", "") not in _UNSET else None,
             columns=tuple(filter(None, map(str.strip, row.get("columns", "").split(",")))),
+            scale=scale(line),
         )
         for line, row in sheet.iterrows()
     ]
+    without = [sample.name for sample in samples if sample.reads is None]
+    if 0 < len(without) < len(samples):
+        raise InputError(
+            f"some samples have reads and others none ({', '.join(first_names(without))}), but "
+            "openness from reads cannot be compared with the peaks' signal. Give reads for all "
+            "samples, or for none",
+            name,
+        )
+    return samples

@@ -9,7 +9,7 @@ from pyreg.core.errors import InputError, no_match
 from pyreg.core.intervals import contig_codes, overlap_pairs, require_shared_contigs
 from pyreg.core.record import Record, source_name
 from pyreg.io.cells import is_matrix, read_rna
-from pyreg.io.expression import expression_columns, gene_names
+from pyreg.io.expression import check_header, expression_columns, gene_names
 from pyreg.io.gene_lists import GENE
 from pyreg.io.layout import NUMBER, locate
 from pyreg.io.peak_names import PLACE, find_places
@@ -37,6 +37,7 @@ def read_gene_signal(
         is_named = isinstance(source, pd.DataFrame) and source.index.dtype.kind not in "iu"
         table = source.reset_index() if is_named else source
         names, columns = column_names(table), expression_columns(table)
+        check_header(table, genes)
         has_header = columns[0] in names
         keys = [names[i] for i in locate(_GENE_LABELS, names).values()] or names[:1]
         keys = keys if has_header else ["gene"]
@@ -44,7 +45,7 @@ def read_gene_signal(
         positional = () if has_header else (*keys, *columns)
         values = read_table(table, wanted, record, positional=positional)
         labels = [values.pop(key) for key in keys]
-    return values.groupby(gene_names(labels, genes, source_name(source)).to_numpy()).mean()
+    return values.groupby(gene_names(labels, genes, source_name(source), record).to_numpy()).mean()
 
 
 def read_peak_signal(source: TableSource, peaks: pd.DataFrame, record: Record) -> pd.DataFrame:

@@ -5,7 +5,7 @@ import pandas as pd
 
 from pyreg.core.errors import InputError
 from pyreg.core.log import log
-from pyreg.core.record import PathLike, Record
+from pyreg.core.record import PathLike, Record, source_name
 from pyreg.io.genes import read_genes
 from pyreg.io.output import check_output, deliver
 from pyreg.io.peaks import read_peaks
@@ -13,7 +13,7 @@ from pyreg.io.priors import PriorsSource, read_priors
 from pyreg.io.tables import TableSource
 from pyreg.networks.contacts import REACH
 from pyreg.networks.link_evidence import link_evidence
-from pyreg.networks.samples import with_openness
+from pyreg.networks.samples import on_gene_contigs, with_openness
 from pyreg.networks.weights import weight_model
 
 
@@ -33,7 +33,7 @@ def elements(
     """Weigh how much each open element matters to each nearby gene.
 
     Args:
-        peaks: BED or narrowPeak.
+        peaks: BED, narrowPeak or bedGraph.
         genes: GTF, GFF3 or stranded BED.
         reads: BAM, CRAM or fragments to measure openness from; else the peaks' signal is used.
         priors: The result of `priors`, PECA's published priors, or a list of these.
@@ -56,6 +56,7 @@ def elements(
     known = read_priors(priors, record)
     check_output(output, record)
     annotation, calls = read_genes(genes, record), read_peaks(peaks, record)
+    placed = on_gene_contigs(annotation, source_name(peaks), calls, record)
     model = weight_model(annotation, known, calls["chrom"], reach, competition, record)
     (linked,) = link_evidence(links, [None], annotation, record, group)
     (regions,) = with_openness([calls], [reads], record, threads)
@@ -66,8 +67,8 @@ def elements(
     closed = (regions["openness"] == 0).to_numpy()
     unused = np.bincount(weights.indices, minlength=len(regions)) == 0
     alone = annotation["gene"][np.diff(weights.indptr) == 0]
-    record.leave_out("peaks", int(closed.sum()), "no signal or reads")
-    record.leave_out("peaks", int((unused & ~closed).sum()), "no gene to weigh them for")
+    record.leave_out("peaks", int((closed & placed).sum()), "no signal or reads")
+    record.leave_out("peaks", int((unused & ~closed & placed).sum()), "no gene to weigh them for")
     record.leave_out("genes", len(alone), "no open element", alone)
     table = deliver(model.table(weights, regions), record, output)
     log.info(

@@ -9,7 +9,6 @@ import pandas as pd
 
 from pyreg.core.cluster import cluster_map
 from pyreg.core.errors import no_match, require
-from pyreg.core.intervals import require_shared_contigs
 from pyreg.core.log import log
 from pyreg.core.parallel import resolve_threads
 from pyreg.core.record import PathLike, Record, source_name
@@ -20,8 +19,10 @@ from pyreg.io.motifs import MotifSource, load_motifs
 from pyreg.io.output import check_output
 from pyreg.io.peaks import read_peaks
 from pyreg.io.priors import PriorsSource, read_priors
+from pyreg.io.references import read_pairs
 from pyreg.io.samples import read_sample_sheet
-from pyreg.io.tables import Column, TableSource, read_table
+from pyreg.io.scales import check_scale
+from pyreg.io.tables import TableSource
 from pyreg.motifs.scoring import P_VALUE, prepare
 from pyreg.motifs.tfs import motif_tf_pairs
 from pyreg.networks.binding import BINDING_FORMS, BindingModel
@@ -31,7 +32,13 @@ from pyreg.networks.link_evidence import link_evidence
 from pyreg.networks.panel import check_panel_genes, panel_priors
 from pyreg.networks.pseudobulk import MIN_CELLS, CellInput, pseudobulk
 from pyreg.networks.results import Networks, check_files, gather
-from pyreg.networks.samples import Sample, check_scheduler, sheet_expression, with_openness
+from pyreg.networks.samples import (
+    Sample,
+    check_scheduler,
+    on_gene_contigs,
+    sheet_expression,
+    with_openness,
+)
 from pyreg.networks.weights import check_reach, weight_model
 
 
@@ -54,6 +61,7 @@ def network(
     rna: Any = None,
     rna_layer: str | None = None,
     expression: ExpressionSource | None = None,
+    expression_scale: str | None = None,
     columns: Mapping[str, Sequence[str]] | None = None,
     min_cells: int = MIN_CELLS,
     top: float = 0.1,
@@ -70,8 +78,8 @@ def network(
     """Infer which TFs regulate which genes, through which elements, in each sample.
 
     Args:
-        samples: A sheet of `sample peaks expression`, and optionally `reads`, `group` and
-            `columns`. Give this or `cells`.
+        samples: A sheet of `sample peaks expression`, and optionally `reads`, `group`,
+            `columns` and `scale`. Give this or `cells`.
         genome: A FASTA file. Peaks on contigs that it lacks are left out.
         genes: GTF, GFF3 or stranded BED.
         motifs: A HOMER, JASPAR or MEME file, `"jaspar"`, or the result of `read_motifs`.
@@ -89,6 +97,9 @@ def network(
         rna: Single-cell RNA; by default it is taken from `cells` (h5mu, 10x multiome).
         rna_layer: The RNA counts' layer.
         expression: A bulk table with a column per group, in place of single-cell RNA.
+        expression_scale: `"linear"`, or `"log"`, `"log2"` or `"log10"` of 1 + x, for bulk
+            tables that are not counts, TPM or FPKM, and for single-cell RNA that is not counts
+            and does not record its logarithm. A sheet's column `scale` overrides it.
         columns: The bulk columns that stand for a group, as in `{"GMP": ["GMP-A", "GMP-B"]}`.
         min_cells: The fewest cells that make a sample.
         top: The share of non-zero scores to keep as edges.
@@ -110,15 +121,28 @@ def network(
         `expression`.
     """
     given = CellInput(
-        cells, groupby, donor, obs, peaks, layer, rna, rna_layer, expression, columns, min_cells
+        cells,
+        groupby,
+        donor,
+        obs,
+        peaks,
+        layer,
+        rna,
+        rna_layer,
+        expression,
+        columns,
+        min_cells,
+        expression_scale,
     )
     _check_arguments(samples, given, top, binding, seed)
     check_reach(reach)
+    check_scale(expression_scale)
     inputs = {"samples": samples, "cells": cells, "obs": obs, "peaks": peaks, "rna": rna}
     inputs |= {"expression": expression, "genome": genome, "genes": genes}
     inputs |= {"motif_tfs": motif_tfs, "links": links, "controls": controls}
     parameters: dict[str, object] = {"top": top, "binding": binding, "reach": reach}
     parameters |= {"competition": competition, "group": group, "seed": seed}
+    parameters["expression_scale"] = expression_scale
     if cells is not None:
         parameters |= {"groupby": groupby, "donor": donor, "layer": layer}
         parameters |= {"rna_layer": rna_layer, "columns": columns, "min_cells": min_cells}
@@ -130,11 +154,12 @@ def network(
     annotation, sequence = read_genes(genes, record), open_genome(genome)
 
     if samples is not None:
-        study, reads = _bulk_samples(samples, annotation, sequence, record)
+        study, reads = _bulk_samples(samples, annotation, sequence, record, expression_scale)
     else:
         study, panel = pseudobulk(given, annotation, record)
         on_genome = sequence.covers(study[0].elements, record, "peaks", source_name(cells))
         study, panel = ([s.keeping(on_genome) for s in part] for part in (study, panel))
+        on_gene_contigs(annotation, source_name(cells), study[0].elements, record)
         if priors is None:
             known = panel_priors(panel, annotation, reach, record, threads)
     check_files([sample.name for sample in study], record, output)
@@ -181,7 +206,7 @@ def _check_arguments(
 ) -> None:
     require((samples is None) != (given.cells is None), "give either samples or cells")
     for name, value in vars(given).items():
-        is_unset = value is None or name == "min_cells"
+        is_unset = value is None or name in ("min_cells", "expression_scale")
         require(samples is None or is_unset, f"{name} goes with cells, not with a sample sheet")
     require(0 < top <= 1, f"top must be above 0 and at most 1, not {top}")
     require(binding in BINDING_FORMS, f"binding must be log or sum, not {binding!r}")
@@ -189,26 +214,24 @@ def _check_arguments(
 
 
 def _bulk_samples(
-    source: TableSource, genes: pd.DataFrame, genome: Genome, record: Record
+    source: TableSource, genes: pd.DataFrame, genome: Genome, record: Record, scale: str | None
 ) -> tuple[list[Sample], list[PathLike | None]]:
     """The samples, with their peaks' `signal` until the reads are gone through; and the reads."""
     sheet = read_sample_sheet(source, record)
-    expression = sheet_expression(sheet, genes, record)
+    expression = sheet_expression(sheet, genes, record, scale)
     study = []
     for row in sheet:
         calls = read_peaks(row.peaks, record)
         sample = Sample(row.name, row.group, calls, expression[row.name])
         study.append(sample.keeping(genome.covers(calls, record, "peaks", row.peaks)))
-        contigs = study[-1].elements["chrom"]
-        require_shared_contigs(row.peaks, contigs, "the gene annotation", genes["chrom"])
+        on_gene_contigs(genes, row.peaks, study[-1].elements, record)
     return study, [row.reads for row in sheet]
 
 
 def _control_pairs(
     source: TableSource, genes: pd.DataFrame, tfs: pd.Index, record: Record
 ) -> tuple[np.ndarray, np.ndarray]:
-    columns = [Column("TF", aliases=("source",)), Column("TG", aliases=("target", "gene"))]
-    pairs = read_table(source, columns, record, positional=("TF", "TG")).drop_duplicates()
+    pairs = read_pairs(source, record).drop_duplicates()
     gene, tf = pd.Index(genes["gene"]).get_indexer(pairs["TG"]), tfs.get_indexer(pairs["TF"])
     known, names = (gene >= 0) & (tf >= 0), pairs["TF"] + " > " + pairs["TG"]
     if not known.any():

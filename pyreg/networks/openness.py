@@ -19,6 +19,7 @@ BACKGROUND_BASES = 500_000
 class Openness:
     values: NDArray[np.float64]  # 0 for a peak without reads
     skipped_reads: int
+    contigs: list[str]  # the file's own, less the peaks' contigs on which it has no read
 
 
 class _Coverage:
@@ -88,4 +89,6 @@ def measure_openness(reads: PathLike, peaks: pd.DataFrame, threads: int = 1) -> 
         values[positions] = coverage[key].openness(lengths.get(key))
     if not values.any():
         raise no_match("covered region", reads, contigs, "the peak file", peaks["chrom"])
-    return Openness(values, skipped)
+    header = contig_lengths(reads) if lengths else None
+    unread = [name for name in header or () if contig_key(name) not in coverage]
+    return Openness(values, skipped, [*contigs, *unread])

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pyreg.core.errors import InputError
-from pyreg.core.intervals import merge, overlap_pairs, require_shared_contigs
+from pyreg.core.intervals import merge, overlap_pairs
 from pyreg.core.log import log
 from pyreg.core.record import PathLike, Record, source_name
 from pyreg.io.genes import read_genes
@@ -12,10 +12,11 @@ from pyreg.io.output import check_output
 from pyreg.io.peaks import read_peaks
 from pyreg.io.priors import Priors, write_priors
 from pyreg.io.samples import read_sample_sheet
+from pyreg.io.scales import check_scale
 from pyreg.io.tables import TableSource
 from pyreg.networks.contacts import REACH
 from pyreg.networks.panel import MIN_PANEL_SAMPLES, learn_priors
-from pyreg.networks.samples import check_scheduler, sheet_expression, with_openness
+from pyreg.networks.samples import check_scheduler, on_gene_contigs, sheet_expression, with_openness
 from pyreg.networks.weights import check_reach
 
 
@@ -23,6 +24,7 @@ def priors(
     samples: TableSource,
     genes: TableSource,
     *,
+    expression_scale: str | None = None,
     reach: int = REACH,
     output: PathLike | None = None,
     threads: int | None = None,
@@ -34,6 +36,8 @@ def priors(
         samples: A sample sheet (`sample peaks expression`, optionally `reads`) of at least five
             samples; the more they differ, the better.
         genes: GTF, GFF3 or stranded BED.
+        expression_scale: `"linear"`, or `"log"`, `"log2"` or `"log10"` of 1 + x, for expression
+            that is not counts, TPM or FPKM. A sheet's column `scale` overrides it.
         reach: How far from a TSS an element may lie, in bases.
         output: A folder to write, which `network` and `elements` take as `priors`.
         threads: Threads to use; by default the allowed cores.
@@ -43,7 +47,12 @@ def priors(
         The tables `expression`, `median_expression`, `median_openness` and `element_gene`, on
         the merged peaks of all samples.
     """
-    record = Record("priors", {"samples": samples, "genes": genes}, {"reach": reach})
+    record = Record(
+        "priors",
+        {"samples": samples, "genes": genes},
+        {"reach": reach, "expression_scale": expression_scale},
+    )
+    check_scale(expression_scale)
     check_reach(reach)
     check_scheduler(scheduler)
     sheet = read_sample_sheet(samples, record)
@@ -55,13 +64,14 @@ def priors(
         )
         raise InputError(cause, source_name(samples))
     annotation = read_genes(genes, record)
-    expression = _all_genes(pd.DataFrame(sheet_expression(sheet, annotation, record)), record)
+    levels = sheet_expression(sheet, annotation, record, expression_scale)
+    expression = _all_genes(pd.DataFrame(levels), record)
     if expression.T.drop_duplicates().shape[0] == 1:
         cause = "all samples have the same expression, so there is nothing to learn from"
         raise InputError(cause, source_name(samples))
     calls = [read_peaks(row.peaks, record) for row in sheet]
     for row, peaks in zip(sheet, calls, strict=True):
-        require_shared_contigs(row.peaks, peaks["chrom"], source_name(genes), annotation["chrom"])
+        on_gene_contigs(annotation, row.peaks, peaks, record)
 
     merged = merge(pd.concat(calls, ignore_index=True))
     on_merged = [merged.assign(signal=_highest_signal(merged, peaks)) for peaks in calls]

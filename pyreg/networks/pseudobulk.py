@@ -9,11 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pyreg.core.errors import InputError, no_match, require
-from pyreg.core.log import log
+from pyreg.core.errors import InputError, first_names, no_match, require
 from pyreg.core.parallel import batches
-from pyreg.core.record import Record, source_name
-from pyreg.io.cells import has_rna, read_cells, read_rna
+from pyreg.core.record import Record, is_path, source_name
+from pyreg.io.cells import Cells, RnaCells, has_rna, read_cells, read_rna, require_counts
 from pyreg.io.expression import (
     ExpressionSource,
     expression_columns,
@@ -23,6 +22,7 @@ from pyreg.io.expression import (
     per_million,
 )
 from pyreg.io.tables import TableSource
+from pyreg.networks.pairing import are_row_numbers, rna_labels
 from pyreg.networks.panel import MIN_PANEL_SAMPLES
 from pyreg.networks.samples import Sample, mean_expression
 
@@ -32,9 +32,6 @@ MIN_CELLS = 20
 MEAN_OPENNESS = 5.0
 
 _CELLS_PER_SUM = 2_000
-_LARGEST_LOGARITHM = 15
-# Smoothing leaves values a little below 0; z-scores go much further.
-_LEAST_SMOOTHED = -0.5
 
 
 @dataclass(frozen=True)
@@ -52,6 +49,7 @@ class CellInput:
     expression: ExpressionSource | None
     columns: Mapping[str, Sequence[str]] | None
     min_cells: int
+    expression_scale: str | None = None
 
 
 def pseudobulk(
@@ -64,6 +62,7 @@ def pseudobulk(
     )
     require(given.min_cells >= 1, "min_cells must be at least 1")
     cells = read_cells(given.cells, record, obs=given.obs, peaks=given.peaks, layer=given.layer)
+    require_counts(cells, given.cells)
     labels = _labels(cells, given)
     members = _members(labels, given.min_cells, "cells", record)
     if given.expression is None:
@@ -97,14 +96,15 @@ def pseudobulk(
     return samples, []
 
 
-def _labels(cells: Any, given: CellInput) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "group": cells.labels(given.groupby) if given.groupby else "all",
-            "donor": cells.labels(given.donor) if given.donor else "",
-        },
-        index=cells.obs.index,
-    )
+def _labels(cells: Cells | RnaCells, given: CellInput, required: bool = True) -> pd.DataFrame:
+    """`group donor` by cell. Unless `required`, one that the cells lack is left out."""
+    wanted = {"group": (given.groupby, "all"), "donor": (given.donor, "")}
+    labels = {
+        role: cells.labels(column) if column else default
+        for role, (column, default) in wanted.items()
+        if required or not column or cells.has_column(column)
+    }
+    return pd.DataFrame(labels, index=cells.obs.index)
 
 
 def _members(
@@ -120,7 +120,14 @@ def _members(
     small = {key: len(rows) for key, rows in members.items() if len(rows) < least}
     require(len(small) < len(members), f"no group and donor has {least} {what}; see --min-cells")
     reason = f"their group and donor has fewer than {least}"
-    record.leave_out(what, sum(small.values()), reason, map(_name, small))
+    record.leave_out(
+        what,
+        sum(small.values()),
+        reason,
+        map(_name, small),
+        of=len(labels),
+        remedy="Give coarser groups, or lower --min-cells.",
+    )
     return {key: rows for key, rows in members.items() if key not in small}
 
 
@@ -135,42 +142,34 @@ def _single_cell_expression(
     name = source_name(source)
     if given.rna is None and not has_rna(source):
         raise InputError("holds no RNA; give --rna, or bulk RNA per group as --expression", name)
-    rna = read_rna(source, record, layer=given.rna_layer, signed=True)
-    # Separate experiments share a few barcodes by chance, so pairing takes most of them.
-    shared = rna.obs.index.isin(labels.index).sum()
-    if 2 * shared > min(len(labels), len(rna.obs)):
-        rna_labels = labels.reindex(rna.obs.index)
-    elif all(column is None or column in rna.obs for column in (given.groupby, given.donor)):
-        log.info("The RNA is of other cells; grouping them by their own labels.")
-        rna_labels = _labels(rna, given)
+    rna = read_rna(
+        source,
+        record,
+        layer=given.rna_layer,
+        signed=True,
+        linear=True,
+        scale=given.expression_scale,
+    )
+    # One file vouches for its own pairing, unless its modalities merely number their cells.
+    is_one_file = source is given.cells or (is_path(source) and name == source_name(given.cells))
+    is_labelled = all(rna.has_column(c) for c in (given.groupby, given.donor) if c)
+    is_doubtful = is_labelled and given.obs is None and are_row_numbers(labels.index)
+    if is_one_file and not is_doubtful and labels.index.isin(rna.obs.index).mean() > 0.5:
+        of_rna = labels.reindex(rna.obs.index)
     else:
-        error = no_match(
-            "set of barcodes", source_name(given.cells), labels.index, name, rna.obs.index
-        )
-        raise InputError(f"{error}. RNA of other cells needs its own group and donor columns")
-    members = _members(rna_labels, given.min_cells, "RNA cells", record)
+        own = _labels(rna, given, required=False)
+        of_rna = rna_labels(labels, own, source_name(given.cells), name)
+    members = _members(of_rna, given.min_cells, "RNA cells", record)
     found = _with_expression(
         keys, [key for key in keys if key in members], name, list(map(_name, members)), record
     )
 
-    matrix = _unlogged(rna.matrix, name, record)
-    index = gene_names([rna.genes["gene"], rna.genes["gene_id"]], genes, name)
-    sums = pd.DataFrame({_name(key): _column_sums(matrix, members[key]) for key in found}, index)
+    index = gene_names([rna.genes["gene"], rna.genes["gene_id"]], genes, name, record)
+    sums = pd.DataFrame(
+        {_name(key): _column_sums(rna.matrix, members[key]) for key in found}, index
+    )
     scaled = per_million(sums.clip(lower=0), name)
     return {key: scaled[_name(key)] for key in found}
-
-
-def _unlogged(matrix: sparse.csr_array, source: str, record: Record) -> sparse.csr_array:
-    """Values that can be summed over cells. Scanpy and Seurat store log(1 + scaled count)."""
-    values = matrix.data
-    if values.min(initial=0) < _LEAST_SMOOTHED:
-        cause = "the RNA is centred or scaled; name a layer of counts with --rna-layer"
-        raise InputError(cause, source)
-    if values.max(initial=0) >= _LARGEST_LOGARITHM or not (values % 1).any():
-        return matrix
-    log.warning("The RNA values are small and fractional, so they are read as log(1 + count).")
-    record.parameters["rna_values"] = "log1p"
-    return matrix.expm1()
 
 
 def _bulk_expression(
@@ -199,7 +198,8 @@ def _bulk_expression(
         return [chosen] if isinstance(chosen, str) else chosen
 
     found = _with_expression(keys, list(filter(columns, keys)), source_name(table), present, record)
-    means = mean_expression(table, {_name(key): columns(key) for key in found}, genes, record)
+    chosen = {_name(key): columns(key) for key in found}
+    means = mean_expression(table, chosen, genes, record, given.expression_scale)
     return {key: means[_name(key)] for key in found}
 
 
@@ -214,7 +214,12 @@ def _with_expression(
         raise no_match("group", "the ATAC", map(_name, keys), source, offered)
     lacking = [_name(key) for key in keys if key not in found]
     record.leave_out(
-        "samples", len(lacking), f"no expression under their name in {source}", lacking
+        "samples",
+        len(lacking),
+        f"no expression under their name in {source}",
+        lacking,
+        of=len(keys),
+        remedy=f"It has {', '.join(first_names(offered, 20))}. Name the groups alike in both.",
     )
     return found
 

@@ -14,10 +14,10 @@ def sheet(tmp_path):
 def test_paths_are_relative_to_the_sheet(sheet, record):
     sheet.write_text(
         "\ufeffSample,Peaks,Expression,Reads,Columns\r\n"
-        'NA,a.bed,rna.tsv,,"x, y"\r\n007,a.bed,rna.tsv,a.bam,\r\n'
+        'NA,a.bed,rna.tsv,a.bam,"x, y"\r\n007,a.bed,rna.tsv,a.bam,\r\n'
     )
     first, second = read_sample_sheet(sheet, record)
-    assert (first.name, first.reads, first.columns) == ("NA", None, ("x", "y"))
+    assert (first.name, first.reads, first.columns) == ("NA", second.reads, ("x", "y"))
     assert (second.name, second.reads, second.columns) == ("007", sheet.parent / "a.bam", ())
     assert [path.name for path in record.input_paths] == ["a.bed", "rna.tsv", "a.bam"]
 

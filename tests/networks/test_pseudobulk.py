@@ -46,6 +46,7 @@ def test_a_sample_sums_its_cells_in_every_form(atac, rna, summed, tmp_path):
     unlabelled.obs = unlabelled.obs[[]]
     unpaired.obs_names = "other_" + rna.obs_names
     logged.X = sparse.csr_matrix(np.log1p(rna.X.toarray()))
+    logged.uns["log1p"] = {"base": None}
     forms = [{"rna": each} for each in (rna, unlabelled, unpaired, logged)]
     for given in [*forms, {"cells": both}, {"cells": atac[:, ::-1].copy(), "rna": rna}]:
         samples, panel = summed(**given)
