@@ -1,5 +1,5 @@
 # distutils: language = c++
-"""Finds the cell and the peaks of each line of a fragments file."""
+"""Finds the cell and the peak of each line of a fragments file."""
 
 import numpy as np
 
@@ -137,14 +137,16 @@ cdef class FragmentMatcher:
             note_example(self.barcode_examples, fields[3])
             return 0
         cdef int32_t code = self.find_contig(fields[0])
-        cdef size_t before = columns.size()
         if code < 0:
             self.other_contigs += 1
             note_example(self.contig_examples, fields[0])
             return 0
-        add_overlaps(self.peaks[code], start, end, columns)
-        rows.resize(columns.size(), dereference(cell).second)
-        self.outside_peaks += columns.size() == before
+        cdef int32_t column = most_overlapped(self.peaks[code], start, end)
+        if column < 0:
+            self.outside_peaks += 1
+            return 0
+        rows.push_back(dereference(cell).second)
+        columns.push_back(column)
         return 0
 
     cdef int32_t find_contig(self, Field name) except -2:
@@ -166,10 +168,11 @@ cdef int note_example(list examples, Field name) except -1:
     return 0
 
 
-cdef int add_overlaps(
-    const vector[Peak]& peaks, int64_t start, int64_t end, vector[int32_t]& columns
-) except -1:
+cdef int32_t most_overlapped(const vector[Peak]& peaks, int64_t start, int64_t end) noexcept:
+    """The column of the peak that shares most bases, the leftmost of equals; -1 if none."""
     cdef size_t low = 0, high = peaks.size(), middle
+    cdef int64_t shared, most = -1
+    cdef int32_t column = -1
     while low < high:
         middle = (low + high) // 2
         if peaks[middle].reach > start:
@@ -177,7 +180,8 @@ cdef int add_overlaps(
         else:
             low = middle + 1
     while low < peaks.size() and peaks[low].start < end:
-        if peaks[low].end > start:
-            columns.push_back(peaks[low].column)
+        shared = min(end, peaks[low].end) - max(start, peaks[low].start)
+        if peaks[low].end > start and shared > most:
+            most, column = shared, peaks[low].column
         low += 1
-    return 0
+    return column

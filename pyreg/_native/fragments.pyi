@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 class FragmentMatcher:
-    """Finds the cell and the peaks of each fragment, and counts those that have none."""
+    """Finds the cell and the peak of each fragment, and counts those that have none."""
 
     line: int
     fragments: int
@@ -23,4 +23,4 @@ class FragmentMatcher:
         """A peak is (contig code, start, end); `contig_code` gives -1 for an unknown name."""
 
     def match(self, block: bytes) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-        """The cell and the peak of every overlap in whole lines; ValueError at `self.line`."""
+        """The cell and the peak of each fragment in whole lines; ValueError at `self.line`."""

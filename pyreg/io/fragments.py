@@ -23,7 +23,10 @@ BLOCK_BYTES = 16 << 20
 def fragment_matrix(
     path: PathLike, peak_source: TableSource, obs: pd.DataFrame, record: Record
 ) -> CellMatrix:
-    """Each fragment of a cell in `obs` counts once in every peak that it overlaps."""
+    """Each fragment of a cell in `obs` counts once, in the peak that it overlaps most.
+
+    Counted in two peaks, it would make them look co-accessible.
+    """
     peaks = read_regions(peak_source, record, ())
     repeated = position_names(peaks[peaks.duplicated()])
     record.leave_out("peaks", len(repeated), "repeats of an interval", repeated)
