@@ -5,16 +5,19 @@ Usage: python bench/coaccess_fdr.py [SEEDS [WORD]]; WORD picks the scenarios tha
 
 import logging
 import sys
+import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from common import print_table
 from scipy import sparse, special
 
 import pyreg
-from pyreg.simulate.cells import SimulatedCells, simulate_cells
+from pyreg.simulate.cells import SimulatedCells, random_peaks, simulate_cells
+from pyreg.simulate.fragments import count_overlaps, simulate_fragments
 from pyreg.simulate.scoring import count_calls
 
 PEAKS = 2_400
@@ -60,6 +63,7 @@ def ours(groups: dict[str, int] = FOUR, **settings: object) -> Callable[..., Sim
 
 
 BATCH = {"batches": 4, "batch_strength": 0.7}
+CLOSE = {"peaks": random_peaks(PEAKS, spacing=2_500), "accessibility": 0.15}
 SCENARIOS = {
     "4 groups of 1,500 cells": (ours(), {}),
     "sparse (1.5% open)": (ours(dict.fromkeys("abcd", 6_000), accessibility=0.015), {}),
@@ -77,12 +81,29 @@ SCENARIOS = {
     "other model: probit, graded": (partial(other_model, link="probit", hub="graded"), {}),
     "all shared, depths 1 to 8": (partial(all_shared, group_depths={"a": 4, "b": 0.5}), {}),
     "all shared, accessibility differs": (partial(all_shared, group_variation=1.0), {}),
+    "close peaks, fragments": (ours(**CLOSE), {"given": "fragments"}),
+    "close peaks, their matrix": (ours(**CLOSE), {"given": "overlaps"}),
+    "no links, close peaks, fragments": (ours(hubs=0, **CLOSE), {"given": "fragments"}),
+    "no links, close peaks, their matrix": (ours(hubs=0, **CLOSE), {"given": "overlaps"}),
     "no links": (ours(hubs=0), {}),
     "no links, strong programs": (ours(hubs=0, programs=12, program_strength=1.0), {}),
     "no links, batches named": (ours(hubs=0, **BATCH), {"covariates": "batch"}),
     "no links, batches not named": (ours(hubs=0, **BATCH), {}),
     "no links, batches not named, states=0": (ours(hubs=0, **BATCH), {"states": 0}),
 }
+
+
+def fit(simulated: SimulatedCells, seed: int, given: str = "", **options: object) -> pd.DataFrame:
+    """From the simulated counts, or from their `fragments`, or from those fragments' `overlaps`."""
+    cells, run = simulated.cells, partial(pyreg.coaccess, groupby="group", seed=seed, **options)
+    if not given:
+        return run(cells)
+    fragments = simulate_fragments(cells, seed)
+    if given == "overlaps":
+        return run(count_overlaps(fragments, cells.obs, cells.var))
+    with tempfile.NamedTemporaryFile(suffix=".tsv") as file:
+        fragments.to_csv(file.name, sep="\t", header=False, index=False)
+        return run(file.name, peaks=cells.var, obs=cells.obs)
 
 
 def main(seeds: int, word: str) -> None:
@@ -94,7 +115,7 @@ def main(seeds: int, word: str) -> None:
         total = np.zeros((3, 3), int)
         for seed in range(seeds):
             simulated = simulate(seed=seed)
-            links = pyreg.coaccess(simulated.cells, groupby="group", seed=seed, **options)
+            links = fit(simulated, seed, **options)
             groups = simulated.cells.obs["group"].nunique()
             total += count_calls(links, simulated.truth, groups).to_numpy()
         shares = [f"{f:,} of {n:,}" + (f" ({f / n:.3f})" if n > f else "") for n, f, _ in total]

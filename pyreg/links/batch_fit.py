@@ -8,7 +8,7 @@ from pyreg.core.errors import ConvergenceError
 from pyreg.links.confidence import StandIns, Tests
 from pyreg.links.groups import Group
 from pyreg.links.model import Model, band_covariances
-from pyreg.links.q_values import BANDS
+from pyreg.links.q_values import BANDS, NO_EVIDENCE
 from pyreg.links.windows import Band, Batch, Sites
 
 Piece = dict[str, np.ndarray]
@@ -39,20 +39,26 @@ def fit_batch(task: Task) -> Piece:
         raise ConvergenceError(f"in a window at or after {task.first_peak}: {error}") from None
     scores = scores[:, owned]
     pair, group = np.nonzero(scores.T)
+    resolved = task.sites.resolved(left, right)
     piece = {
         "left": batch.peaks[left[pair]].astype(np.int32),
         "right": batch.peaks[right[pair]].astype(np.int32),
         "group": group.astype(np.int32),
         "score": scores[group, pair],
         "pairs": np.array(len(owned)),
+        "unresolved": np.array((~resolved).sum()),
         "conflicts": conflicts[:, owned].sum(),
     }
     if task.stand_ins:
-        tests = Tests(
-            task.groups, panels, task.sites, left, right, covariances[:, owned], task.model
+        # Unresolved pairs stay in the fit, where they explain what their peaks share. Here they
+        # are neither links nor pairs, and have no decoys.
+        own = left[resolved], right[resolved], covariances[:, owned[resolved]]
+        tests = Tests(task.groups, panels, task.sites, *own, task.model)
+        tested, number = resolved[pair], np.cumsum(resolved) - 1
+        piece["slots"] = np.full((len(pair), 3), NO_EVIDENCE, np.int32)
+        piece["slots"][tested], piece["link_counts"] = tests.of_links(
+            number[pair[tested]], group[tested], piece["score"][tested]
         )
-        slots, piece["link_counts"] = tests.of_links(pair, group, piece["score"])
-        piece["slots"] = slots.astype(np.int32)
         piece["decoy_counts"], piece["decoys_per_band"] = tests.of_decoys(task.stand_ins)
         piece["pairs_per_band"] = np.bincount(tests.band, minlength=BANDS)
     return piece

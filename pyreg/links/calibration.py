@@ -42,15 +42,18 @@ class _Trial:
     """A window that is solved again and again, each time from the last solution."""
 
     covariances: np.ndarray
-    distances: np.ndarray
+    sites: Sites
     model: Model
     fit: GraphicalLassoFit | None = None
 
     def __post_init__(self) -> None:
-        self.penalty = self.model.distance_penalty(self.distances)
+        distances = np.abs(np.subtract.outer(self.sites.centre, self.sites.centre))
+        self.penalty = self.model.distance_penalty(distances)
         # Pairs within 1 kb are unpenalised, so no sparsity can be asked of them.
         self.pairs = np.triu(self.penalty > 0)
-        self.long = self.distances[self.pairs] > self.model.window / 2
+        if self.model.preset.most_shared_cells is None:  # the presets calibrate as published
+            self.pairs[self.pairs] = self.sites.resolved(*np.nonzero(self.pairs))
+        self.long = distances[self.pairs] > self.model.window / 2
 
     def links(self, omega1: float, omega2: float) -> np.ndarray:
         l1, l2 = penalties(omega1, omega2)
@@ -143,12 +146,12 @@ def calibrate(
         taken = [group.take(members) for group in groups]
         values = band_covariances(taken, [group.panel() for group in taken], batch, band, model)
         covariances = values[:, band.square(batch.windows[0])]
-        distances = np.abs(np.subtract.outer(sites.centre[members], sites.centre[members]))
-        together = _Trial(covariances, distances, model)
+        together = _Trial(covariances, sites[members], model)
         if model.preset.joint:
             return together, [together.least_omega1()]
         alone = replace(model, weights=np.ones(1))
-        return together, [_Trial(own[None], distances, alone).least_omega1() for own in covariances]
+        trials = (_Trial(own[None], together.sites, alone) for own in covariances)
+        return together, [trial.least_omega1() for trial in trials]
 
     found = ordered_map(least_omega1s, sample, threads=threads, description="Calibrating sparsity")
     trials, omega1s = zip(*found, strict=True)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from pyreg.core.errors import require
 from pyreg.core.log import log
 from pyreg.core.parallel import progress, resolve_threads
 from pyreg.core.record import PathLike, Record
-from pyreg.io.cells import CellSource, read_cells
+from pyreg.core.thresholds import LONGEST_FRAGMENT
+from pyreg.io.cells import CellSource, read_cells, require_counts
 from pyreg.io.checkpoints import Checkpoints, checkpoints
 from pyreg.io.output import check_output, deliver, table_writer
 from pyreg.io.tables import TableSource
@@ -30,7 +32,7 @@ from pyreg.links.model import Model, unpenalised_model
 from pyreg.links.preparation import make_groups, stored_embedding, tsne_embedding, with_states
 from pyreg.links.presets import METACELL_SIZE, Preset, find_preset
 from pyreg.links.study import choose_study
-from pyreg.links.windows import check_window, sites_of
+from pyreg.links.windows import check_window
 
 
 def coaccess(
@@ -87,17 +89,20 @@ def coaccess(
         A row per pair and group with a non-zero score, in genomic order, `peak1` on the left.
         `score` is the partial correlation; with `cicero` it is the fitted correlation, missing
         where windows disagree in sign. The false discovery rates are `q` for a link in this
-        group, `q_any` for one in any group, and `q_diff` for a difference between groups. Where
-        peaks' names are not their positions, `chrom1 start1 end1 chrom2 start2 end2` follow.
+        group, `q_any` for one in any group, and `q_diff` for a difference between groups. They
+        are 1 for peaks that overlap and, unless `cells` is a fragments file, for peaks under 2 kb
+        apart, which one fragment could join. Where peaks' names are not their positions,
+        `chrom1 start1 end1 chrom2 start2 end2` follow.
         `attrs["pyreg"]` holds the record of the run.
     """
     method = find_preset(preset or "default")
-    step = window // 2 if step is None else step
+    window, states, seed = _whole("window", window), _whole("states", states), _whole("seed", seed)
+    step = window // 2 if step is None else _whole("step", step)
     columns = [covariates] if isinstance(covariates, str) else list(covariates or ())
     _check_options(method, metacells, embedding, l1, l2, exponent, states, seed)
     check_window(window, step)
     require(collect or output is not None, "collect=False needs an output to write the links to")
-    threads = resolve_threads(threads)
+    threads = resolve_threads(None if threads is None else _whole("threads", threads))
     record = Record(
         "coaccess",
         inputs={"cells": cells, "obs": obs, "peaks": peaks, "metacells": metacells},
@@ -121,7 +126,18 @@ def coaccess(
         client = stack.enter_context(connect(scheduler))
         with _stage("reading"):
             data = read_cells(cells, record, obs=obs, peaks=peaks, layer=layer)
-            study = choose_study(data, groupby, columns, window, step, record)
+            if method.most_shared_cells is not None and not method.logarithm:
+                require_counts(data, cells)  # the others ask only whether a value is above zero
+            study = choose_study(
+                data,
+                groupby,
+                columns,
+                window,
+                step,
+                record,
+                counted_once=peaks is not None,
+                keep_copies=method.most_shared_cells is not None,
+            )
             _check_penalties(method, l1, l2, len(study.rows))
             bags = points = None
             if metacells is not None:
@@ -148,13 +164,12 @@ def coaccess(
             groups = make_groups(data.matrix, study, method, bags, threads)
             with_coordinates = not data.named_by_position
             del data, made_from  # half of the memory
-        sites = sites_of(study.peaks)
         with _stage("cell states"):
-            groups = with_states(groups, sites, window, states, seed, threads)
+            groups = with_states(groups, study.sites, window, states, seed, threads)
         with _stage("calibration"):
             model = unpenalised_model(groups, method, window, exponent, threads)
             if l1 is None:
-                model = calibrate(groups, sites, study.windows, model, seed, threads)
+                model = calibrate(groups, study.sites, study.windows, model, seed, threads)
             else:
                 model = replace(model, l1=np.full(len(groups), float(l1)), l2=l2 or 0.0)
         with _stage("windows and decoys"):
@@ -164,7 +179,15 @@ def coaccess(
             finished = (pieces[number] for number in numbers)
             table = LinkTable(finished, decoy_pool, groups, study.peaks, with_coordinates, record)
             del groups
+            _explain_unresolved(record.checks["unresolved_pairs"], counted_once=peaks is not None)
             return _deliver(table, pieces, numbers, record, output, collect)
+
+
+def _whole(name: str, value: float) -> int:
+    """In Python, 5e5 is a float."""
+    whole = isinstance(value, Real) and value % 1 == 0
+    require(whole, f"{name} must be a whole number, not {value!r}")
+    return int(value)
 
 
 def _check_options(
@@ -221,6 +244,16 @@ def _describe(
         "cells_per_group": {group.name: group.cells for group in groups},
         "cell_states": {group.name: group.states for group in groups},
     }
+
+
+def _explain_unresolved(pairs: int, counted_once: bool) -> None:
+    if pairs and not counted_once:
+        log.info(
+            "%s pairs cannot pass as links: a matrix may count one fragment in two peaks under "
+            "%s bases apart. To test such pairs, give the fragments file",
+            f"{pairs:,}",
+            f"{LONGEST_FRAGMENT:,}",
+        )
 
 
 def _deliver(

@@ -3,18 +3,57 @@
 import numpy as np
 import pandas as pd
 
-from pyreg.core.errors import LimitError
+from pyreg.core.errors import LimitError, require
+from pyreg.core.log import log
+from pyreg.core.record import Record
+from pyreg.io.cell_numbers import cell_numbers
+from pyreg.io.layout import NUMBER
 
 MAX_COVARIATE_LEVELS = 500
+_FEW_VALUES = 20
+_LEAST_CELLS_PER_LABEL = 30
+_MOST_CELLS_PER_MEASURED_VALUE = 5
 
 
-def as_covariate(labels: pd.Series) -> pd.Series:
-    """Numbers if the column measures something, else text. Batches are often numbered."""
-    numbers = pd.to_numeric(labels, errors="coerce").astype(float)
-    known = numbers[labels.notna()]
-    whole = (known % 1 == 0).all()
-    measures = np.isfinite(known).all() and (not whole or known.nunique() > MAX_COVARIATE_LEVELS)
-    return numbers if measures else labels
+def as_covariate(labels: pd.Series, name: str, record: Record) -> np.ndarray:
+    """Numbers if the column measures something, else text; says which."""
+    if _is_measurement(labels, name):
+        values, reading = cell_numbers(labels, f"the covariate {name}"), "a measurement"
+    else:
+        count = labels.nunique()
+        values, reading = labels.to_numpy(), f"{count:,} label{'s' * (count != 1)}"
+    log.info("The covariate %s is read as %s", name, reading)
+    record.checks.setdefault("covariates", {})[name] = reading
+    return values
+
+
+def _is_measurement(labels: pd.Series, name: str) -> bool:
+    """Judged by the values that look like numbers, so that a stray word cannot change the answer.
+
+    Batches are often numbered, and subclusters named 3.1 or 3,1. Labels that many cells share are
+    safe in any case: they remove all that a measurement would.
+    """
+    cells = labels.value_counts()
+    text = cells.index.astype(object).str.strip().str.rstrip("% ")
+    # With two points it is a date.
+    numeric = np.array([bool(NUMBER.fullmatch(t)) and t.count(".") < 2 for t in text], bool)
+    values = int(numeric.sum())
+    if 2 * values <= len(cells):
+        return False
+    cells_per_value = cells[numeric].mean()
+    shared = cells_per_value >= _LEAST_CELLS_PER_LABEL
+    fractions = text[numeric].str.contains(r"[.,]\d*[1-9]|[eE]-").sum()
+    if values > MAX_COVARIATE_LEVELS or fractions > (_FEW_VALUES if shared else 0):
+        return True
+    if shared or values <= _FEW_VALUES:
+        return False
+    require(
+        cells_per_value < _MOST_CELLS_PER_MEASURED_VALUE,
+        f"the covariate {name} has {values:,} different whole numbers in {cells.sum():,} cells, "
+        "and could be labels or a measurement. For labels, put a letter before each number; "
+        "for a measurement, add 0.5 to each",
+    )
+    return True
 
 
 def model_basis(depth: np.ndarray, covariates: pd.DataFrame) -> np.ndarray:

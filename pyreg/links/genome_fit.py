@@ -13,7 +13,7 @@ from pyreg.links.groups import Group
 from pyreg.links.model import Model
 from pyreg.links.study import Study
 from pyreg.links.twins import MAX_TWINS, Twins
-from pyreg.links.windows import Batch, plan_batches, sites_of
+from pyreg.links.windows import Batch, plan_batches
 
 # A large study has decoys enough with two twins a peak; a small one can afford many more.
 _LEAST_TWINS = 2
@@ -33,7 +33,7 @@ def fit_genome(
 
     Returns the numbers, and how many different pairs the decoys were drawn from.
     """
-    sites = sites_of(study.peaks)
+    sites = study.sites
     batches = plan_batches(study.windows)
     twins = Twins(np.transpose([group.open_cells() for group in groups]), sites, model.window, seed)
     entries = len(groups) * sum(len(members) ** 2 for members in study.windows)

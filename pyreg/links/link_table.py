@@ -8,13 +8,21 @@ import pyarrow as pa
 
 from pyreg.core.log import log
 from pyreg.core.record import Record
+from pyreg.core.thresholds import CONFIDENT_Q
 from pyreg.links.batch_fit import Piece
 from pyreg.links.groups import MIN_CELLS_FOR_Q, Group
 from pyreg.links.q_values import q_by_slot
 
-SUMMARY_Q = 0.1
 MIN_DISTINCT_DECOYS = 1_000
-_SUMMED = ("pairs", "conflicts", "link_counts", "decoy_counts", "pairs_per_band", "decoys_per_band")
+_SUMMED = (
+    "pairs",
+    "unresolved",
+    "conflicts",
+    "link_counts",
+    "decoy_counts",
+    "pairs_per_band",
+    "decoys_per_band",
+)
 
 
 class LinkTable:
@@ -40,6 +48,7 @@ class LinkTable:
             totals |= {key: totals.get(key, 0) + piece[key] for key in _SUMMED if key in piece}
         self._pairs = int(totals["pairs"])
         record.checks |= {"pairs": self._pairs, "sign_conflicts": int(totals["conflicts"])}
+        record.checks["unresolved_pairs"] = int(totals["unresolved"])
         self._q = self._estimate_q(totals, decoy_pool - self._pairs)
 
     def _estimate_q(self, totals: Piece, distinct_decoys: int) -> np.ndarray | None:
@@ -49,7 +58,7 @@ class LinkTable:
             return None
         decoys = int(totals["decoys_per_band"].sum())
         self._record.checks["decoys"] = decoys
-        if distinct_decoys < MIN_DISTINCT_DECOYS or decoys < self._pairs:
+        if distinct_decoys < MIN_DISTINCT_DECOYS or decoys < totals["pairs_per_band"].sum():
             why = "too few peaks lie more than a window apart to make decoys from"
             self._explain("q, q_any and q_diff are missing", why)
             return None
@@ -79,7 +88,7 @@ class LinkTable:
             if self._testable.sum() < 2:
                 q[2] = np.nan
         self._links += np.bincount(group[~np.isnan(piece["score"])], minlength=len(self._names))
-        self._passing += np.bincount(group[q[0] <= SUMMARY_Q], minlength=len(self._names))
+        self._passing += np.bincount(group[q[0] <= CONFIDENT_Q], minlength=len(self._names))
         columns = {
             "peak1": self._peaks["name"].take(piece["left"]),
             "peak2": self._peaks["name"].take(piece["right"]),
@@ -104,11 +113,11 @@ class LinkTable:
         }
         self._record.checks |= {
             "links_per_group": links,
-            f"links_at_q_{SUMMARY_Q}": passing,
+            f"links_at_q_{CONFIDENT_Q}": passing,
             "density": self._links.mean() / self._pairs,
         }
         width = max(map(len, [*self._names, "group"]))
-        log.info("%-*s %12s %12s", width, "group", "links", f"q <= {SUMMARY_Q}")
+        log.info("%-*s %12s %12s", width, "group", "links", f"q <= {CONFIDENT_Q}")
         for name, count in passing.items():
             shown = "no q" if count is None else f"{count:,}"
             log.info("%-*s %12s %12s", width, name, f"{links[name]:,}", shown)

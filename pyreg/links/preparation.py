@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from pyreg.core.errors import InputError, require_extra
 from pyreg.core.parallel import ordered_map
 from pyreg.core.record import Record, source_name
+from pyreg.io.cell_numbers import cell_numbers
 from pyreg.io.cell_table import read_cell_table
 from pyreg.io.cells import Cells
 from pyreg.io.checkpoints import Checkpoints
@@ -43,11 +43,10 @@ def stored_embedding(
         message = f"neither a file nor one of the cells' embeddings ({held})"
         raise InputError(message, embedding) from None
     table = read_cell_table(embedding, record, cells.obs.index).reindex(cells.obs.index)
-    try:
-        return table.apply(pd.to_numeric).to_numpy(float)
-    except ValueError as error:
-        message = f"an embedding holds barcodes and numbers only: {error}"
-        raise InputError(message, source_name(embedding)) from None
+    points = np.empty(table.shape)
+    for axis, (name, values) in enumerate(table.items()):
+        points[:, axis] = cell_numbers(values, f"{source_name(embedding)}, column {name}")
+    return points
 
 
 def tsne_embedding(

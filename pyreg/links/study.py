@@ -8,11 +8,14 @@ import pandas as pd
 from scipy import sparse
 
 from pyreg.core.errors import InputError, LimitError, require
+from pyreg.core.intervals import merge
 from pyreg.core.parallel import batches
 from pyreg.core.record import Record
+from pyreg.core.thresholds import LONGEST_FRAGMENT
 from pyreg.io.cells import Cells
 from pyreg.links.covariates import as_covariate
-from pyreg.links.windows import find_windows, in_genomic_order
+from pyreg.links.overlaps import find_copies
+from pyreg.links.windows import Sites, find_windows, in_genomic_order, sites_of
 
 MAX_GROUPS = 200
 MIN_CELLS_PER_GROUP = 10
@@ -27,12 +30,14 @@ class Study:
         rows: Each group's rows of the matrix.
         covariates: A row for each row of the matrix.
         peaks: In genomic order, indexed by column of the matrix.
+        sites: Where `peaks` lie, and which pairs of them can be tested.
         windows: Row numbers of `peaks`.
     """
 
     rows: dict[str, np.ndarray]
     covariates: pd.DataFrame
     peaks: pd.DataFrame
+    sites: Sites
     windows: list[np.ndarray]
 
 
@@ -43,7 +48,11 @@ def choose_study(
     window: int,
     step: int,
     record: Record,
+    *,
+    counted_once: bool,
+    keep_copies: bool,
 ) -> Study:
+    """`counted_once` says that no fragment counts in two peaks, which no matrix can promise."""
     barcodes = cells.obs.index
     kept = np.ones(len(barcodes), bool)
 
@@ -54,7 +63,7 @@ def choose_study(
     labels = pd.Series("all", barcodes) if groupby is None else cells.labels(groupby)
     leave_out(labels.isna().to_numpy(), f"no label in {groupby}")
     table = pd.DataFrame(
-        {name: as_covariate(cells.labels(name)).to_numpy() for name in covariates},
+        {name: as_covariate(cells.labels(name), name, record) for name in covariates},
         index=pd.RangeIndex(len(barcodes)),
     )
     for name, values in table.items():
@@ -62,15 +71,27 @@ def choose_study(
     leave_out(np.diff(cells.matrix.indptr) == 0, "no counts")
     rows = _large_groups(labels.to_numpy(), np.flatnonzero(kept), record)
 
-    is_open = _open_somewhere(cells.matrix, np.concatenate(list(rows.values())))
-    closed = cells.peaks["name"][~is_open]
-    record.leave_out("peaks", len(closed), "closed in every cell", closed)
-    peaks = in_genomic_order(cells.peaks[is_open])
+    used = np.concatenate(list(rows.values()))
+    is_open = _open_somewhere(cells.matrix, used)
+    peaks = in_genomic_order(cells.peaks)
+    copies = np.zeros(len(peaks), bool)
+    if len(merge(peaks)) < len(peaks):
+        find_windows(peaks[is_open[peaks.index]], window, step)  # refuses a pile of peaks
+        copies = find_copies(peaks, _open_cells(cells.matrix, used)[peaks.index], record)
+    repeated = copies & (not keep_copies)
+    closed = ~is_open[peaks.index] & ~repeated
+    for unfit, reason in [
+        (repeated, "copies of a more open peak that they overlap"),
+        (closed, "closed in every cell"),
+    ]:
+        record.leave_out("peaks", int(unfit.sum()), reason, peaks["name"][unfit])
+    peaks, copies = peaks[~repeated & ~closed], copies[~repeated & ~closed]
     windows = find_windows(peaks, window, step)
     require(windows, f"no two open peaks share a window of {window:,} bases, so none can be linked")
     alone = peaks["name"].drop(peaks.index[np.unique(np.concatenate(windows))])
     record.leave_out("peaks", len(alone), "alone in their windows", alone)
-    return Study(rows, table, peaks, windows)
+    sites = sites_of(peaks, 0 if counted_once else LONGEST_FRAGMENT, copies)
+    return Study(rows, table, peaks, sites, windows)
 
 
 def _large_groups(labels: np.ndarray, kept: np.ndarray, record: Record) -> dict[str, np.ndarray]:
@@ -97,3 +118,10 @@ def _open_somewhere(matrix: sparse.csr_array, rows: np.ndarray) -> np.ndarray:
         if is_open.all():
             break
     return is_open
+
+
+def _open_cells(matrix: sparse.csr_array, rows: np.ndarray) -> np.ndarray:
+    counts = np.zeros(matrix.shape[1], np.int64)
+    for some in batches(len(rows), _ROWS_PER_LOOK):
+        counts += np.bincount(matrix[rows[some]].indices, minlength=len(counts))
+    return counts

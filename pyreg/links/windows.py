@@ -22,16 +22,29 @@ _LEAST_WINDOWS_PER_BATCH = 4
 
 @dataclass(frozen=True)
 class Sites:
-    """Where peaks lie: a number for the contig, and the centre."""
+    """Where peaks lie.
+
+    Attributes:
+        contig: A number for each contig.
+        reach: A peak further right that starts before this may hold the same fragments.
+        copy: Whether the peak repeats another.
+    """
 
     contig: np.ndarray
     centre: np.ndarray
+    start: np.ndarray
+    reach: np.ndarray
+    copy: np.ndarray
 
     def __len__(self) -> int:
         return len(self.contig)
 
     def __getitem__(self, peaks: np.ndarray) -> "Sites":
-        return Sites(self.contig[peaks], self.centre[peaks])
+        return Sites(*(values[peaks] for values in vars(self).values()))
+
+    def resolved(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """Whether each pair, `left` before `right` on one contig, is evidence of its own."""
+        return (self.start[right] >= self.reach[left]) & ~self.copy[left] & ~self.copy[right]
 
     def distances(self, other: "Sites") -> np.ndarray:
         """Between corresponding peaks; infinite across contigs."""
@@ -94,8 +107,9 @@ def _natural_order(name: str) -> tuple[str, str]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
 
 
-def sites_of(peaks: pd.DataFrame) -> Sites:
-    return Sites(peaks["contig"].to_numpy(), (peaks["start"] + peaks["end"]).to_numpy() / 2)
+def sites_of(peaks: pd.DataFrame, least_gap: int = 0, copies: np.ndarray | bool = False) -> Sites:
+    contig, start, end = (peaks[name].to_numpy(np.int64) for name in ("contig", "start", "end"))
+    return Sites(contig, (start + end) / 2, start, end + least_gap, np.full(len(peaks), copies))
 
 
 def check_window(window: int, step: int) -> None:

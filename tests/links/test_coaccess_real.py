@@ -1,27 +1,37 @@
 import anndata
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from pyreg import coaccess
+from pyreg.core.thresholds import LONGEST_FRAGMENT
 
 
 def test_pbmc_has_confident_links_at_any_thread_count(data):
-    one, two = (coaccess(data / "pbmc/atac.h5ad", groupby="celltype", threads=n) for n in (1, 2))
+    cells = anndata.read_h5ad(data / "pbmc/atac.h5ad")
+    given = {"peaks": cells.var, "obs": cells.obs, "groupby": "celltype"}
+    one, two = (coaccess(data / "pbmc/fragments.tsv.gz", **given, threads=n) for n in (1, 2))
     assert one.equals(two) and one.attrs == two.attrs
-    assert (one["q"] <= 0.1).sum() >= 120
+    # Counting a fragment in every peak that it overlaps would give three times as many.
+    assert 60 <= (one["q"] <= 0.1).sum() <= 150
     assert one["q"].isna().equals(one["group"] == "Plasma")
 
+    called = coaccess(cells, groupby="celltype").query("q <= 0.1 or q_any <= 0.1")
+    pairs = called[["peak1", "peak2"]].drop_duplicates()
+    gaps = cells.var["start"][pairs["peak2"]].to_numpy() - cells.var["end"][pairs["peak1"]]
+    assert gaps.min() >= LONGEST_FRAGMENT
+    assert len(pairs.merge(one.query("q_any <= 0.1")[list(pairs)].drop_duplicates())) > 30
 
-def test_thinning_half_of_a_cell_type_makes_no_differential_links(data):
+
+def test_thinning_half_of_a_cell_type_makes_no_differential_links(data, tmp_path):
     cells = anndata.read_h5ad(data / "pbmc/atac.h5ad")
-    cells = cells[cells.obs["celltype"].str.contains(" T")].copy()
+    obs = cells.obs[cells.obs["celltype"].str.contains(" T")].copy()
     rng = np.random.default_rng(0)
-    cells.obs["thinned"] = rng.random(cells.n_obs) < 0.5
-    kept = np.where(cells.obs["thinned"], 0.35, 1)[:, None]
-    cells.X = sparse.csr_matrix(rng.binomial(cells.X.toarray().astype(int), kept))
-    links = coaccess(cells, groupby="thinned", covariates="celltype")
-    assert (links["q_any"] <= 0.1).sum() > 100
+    obs["thinned"] = rng.random(len(obs)) < 0.5
+    rows = pd.read_table(data / "pbmc/fragments.tsv.gz", header=None)
+    lost = rows[3].isin(obs.index[obs["thinned"]]) & (rng.random(len(rows)) > 0.35)
+    rows[~lost].to_csv(path := tmp_path / "fragments.tsv", sep="\t", header=False, index=False)
+    links = coaccess(path, peaks=cells.var, obs=obs, groupby="thinned", covariates="celltype")
+    assert (links["q_any"] <= 0.1).sum() > 50
     assert (links["q_diff"] <= 0.1).sum() == 0
 
 
