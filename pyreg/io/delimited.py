@@ -12,7 +12,7 @@ from pyreg.core.errors import InputError
 from pyreg.core.record import PathLike, Record
 from pyreg.io.layout import COMMENT, SPACES, Layout, is_filler, split_fields
 from pyreg.io.spreadsheet import unprotect
-from pyreg.io.text import read_blocks, reading
+from pyreg.io.text import lacks_fields, read_blocks, reading
 
 Rows = tuple[list[pa.Array], NDArray[np.int64]]
 
@@ -21,13 +21,26 @@ _ODD_START = np.frombuffer(b"\n#,;\t ", np.uint8)
 
 
 def text_batches(
-    path: PathLike, layout: Layout, positions: list[int], record: Record
+    path: PathLike, layout: Layout, positions: list[int], record: Record, is_result: bool
 ) -> Iterator[Rows]:
-    """The fields at `positions` with their line numbers, in one or more batches."""
+    """The fields at `positions` with their line numbers, in one or more batches.
+
+    `is_result` says that pyreg wrote the file, which then ends in a newline unless it was cut.
+    """
+
+    def is_cut(earlier: list[tuple[int, str]], last: str) -> bool:
+        lines = (line for number, line in earlier if number >= layout.first_line)
+        rows = [split_fields(line, layout.separator) for line in lines if _is_row(line)]
+        if not rows and layout.has_header and earlier:
+            rows = [layout.names]
+        return is_result or (
+            _is_row(last) and lacks_fields(rows, split_fields(last, layout.separator))
+        )
+
     record.leave_out("lines", len(layout.titles), f"above the table in {path}", layout.titles)
     comments = 0
     yield [pa.array([], pa.large_string()) for _ in positions], np.arange(0)
-    for first, block in read_blocks(path):
+    for first, block in read_blocks(path, is_cut=is_cut):
         if first < layout.first_line:
             block = block.split(b"\n", layout.first_line - first)[-1]
             first = layout.first_line
@@ -57,6 +70,10 @@ def text_batches(
         arrays = [column.chunk(0) for column in table.columns]
         yield [unprotect(array) for array in arrays] if layout.separator in ",;" else arrays, lines
     record.leave_out("lines", comments, f"comments among the rows of {path}")
+
+
+def _is_row(line: str) -> bool:
+    return not is_filler(line) and not COMMENT.match(line)
 
 
 def _squeezed(block: bytes) -> bytes:

@@ -12,7 +12,7 @@ from pyreg.core.errors import InputError
 from pyreg.core.record import PathLike
 from pyreg.io.cell_values import Place, convert
 from pyreg.io.regions import CHROM, END, START, check_coordinates
-from pyreg.io.text import read_blocks, read_lines, reading
+from pyreg.io.text import ROWS_TO_SHOW_A_HABIT, read_blocks, read_lines, reading
 
 _ROW = re.compile(r"([^\t]*\t){3}\d+\t\d+\t[^\t]*\t[-+.?]\t[.012]\t")
 _NOT_A_ROW = r"\s*(?:#|$)|track |browser "
@@ -56,7 +56,7 @@ def read_gff(path: PathLike, parts: bool) -> pd.DataFrame:
 
 def _read_rows(path: PathLike, parts: bool) -> pd.DataFrame:
     tables = []
-    for first, block in read_blocks(path):
+    for first, block in read_blocks(path, is_cut=_is_cut):
         annotation, sequences, _ = block.partition(b"##FASTA")
         with reading(path):
             text = pa.array(annotation.decode().split("\n"), pa.large_string())
@@ -70,6 +70,21 @@ def _read_rows(path: PathLike, parts: bool) -> pd.DataFrame:
     rows = pa.concat_tables(tables).to_pandas().set_index("line")
     check_coordinates(rows, path, rows.index.to_numpy())
     return rows
+
+
+def _is_cut(earlier: list[tuple[int, str]], last: str) -> bool:
+    """Whether the attributes stop short. A row that is cut before them lacks its nine fields."""
+    if not _ROW.match(last):
+        return False
+    rows = [line.rstrip() for _, line in earlier if _ROW.match(line)]
+    kind = last.split("\t")[2]
+    alike = [row.rstrip(";").count(";") for row in rows if row.split("\t")[2] == kind]
+    return (
+        last.count('"') % 2 == 1
+        or last.endswith(("\t", "="))
+        or ({row[-1] for row in rows} == {";"} and not last.rstrip().endswith(";"))
+        or (len(alike) >= ROWS_TO_SHOW_A_HABIT and last.rstrip("; ").count(";") < min(alike))
+    )
 
 
 def _part_rows(has_parents: bool) -> str:

@@ -61,12 +61,12 @@ def read_batches(
 ) -> Iterator[pa.Table]:
     """`read_table` in bounded memory: one or more Arrow tables, with line numbers in `LINE`."""
     name = source_name(source)
-    if is_path(source):
-        stored_record(source)  # refuses a result from a newer version
+    # Looking for the record also refuses a result from a newer version.
+    is_result = is_path(source) and stored_record(source) is not None
     if is_text_file(source):
         layout = find_layout(source, columns, positional)
         wanted = _choose(layout.names, columns, others, name)
-        raw = text_batches(source, layout, list(wanted), record)
+        raw = text_batches(source, layout, list(wanted), record, is_result)
     else:
         names = column_names(source)
         if names == [str(i) for i in range(len(names))]:  # as pandas reads a headerless file

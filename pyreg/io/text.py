@@ -3,7 +3,7 @@
 import lzma
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
@@ -16,7 +16,13 @@ from pyreg.core.record import PathLike
 
 MAX_LINE_BYTES = 64 << 20
 BLOCK_BYTES = 4 << 20
+# So many rows that end alike show how a file's rows end.
+ROWS_TO_SHOW_A_HABIT = 10
 
+# Given the lines before it, each with its number, whether a last line with no newline is cut short.
+IsCut = Callable[[list[tuple[int, str]], str], bool]
+
+_LINES_COMPARED = 1000
 _DAMAGE: tuple[Any, ...] = (OSError, zlib.error, isal_zlib.error, lzma.LZMAError)
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
@@ -58,12 +64,30 @@ def open_binary(path: PathLike) -> Iterator[BinaryIO]:
         yield stream
 
 
-def read_blocks(path: PathLike, size: int = BLOCK_BYTES) -> Iterator[tuple[int, bytes]]:
+def lacks_fields(earlier: Sequence[Sequence[str]], last: Sequence[str]) -> bool:
+    """Whether a last row stops before any of the rows above it does."""
+
+    def filled(row: Sequence[str]) -> int:
+        return max((i + 1 for i, field in enumerate(row) if field), default=0)
+
+    if not earlier or not 0 < filled(last) < min(map(filled, earlier)):
+        return False
+    return len(last) < min(map(len, earlier)) or len(earlier) >= ROWS_TO_SHOW_A_HABIT
+
+
+def _lacks_tabs(earlier: list[tuple[int, str]], last: str) -> bool:
+    return lacks_fields([line.split("\t") for _, line in earlier], last.split("\t"))
+
+
+def read_blocks(
+    path: PathLike, size: int = BLOCK_BYTES, is_cut: IsCut | None = _lacks_tabs
+) -> Iterator[tuple[int, bytes]]:
     """Whole lines in blocks of about `size` bytes, each with its first line's number.
 
-    Every line ends in a bare newline, and a byte-order mark is gone.
+    Every line ends in a bare newline, and a byte-order mark is gone. A file with no final newline
+    may be whole or truncated, and `is_cut` tells which; by default its rows are tab-separated.
     """
-    line = 1
+    line, before = 1, b""
     with open_binary(path) as stream:
         while block := stream.read(size):
             rest = stream.readline(MAX_LINE_BYTES + 1)
@@ -73,13 +97,31 @@ def read_blocks(path: PathLike, size: int = BLOCK_BYTES) -> Iterator[tuple[int, 
             block = (block.removeprefix(b"\xef\xbb\xbf") if line == 1 else block) + rest
             if b"\r" in block:
                 block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-            yield line, block if block.endswith(b"\n") else block + b"\n"
+            if not block.endswith(b"\n"):
+                if is_cut is not None:
+                    _refuse_cut(before + block, line + block.count(b"\n"), is_cut, path)
+                block += b"\n"
+            yield line, block
+            before = block
             line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
 
 
-def read_lines(path: PathLike, size: int = BLOCK_BYTES) -> Iterator[tuple[int, str]]:
+def _refuse_cut(ending: bytes, number: int, is_cut: IsCut, path: PathLike) -> None:
+    *lines, last = ending.decode(errors="replace").rsplit("\n", _LINES_COMPARED + 1)[
+        -_LINES_COMPARED:
+    ]
+    numbered = enumerate(lines, number - len(lines))
+    earlier = [(n, line) for n, line in numbered if line.strip() and not line.startswith("#")]
+    if last.strip() and not last.startswith("#") and is_cut(earlier, last):
+        cause = "the file is truncated: it stops in mid-line. If it is whole, end it with a newline"
+        raise InputError(cause, path, number)
+
+
+def read_lines(
+    path: PathLike, size: int = BLOCK_BYTES, is_cut: IsCut | None = None
+) -> Iterator[tuple[int, str]]:
     """Each line with its number, without the line ending."""
-    for first, block in read_blocks(path, size):
+    for first, block in read_blocks(path, size, is_cut):
         with reading(path):
             lines = block.decode().split("\n")
         yield from enumerate(lines[:-1], first)

@@ -29,7 +29,7 @@ def test_counts_equal_the_slow_twin(seed, tmp_path, record, monkeypatch):
     lines = [(*span, rng.choice(["a", "a", "a", "ab", "other"])) for span in spans]
     ending = ["\n", "\t3\r\n", "\t1\t+\n\n"][seed % 3]
     text = "# id=sample\n" + ending.join("chr" + "\t".join(map(str, line)) for line in lines)
-    (path := tmp_path / "fragments.tsv").write_text(text)
+    (path := tmp_path / "fragments.tsv").write_text(text + ending.rstrip())
     table = pd.DataFrame(peaks + peaks[:2], columns=["chrom", "start", "end"])
     cells = read_cells(path, record, peaks=table, obs=pd.DataFrame(index=["ab", "empty", "a"]))
     expected = count_fragments(lines, peaks, ["ab", "empty", "a"])

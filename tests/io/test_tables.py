@@ -1,5 +1,6 @@
 import gzip
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -116,7 +117,7 @@ def test_random_tables_survive_any_block_size(tmp_path, record, monkeypatch, see
         lines.insert(rng.integers(len(lines)), "")
     (tmp_path / "table").write_text("\n".join(lines))
     size = int(rng.integers(4, 400))
-    monkeypatch.setattr("pyreg.io.delimited.read_blocks", lambda p: text.read_blocks(p, size))
+    monkeypatch.setattr("pyreg.io.delimited.read_blocks", partial(text.read_blocks, size=size))
     found = read(tmp_path / "table", record)
     assert found.values.tolist() == table.values.tolist()
     assert list(found.index) == [n for n, line in enumerate(lines, 1) if line][1:]
