@@ -11,14 +11,18 @@ from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
 from pyreg.core.errors import InputError
+from pyreg.core.log import log
 from pyreg.core.record import PathLike, Record, is_path, source_name
+from pyreg.io.layout import find_layout
 from pyreg.io.output import atomic_directory, deliver
 from pyreg.io.records import stored_record
 from pyreg.io.regions import parse_region_names, read_regions
-from pyreg.io.tables import Column, read_table
+from pyreg.io.tables import Column, is_text_file, read_table
 from pyreg.io.text import reading
 
 _PLACE = ("chrom", "start", "end")
+# PECA keeps its element-gene correlations in two files.
+_JOINED = ("Enhancer_RE_gene_corr", "RE_gene_corr")
 _STORED = ("expression", "median_expression", "median_openness", "element_gene")
 
 
@@ -35,6 +39,7 @@ class Priors:
             by 1 + evidence. Learned priors also have eq. 2's `coefficient`.
         correlation: Published TF-gene correlations, TFs x genes.
         weights: Published `chrom start end gene weight`, used in place of the distance prior.
+            With `correlation` for `weight`, the weight is that times exp(-distance / 500 kb).
     """
 
     expression: pd.DataFrame | None = None
@@ -49,6 +54,8 @@ PriorsSource: TypeAlias = PathLike | Priors | Sequence[PathLike | Priors]
 
 # A correlation of 1 across a large panel multiplies the distance prior by 1 + this.
 FULL_EVIDENCE = 10.0
+# PECA gives no weight to an element that follows its gene less closely.
+_LEAST_CORRELATION = 0.2
 
 
 def write_priors(priors: Priors, record: Record, output: PathLike | None) -> None:
@@ -62,25 +69,45 @@ def write_priors(priors: Priors, record: Record, output: PathLike | None) -> Non
 
 
 def read_priors(source: PriorsSource | None, record: Record) -> Priors:
-    """Combine folders, single files and `Priors`; a later source's parts replace an earlier's."""
+    """Combine folders, single files and `Priors`; a later source's parts replace an earlier's.
+
+    PECA's two files of element-gene correlations are one part, and are joined.
+    """
     sources = [source] if is_path(source) or isinstance(source, Priors) else source or []
     combined = Priors()
+    halves: dict[str, pd.DataFrame | None] = {}
     for item in sources:
         record.add_input("priors", item)
-        if isinstance(item, Priors):
-            parts = [item]
-        elif not is_path(item):
-            raise InputError(f"priors must be paths or Priors, not {source_name(item)}")
-        elif not Path(item).is_dir():
-            parts = [_published_reader(Path(item))(Path(item), record)]
-        elif (stored_record(item) or {}).get("command") == "priors":
-            parts = [_read_learned(Path(item), record)]
-        else:
-            parts = _read_published_folder(Path(item), record)
-        for part in parts:
+        for kind, part in _read_parts(item, record):
             given = {f.name: getattr(part, f.name) for f in fields(part)}
-            combined = replace(combined, **{k: v for k, v in given.items() if v is not None})
+            given = {name: table for name, table in given.items() if table is not None}
+            replaced = [name for name in given if getattr(combined, name) is not None]
+            if kind in _JOINED:
+                replaced = replaced if kind in halves or not halves else []
+                halves[kind] = part.element_gene
+                given["element_gene"] = pd.concat(halves.values())
+            elif "element_gene" in given:
+                halves = {}
+            reason = f"replaced by those of {source_name(item)}"
+            record.leave_out("parts of the priors", len(replaced), reason, replaced)
+            combined = replace(combined, **given)
     return combined
+
+
+def _read_parts(item: PathLike | Priors, record: Record) -> list[tuple[str, Priors]]:
+    """Each with the pattern of its file's name, if it is one of PECA's."""
+    if isinstance(item, Priors):
+        return [("", item)]
+    if not is_path(item):
+        raise InputError(f"priors must be paths or Priors, not {source_name(item)}")
+    path = Path(item)
+    if not path.is_dir():
+        return [_read_published(path, record)]
+    if (stored_record(path) or {}).get("command") == "priors":
+        return [("", _read_learned(path, record))]
+    files = _published_files(path)
+    record.add_input("priors", files)
+    return [_read_published(file, record) for file in files]
 
 
 def _read_learned(folder: Path, record: Record) -> Priors:
@@ -99,26 +126,26 @@ def _read_learned(folder: Path, record: Record) -> Priors:
     )
 
 
-def _read_published_folder(folder: Path, record: Record) -> list[Priors]:
-    parts = []
-    for pattern, reader in _PUBLISHED.items():
-        files = sorted(f for f in folder.glob(f"{pattern}*") if f.is_file())
-        if len(files) > 1:
-            names = ", ".join(file.name for file in files)
-            cause = f"holds {names}; give --priors once for each file of your genome instead"
-            raise InputError(cause, folder)
-        for file in files:
-            record.add_input("priors", file)
-            parts.append(reader(file, record))
-    if not parts:
+def _published_files(folder: Path) -> list[Path]:
+    found = {p: sorted(f for f in folder.glob(f"{p}*") if f.is_file()) for p in _PUBLISHED}
+    clashes = [files for files in found.values() if len(files) > 1]
+    halves = [file for pattern in _JOINED for file in found[pattern]]
+    if len({file.name.removeprefix("Enhancer_").partition(".")[0] for file in halves}) > 1:
+        clashes.append(halves)
+    if clashes:
+        names = ", ".join(file.name for file in clashes[0])
+        cause = f"holds {names}; give --priors once for each file of your genome instead"
+        raise InputError(cause, folder)
+    if not any(found.values()):
         names = ", ".join(f"{pattern}*" for pattern in _PUBLISHED)
         raise InputError(f"is not a result of `pyreg priors`, and holds none of {names}", folder)
-    return parts
+    return [file for files in found.values() for file in files]
 
 
-def _published_reader(path: Path) -> Callable[[Path, Record], Priors]:
-    named = (reader for pattern, reader in _PUBLISHED.items() if pattern.strip("*") in path.name)
-    return next(named, _read_correlations if path.suffix == ".mat" else _read_weights)
+def _read_published(path: Path, record: Record) -> tuple[str, Priors]:
+    kind = next((pattern for pattern in _PUBLISHED if pattern.strip("*") in path.name), "")
+    by_suffix = _read_correlations if path.suffix == ".mat" else _read_weights
+    return kind, _PUBLISHED.get(kind, by_suffix)(path, record)
 
 
 def _read_element_correlations(path: Path, record: Record) -> Priors:
@@ -139,11 +166,40 @@ def _read_median_openness(path: Path, record: Record) -> Priors:
 
 
 def _read_weights(path: Path, record: Record) -> Priors:
-    columns = [Column("RE"), Column("TG"), Column("Weight", "number", blank_ok=True)]
-    rows = read_table(path, columns, record, positional=("RE", "TG", "Weight"))
-    table = parse_region_names(rows["RE"], path)
-    table = table.assign(gene=rows["TG"].to_numpy(), weight=rows["Weight"].to_numpy())
-    return Priors(weights=_positive(table, "weight", record))
+    """A user's own weights, or PECA's correlations, which it also heads `Weight`."""
+    value = Column("Weight", "number", aliases=("correlation", "corr"), blank_ok=True)
+    columns = [Column("RE"), Column("TG"), value]
+    positional: tuple[str, ...] = ("RE", "TG", "Weight")
+    is_correlation = "RE_TG" in path.name
+    if is_text_file(path):
+        layout = find_layout(path, columns, positional)
+        if layout.has_header:
+            is_correlation |= "weight" not in map(str.casefold, layout.names)
+        elif len(layout.names) == 4:
+            positional, is_correlation = ("RE", "TG", "distance", "Weight"), True
+            columns.append(Column("distance", "number"))
+        elif len(layout.names) != 3:
+            cause = (
+                "without a header, the columns must be RE TG Weight, or RE TG distance correlation"
+            )
+            raise InputError(cause, path, layout.first_line)
+    rows = read_table(path, columns, record, positional=positional)
+    values = rows["Weight"]
+    table = parse_region_names(rows["RE"], path).assign(gene=rows["TG"].to_numpy())
+    # A weight is never negative, so this is PECA's file under another name.
+    if not is_correlation and not -1.001 <= values.min() < 0 <= 1.001 - values.max():
+        return Priors(weights=_positive(table.assign(weight=values.to_numpy()), "weight", record))
+
+    cause = (
+        "a correlation lies between -1 and 1; weights of your own need the header RE TG Weight "
+        "and a file name without RE_TG"
+    )
+    _refuse(values.abs() > 1.001, cause, path)
+    log.info("Reading %s as correlations, to be weighted by distance as in PECA", path)
+    strong = (values >= _LEAST_CORRELATION).to_numpy()
+    reason = f"a correlation below {_LEAST_CORRELATION}, to which PECA gives no weight"
+    record.leave_out("published element-gene pairs", int((~strong).sum()), reason)
+    return Priors(weights=table.assign(correlation=values.to_numpy())[strong])
 
 
 def _read_correlations(path: Path, record: Record) -> Priors:
@@ -190,9 +246,10 @@ def _refuse(bad: pd.Series, cause: str, path: Path) -> None:
         raise InputError(cause, path, int(bad.idxmax()))
 
 
-_PUBLISHED = {
-    "RE_gene_corr": _read_element_correlations,
+_PUBLISHED: dict[str, Callable[[Path, Record], Priors]] = {
+    **dict.fromkeys(_JOINED, _read_element_correlations),
     "Opn_median": _read_median_openness,
     "TFTG_corr": _read_correlations,
+    "peak_gene_100k_corr": _read_weights,
     "*RE_TG": _read_weights,
 }

@@ -7,14 +7,17 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pyreg.core.errors import no_match, require
+from pyreg.core.errors import first_names, no_match, require
 from pyreg.core.intervals import (
     MAX_COORDINATE,
     contig_codes,
+    match_contigs,
+    on_shared_contigs,
     overlap_pairs,
     overlaps_any,
     require_shared_contigs,
 )
+from pyreg.core.log import log
 from pyreg.core.pair_values import PairValues
 from pyreg.core.record import Record
 from pyreg.io.priors import Priors
@@ -23,6 +26,8 @@ from pyreg.networks.contacts import centres, contacts, promoters
 # What else an element touches, worth one promoter at 30 kb. It keeps the fall with distance
 # around a gene that has no competitor.
 _OTHER_CONTACTS = 1 / 30_000
+# PECA's weight is a correlation times exp(-distance / this).
+_PECA_DECAY = 500_000
 
 
 @dataclass(frozen=True)
@@ -95,27 +100,55 @@ def weight_model(
     competition: bool,
     record: Record,
 ) -> WeightModel:
-    """Checks that the genes and each part of the priors meet the peaks' `contigs`."""
+    """Checks that the genes and each part of the priors meet `contigs`, which has each peak's."""
     check_reach(reach)
-    require_shared_contigs("the peak file", contigs, "the gene annotation", genes["chrom"])
-    for table in (priors.median_openness, priors.element_gene, priors.weights):
+    on_shared_contigs(
+        "peaks", "the peak file", contigs, "the gene annotation", genes["chrom"], record
+    )
+    if priors.weights is not None and len(priors.weights):
+        name = "the file of published weights"
+        on_shared_contigs("peaks", "the peak file", contigs, name, priors.weights["chrom"], record)
+    used = pd.Series(contigs.unique())
+    for part, table in [("openness", priors.median_openness), ("evidence", priors.element_gene)]:
         if table is not None and len(table):
-            require_shared_contigs("the peak file", contigs, "the priors", table["chrom"])
+            require_shared_contigs("the peak file", used, "the priors", table["chrom"])
+            lacking = used[match_contigs(used, table["chrom"].unique()).isna()]
+            if len(lacking):
+                names = ", ".join(first_names(lacking))
+                log.info(f"The priors have no {part} on {len(lacking):,} contigs (such as {names})")
 
     def pairs(table: pd.DataFrame | None, column: str) -> PairValues | None:
         if table is None:
             return None
-        values = PairValues.from_table(table, column)
-        unknown = values.genes[~values.genes.isin(genes["gene"])]
-        if len(unknown) == len(values.genes) > 0:
+        table = table[match_contigs(table["chrom"], used).notna().to_numpy()]
+        named = pd.Index(table["gene"].unique())
+        unknown = named[~named.isin(genes["gene"])]
+        if len(unknown) == len(named) > 0:
             raise no_match("gene", "the priors", unknown, "the gene annotation", genes["gene"])
-        record.leave_out("genes of the priors", len(unknown), "not in the annotation", unknown)
-        return values
+        record.leave_out(
+            "genes of the priors",
+            len(unknown),
+            "not in the annotation",
+            unknown,
+            of=len(named),
+            remedy=f"The annotation has {', '.join(first_names(genes['gene']))}. Give priors of "
+            "its species that name their genes alike.",
+        )
+        return PairValues.from_table(table if column in table else _decayed(table, genes), column)
 
     published = pairs(priors.weights, "weight")
     # Published weights already hold their panel's evidence.
     evidence = pairs(priors.element_gene, "evidence") if published is None else None
     return WeightModel(genes, reach, competition, priors.median_openness, evidence, published)
+
+
+def _decayed(correlations: pd.DataFrame, genes: pd.DataFrame) -> pd.DataFrame:
+    """PECA's `weight` of the pairs whose gene is annotated; 0 where that is on another contig."""
+    table = correlations[correlations["gene"].isin(genes["gene"])]
+    gene = genes.iloc[pd.Index(genes["gene"]).get_indexer(table["gene"])]
+    decay = np.exp(-np.abs(centres(table) - gene["tss"].to_numpy()) / _PECA_DECAY)
+    together = np.equal(*contig_codes(table["chrom"], gene["chrom"]))
+    return table.assign(weight=table["correlation"] * decay * together)
 
 
 def check_reach(reach: int) -> None:

@@ -108,12 +108,14 @@ def test_a_folder_of_pecas_priors(tmp_path, record, kind):
         read_priors(mat, record)
 
 
-def test_published_weights_are_used_as_they_are(data):
+def test_published_correlations_are_weighted_by_distance(data):
     path = data / "formats/peca_CD4_RE_TG.txt"
     published = pd.read_csv(path, sep="\t").query("RE == 'chr20_189609_190205'")
     peak = pd.DataFrame([{"chrom": "20", "start": 189_700, "end": 189_900, "signal": 3}])
-    found = elements(peak, data / "hg19/genes.bed.gz", priors=path).set_index("gene")["weight"]
-    assert found.to_dict() == pytest.approx((2 * published.set_index("TG")["Weight"]).to_dict())
+    found = elements(peak, data / "hg19/genes.bed.gz", priors=path).set_index("gene")
+    correlation = published.query("Weight >= 0.2").set_index("TG")["Weight"]
+    expected = 2 * correlation * np.exp(-found["distance"] / 500_000)
+    assert found["weight"].to_dict() == pytest.approx(expected.to_dict(), rel=1e-3)
 
 
 def test_blood_lineage_regulators(data):
