@@ -167,20 +167,20 @@ def explain(
 
     changes = None
     if library is not None and sequence is not None and matches.alleles is not None:
-        expressed = edges["TF"].unique()
+        tfs, expressed = edges["TF"].unique(), None
         if expression is not None:
             record.parameters |= {"sample": sample, "min_expression": min_expression}
             levels = read_expression(expression, record, sample)
-            expressed = levels.index[levels >= min_expression]
+            expressed = levels >= min_expression
         alleles = matches.alleles[matches.alleles["item"].isin(rows["item"])]
         changes = allele_effects(
-            alleles, sequence, library, motif_tfs, expressed, record, motif_p_value, threads
+            alleles, sequence, library, motif_tfs, tfs, expressed, record, motif_p_value, threads
         )
     elif sequence is not None:
         log.info("The alleles were checked; give --motifs as well for their effects on motifs")
 
     result = _tables(rows, matches.items, elements, changes)
-    _log_summary(result, next(kind for kind, source in query.items() if source is not None))
+    _log_summary(result, next(kind for kind, source in query.items() if source is not None), record)
     _write([result.triplets, result.queries, result.elements, result.effects], paths, record)
     return result
 
@@ -236,7 +236,7 @@ def _tables(
     return Annotation(triplets, *summarise(rows, items, elements), effects)
 
 
-def _log_summary(result: Annotation, kind: str) -> None:
+def _log_summary(result: Annotation, kind: str, record: Record) -> None:
     triplets, queries = result.triplets, result.queries
     if triplets.empty:
         log.warning("No edge of the network is left for these %s", kind)
@@ -252,7 +252,17 @@ def _log_summary(result: Annotation, kind: str) -> None:
             f"{(traits > 1).sum():,} have several traits; "
             f"{(result.elements['query_count'] > 1).sum():,} elements hold several variants"
         )
-    if result.effects is not None:
+    if result.effects is None:
+        return
+    if tested := record.checks["variants_tested"]:
         sites = result.effects.drop_duplicates(["query", "pos", "alt", "motif_index"])["effect"]
         created, destroyed = (sites == "created").sum(), (sites == "destroyed").sum()
-        log.info(f"They create {created:,} and destroy {destroyed:,} sites of expressed TFs")
+        log.info(
+            f"{tested:,} of the {len(queries):,} variants could be tested against the motifs; they "
+            f"create {created:,} and destroy {destroyed:,} sites of expressed TFs"
+        )
+    else:
+        log.warning(
+            f"WARNING: none of the {len(queries):,} variants could be tested against the motifs, "
+            "so their effects are unknown"
+        )

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pyreg.annotation.reference import MAX_ALLELE_LENGTH
+from pyreg.core.errors import require
 from pyreg.core.intervals import match_contigs
 from pyreg.core.record import Record
 from pyreg.io.genome import Genome
@@ -21,9 +22,10 @@ COLUMNS = [
 ]
 _UNUSABLE = {
     "mismatch": "from the motif effects, as no allele matches the genome",
-    "unknown": "from the motif effects, for want of the genome's sequence there or of two "
+    "unknown": "from the motif effects, for want of known bases in the genome there or of two "
     f"alleles spelled in up to {MAX_ALLELE_LENGTH:,} bases",
 }
+_REMEDY = "Give a file with both alleles of each variant, such as a VCF, on the genome's build."
 
 
 def allele_effects(
@@ -31,20 +33,39 @@ def allele_effects(
     genome: Genome,
     motifs: Motifs,
     motif_tfs: TableSource | None,
-    expressed: Iterable[str],
+    tfs: Iterable[str],
+    expressed: pd.Series | None,
     record: Record,
     p_value: float,
     threads: int | None,
 ) -> pd.DataFrame:
-    """`COLUMNS` and `item` for oriented `variants`, the largest changes first."""
+    """`COLUMNS` and `item` for oriented `variants`, the largest changes first.
+
+    The sites are those of `tfs`, or given `expressed`, of the genes for which that is true. The
+    record's `variants_tested` says how many variants could be scored.
+    """
+    count = variants["item"].nunique()
+    absent = match_contigs(variants["chrom"], genome.sizes).isna()
+    reason = f"from the motif effects, on contigs that {genome.path} lacks"
+    lost = variants[absent].drop_duplicates("item")["chrom"]
+    record.leave_out("variants", len(lost), reason, lost, of=count, remedy="Give the whole genome.")
     for kind, reason in _UNUSABLE.items():
-        names = variants["name"][variants["alleles"] == kind]
-        record.leave_out("variants", len(names), reason, names)
+        names = variants[~absent & (variants["alleles"] == kind)].drop_duplicates("item")["name"]
+        record.leave_out("variants", len(names), reason, names, of=count, remedy=_REMEDY)
     usable = variants[~variants["alleles"].isin(list(_UNUSABLE))]
+    record.checks["variants_tested"] = usable["item"].nunique()
     usable = usable.assign(alt=[alt.split(",") for alt in usable["alt"]]).explode("alt")
     usable = usable.drop_duplicates(["item", "ref", "alt"]).reset_index(drop=True)
 
-    pairs = motif_tf_pairs(motifs, motif_tfs, expressed, record)
+    if expressed is None:
+        pairs = motif_tf_pairs(motifs, motif_tfs, tfs, record, only_tfs=True)
+    else:
+        pairs = motif_tf_pairs(motifs, motif_tfs, expressed.index, record)
+        is_on = pairs["TF"].isin(expressed.index[expressed])
+        require(is_on.any(), "no TF of the motifs is expressed; lower --min-expression")
+        silent = pairs["TF"][~is_on].unique()
+        record.leave_out("TFs", len(silent), "not expressed", silent)
+        pairs = pairs[is_on]
     bound = pairs["motif"].unique()
     scoring = prepare(motifs.take(bound), p_value, record)
     changes = _in_context(usable, genome, scoring.longest + REPEAT_REACH)

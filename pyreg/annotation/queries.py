@@ -1,5 +1,6 @@
 """The variants, regions or genes asked about, and the parts of a network that each one touches."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -14,6 +15,8 @@ from pyreg.core.errors import first_names, no_match
 from pyreg.core.intervals import (
     Indices,
     contig_codes,
+    match_contigs,
+    on_shared_contigs,
     overlap_pairs,
     overlaps_any,
     region_names,
@@ -55,7 +58,15 @@ def match_targets(
     names = np.array(asked, dtype=object)
     if (found < 0).all():
         raise no_match("gene", source_name(targets), asked, network, genes)
-    record.leave_out("genes", int((found < 0).sum()), "no target in the network", names[found < 0])
+    record.leave_out(
+        "genes",
+        int((found < 0).sum()),
+        "no target in the network",
+        names[found < 0],
+        of=len(asked),
+        remedy=f"{network} has {', '.join(first_names(genes))}. Unless it is meant to hold few of "
+        "these genes, name them as it does.",
+    )
     items = pd.DataFrame({"query": names[found >= 0]})
     return Matches(items, np.arange(len(items)), found[found >= 0])
 
@@ -65,7 +76,8 @@ def match_regions(
 ) -> Matches:
     """Partners are rows of `elements`."""
     regions = read_regions(source, record, (NAME, _SUMMIT), positional=_NARROW_PEAK_FIELDS)
-    require_shared_contigs(source_name(source), regions["chrom"], network, elements["chrom"])
+    name, chrom = source_name(source), regions["chrom"]
+    regions = regions[on_shared_contigs("regions", name, chrom, network, elements["chrom"], record)]
     spelled = region_names(regions)
     names = regions.get("name", spelled)
     regions = regions.assign(query=names.where(~names.isin(["", "."]), spelled))
@@ -100,12 +112,12 @@ def match_variants(
         refuse_catalog_on_grch37(source, genome)
     check = genome and BuildCheck(genome, name)
     known = [*elements["chrom"].unique(), *(genome.sizes if genome else ())]
-    contigs: dict[str, None] = {}
-    kept = []
+    passing: Counter[str] = Counter()  # by contig
+    kept, outside = [], []
     with progress("Reading variants", unit=" rows", unit_scale=True) as bar:
         for batch in lifted_batches(source, record, chain=chain, p_column=p_column, contigs=known):
             bar.update(len(batch))
-            contigs |= dict.fromkeys(batch["chrom"].unique().to_pylist())
+            passing.update(dict.fromkeys(batch["chrom"].unique().to_pylist(), 0))
             if check:
                 check.add(batch)
             if max_p is not None:
@@ -113,16 +125,38 @@ def match_variants(
                 batch = losses.keep(batch, pc.is_valid(batch["p"]), "no p-value")
                 passes = pc.greater_equal(batch["mlog10p"], significance(max_p))
                 batch = losses.keep(batch, passes, f"p-value above {max_p:g}")
-            inside = overlaps_any(places(batch), elements)
-            kept.append(losses.keep(batch, inside, "in no element of the network"))
-    require_shared_contigs(name, list(contigs), network, elements["chrom"])
-    rows = pa.concat_tables(kept).to_pandas()
+            spans = places(batch)
+            passing.update(spans["chrom"].value_counts().to_dict())
+            inside = overlaps_any(spans, elements)
+            kept.append(batch.filter(inside))
+            first = np.flatnonzero(~inside)[
+                spans[~inside].groupby("chrom", observed=True).cumcount() < 4
+            ]
+            outside.append(batch.select(["chrom", "name"]).take(first))
+
+    losses.report(record)
+    # Only the whole file shows whether `01` is `1` or a contig of its own.
+    contigs, counts = pd.Series(list(passing)), np.array(list(passing.values()))
+    shared = on_shared_contigs(
+        "variants", name, contigs, network, elements["chrom"], record, counts
+    )
+    rows, examples = (pa.concat_tables(tables).to_pandas() for tables in (kept, outside))
+    rows = rows[rows["chrom"].isin(contigs[shared])].reset_index(drop=True)
+    names = examples["name"][examples["chrom"].isin(contigs[shared])]
+    record.leave_out(
+        "variants", counts[shared].sum() - len(rows), "in no element of the network", names
+    )
     if check:
-        require_shared_contigs(name, list(contigs), check.genome.path, list(check.genome.sizes))
+        require_shared_contigs(name, contigs, check.genome.path, check.genome.sizes)
+        unchecked = rows["chrom"][match_contigs(rows["chrom"], check.genome.sizes).isna()]
+        if len(unchecked):
+            log.warning(
+                f"The alleles of {len(unchecked):,} variants are not checked: they lie on contigs "
+                f"that {check.genome.path} lacks (such as {', '.join(first_names(unchecked))})"
+            )
         checked = check.finish(record)
         rows = orient(rows, check.genome, name)
         _report_disagreements(pd.concat([checked, rows]).drop_duplicates("line"))
-    losses.report(record)
 
     # A variant has a row for each of its traits, and may have one for each alternate allele.
     identity = [contig_codes(rows["chrom"])[0], rows["start"], rows["name"]]

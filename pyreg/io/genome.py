@@ -15,8 +15,8 @@ import pandas as pd
 import pysam
 from numpy.typing import NDArray
 
-from pyreg.core.errors import InputError, LimitError, require
-from pyreg.core.intervals import MAX_COORDINATE, contig_codes, match_contigs, require_shared_contigs
+from pyreg.core.errors import InputError, LimitError, first_names, require
+from pyreg.core.intervals import MAX_COORDINATE, contig_codes, match_contigs, on_shared_contigs
 from pyreg.core.log import log
 from pyreg.core.record import PathLike, Record, is_path, source_name
 from pyreg.io.regions import CHROM
@@ -25,6 +25,8 @@ from pyreg.io.text import open_binary, read_lines, reading
 
 _SIZE = Column("size", "integer", aliases=("length", "len", "bp"))
 _FASTA_NAME = re.compile(r"\.(fa|fasta|fna)(\.b?gz)?$", re.IGNORECASE)
+# Regions that mostly miss a genome, and reach less than this of it, name its contigs otherwise.
+_LEAST_SHARE_REACHED = 0.25
 _NOT_SEQUENCE = re.compile(r"[^ACGTURYSWKMBDHVNXacgturyswkmbdhvnx.*-]")
 
 
@@ -144,15 +146,24 @@ def on_contigs(
 ) -> NDArray[np.bool_]:
     """Which regions (of the file `source`) lie on a contig of `sizes`; the rest are counted.
 
-    It is an error if none does, or if one runs past its contig's end.
+    It is an error if none does, if one runs past its contig's end, or if most of each file is
+    missing from the other. A genome that is only a part of the regions' own is no error.
     """
-    require_shared_contigs(source or f"the table of {what}", regions["chrom"], genome, list(sizes))
-    lengths = match_contigs(regions["chrom"], sizes).map(sizes).to_numpy(float)
-    check_ends(regions, lengths, genome, source)
-    known = ~np.isnan(lengths)
-    reason = f"on contigs that {genome} lacks"
-    record.leave_out(what, int((~known).sum()), reason, regions["chrom"][~known].unique())
-    return known
+    name, chrom = source or f"the table of {what}", regions["chrom"]
+    contigs = match_contigs(chrom, sizes)
+    check_ends(regions, contigs.map(sizes).to_numpy(float), genome, source)
+    lost, reached = contigs.isna().to_numpy(), set(contigs.dropna().unique())
+    share = sum(sizes[contig] for contig in reached) / max(sum(sizes.values()), 1)
+    if reached and lost.mean() > 0.5 and share < _LEAST_SHARE_REACHED:
+        spare = (contig for contig in sizes if contig not in reached)
+        raise InputError(
+            f"{lost.sum():,} of {len(lost):,} {what} lie on contigs that {genome} lacks (such as "
+            f"{', '.join(first_names(chrom[lost]))}), and most of that genome has none (such as "
+            f"{', '.join(first_names(spare))}); give files that name their contigs alike, or only "
+            f"the {what} on {', '.join(first_names(chrom[~lost]))}",
+            name,
+        )
+    return on_shared_contigs(what, name, chrom, genome, sizes, record)
 
 
 def read_fasta(path: PathLike) -> Iterator[tuple[str, str]]:

@@ -24,7 +24,8 @@ class Column:
     """A column to read. Its name and aliases match in any case, ignoring punctuation.
 
     `required` means that the column must exist, `blank_ok` that its cells may be empty (or, for
-    numbers, NA). Text such as `NA` is never taken for a missing value.
+    numbers, NA). Text such as `NA` is never taken for a missing value. Of several matches the name
+    wins, unless it is listed among the aliases, and then the earliest alias.
     """
 
     name: str
@@ -52,9 +53,12 @@ def locate(columns: Sequence[Column], names: Sequence[str]) -> dict[str, int]:
     """The position of each column that `names` holds. Earlier aliases win over later ones."""
     keys = [name_key(name) for name in names]
     # Names that differ only in case or punctuation, like samples CD4+ and CD4-, match exactly.
-    found = {c.name: names.index(c.name) for c in columns if c.name in names}
+    found = {
+        c.name: names.index(c.name) for c in columns if c.name in names and c.name not in c.aliases
+    }
     for column in columns:
-        for key in map(name_key, (column.name, *column.aliases)):
+        own = () if column.name in column.aliases else (column.name,)
+        for key in map(name_key, (*own, *column.aliases)):
             free = [i for i, k in enumerate(keys) if k == key and i not in found.values()]
             if free and column.name not in found:
                 found[column.name] = free[0]

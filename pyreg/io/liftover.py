@@ -35,23 +35,26 @@ def lifted_batches(
         return
     targets, losses = _read_chain(chain), Losses()
     seen: list[str] = []
-    lifted = 0
+    lifted = total = 0
     for table in variant_batches(source, record, p_column=p_column, contigs=targets):
         seen = seen or table["chrom"].unique().to_pylist()
+        total += len(table)
         table = _lift(table, targets, losses)
         lifted += len(table)
         if len(table):
             yield table
     if lifted == 0:
         raise no_match("position", source_name(source), seen, chain, targets)
-    losses.report(record)
+    losses.report(
+        record, total, f"Give the chain that starts from the variants' build, not {chain}."
+    )
 
 
 def _read_chain(path: PathLike) -> dict:
     liftover = require_extra("liftover", "liftover")
     # The library takes a truncated file for a shorter one. A chain's last line is a lone size.
     ending = b""
-    for _, block in read_blocks(path):
+    for _, block in read_blocks(path, is_cut=None):
         ending = block.rstrip()[-200:] or ending
     if not ending.rpartition(b"\n")[2].isdigit():
         raise InputError("not a chain file, or a truncated one", path)
@@ -61,7 +64,11 @@ def _read_chain(path: PathLike) -> dict:
 
 def _lift(table: pa.Table, targets: dict, losses: Losses) -> pa.Table:
     contigs = match_contigs(table["chrom"].to_pandas(), targets)
-    spans = zip(contigs, table["start"].to_pylist(), table["end"].to_pylist(), strict=True)
+    known = contigs.notna().to_numpy()
+    table = losses.keep(table, known, "on contigs that the chain lacks", shown="chrom")
+    if len(table) == 0:
+        return table
+    spans = zip(contigs[known], table["start"].to_pylist(), table["end"].to_pylist(), strict=True)
     moved = [_lift_span(targets.get(contig), start, end) for contig, start, end in spans]
     kept = [place is not None for place in moved]
     table = losses.keep(table, kept, "not lifted whole to one place by the chain")

@@ -1,6 +1,7 @@
 """Telling which columns of a variant file hold what."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from pyreg.core.errors import InputError, first_names, require
@@ -15,7 +16,6 @@ def _optional(name: str, *aliases: str) -> Column:
     return Column(name, aliases=aliases, required=False, blank_ok=True)
 
 
-# Where a file has several of a column's names, the earlier one wins: harmonised before original.
 CHROM = Column("chrom", aliases=("hm_chrom", "chr_id", *regions.CHROM.aliases), blank_ok=True)
 POS = Column(
     "pos",
@@ -28,7 +28,7 @@ MLOG10P = _optional("mlog10p", "neg_log_10_p_value", "pvalue_mlog", "neg_log10_p
 VALUE = replace(_optional("value", "pip", "pp", "posterior", "score"), kind="number")
 _DETAILS = [
     _optional("rsid", "hm_rsid", "rsids", "snps", "snp", "name"),
-    _optional("id", "hm_variant_id", "variant_id", "markername", "snpid", "variant"),
+    _optional("id", "hm_variant_id", "variant_id", "markername", "markerid", "snpid", "variant"),
     _optional("ref"),
     _optional("alt"),
     _optional("other", "hm_other_allele", "other_allele", "a2", "nea", "allele0", "allele2"),
@@ -36,10 +36,23 @@ _DETAILS = [
     _optional("trait", "disease_trait", "phenotype", "mapped_trait"),
     _optional("test"),
     _optional("hm_code"),
+    _optional("ref_allele"),
     _optional("risk", "strongest_snp_risk_allele"),
     MLOG10P,
     VALUE,
 ]
+# The Catalog's files keep the submitter's other columns, which may be of another genome build.
+_CATALOG_NAMES = {
+    "chrom": ("hm_chrom", "chr_id", "chromosome"),
+    "pos": ("hm_pos", "base_pair_location", "chr_pos"),
+    "p": ("p_value",),
+    "rsid": ("hm_rsid", "rsid", "snps"),
+    "id": ("hm_variant_id", "variant_id"),
+    "other": ("hm_other_allele", "other_allele"),
+    "tested": ("hm_effect_allele", "effect_allele"),
+}
+# In METAL, BOLT-LMM and REGENIE it is Allele1 that is tested.
+_SAIGE_NAMES = {"other": ("allele1",), "tested": ("allele2",)}
 _BIM_FIELDS = ("chrom", "rsid", "centimorgans", "pos", "tested", "other")
 _ALLELE = re.compile(r"[ACGTNacgtn,]+|[IDR]|<.+>")
 
@@ -93,11 +106,21 @@ def _table_layout(
     # The GWAS Catalog lists the positions of a haplotype's variants in one cell.
     position = replace(POS, kind="text") if "chrpos" in keys else POS
     p, details = _details(source, names, p_column)
-    return VariantLayout(
-        [CHROM, position, p, *details],
-        p_column=p.name,
-        contig_25="MT" if "basepairlocation" in keys else "X",
-    )
+    columns = [CHROM, position, p, *details]
+    if {"hmpos", "basepairlocation", "chrpos"} & set(keys):
+        columns = [c if c is p and p is not P else _preferring(c, _CATALOG_NAMES) for c in columns]
+    elif "allele2" in keys and {"markerid", "afallele2", "acallele2"} & set(keys):
+        columns = [_preferring(column, _SAIGE_NAMES) for column in columns]
+    if {"hmcode", "hmpos"} & set(keys):
+        columns = [c for c in columns if c.name not in ("ref", "alt", "ref_allele")]
+    contig_25 = "MT" if "basepairlocation" in keys else "X"
+    return VariantLayout(columns, p_column=p.name, contig_25=contig_25)
+
+
+def _preferring(column: Column, names: Mapping[str, tuple[str, ...]]) -> Column:
+    if column.name not in names:
+        return column
+    return replace(column, aliases=(*names[column.name], column.name, *column.aliases))
 
 
 def _details(

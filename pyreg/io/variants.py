@@ -42,9 +42,9 @@ class Losses:
         self.examples.setdefault(reason, first_names(lost[:100].to_pylist()))
         return table.filter(kept)
 
-    def report(self, record: Record) -> None:
+    def report(self, record: Record, of: int | None = None, remedy: str = "") -> None:
         for reason, count in self.counts.items():
-            record.leave_out("variants", count, reason, self.examples[reason])
+            record.leave_out("variants", count, reason, self.examples[reason], of=of, remedy=remedy)
 
 
 def read_variants(
@@ -193,6 +193,20 @@ def _gwas_vcf_rows(fields: Fields, traits: tuple[str, ...], source: str) -> Fiel
     }
 
 
+def _reference_first(
+    other: pa.Array, tested: pa.Array, reference: pa.Array
+) -> tuple[pa.Array, pa.Array, pa.Array]:
+    """`ref alt ref_stated`. GWAS-SSF's `reference` is EA, OA or missing; others spell it out."""
+    is_other, is_tested = (
+        pc.and_(
+            pc.not_equal(allele, ""), pc.or_(pc.equal(reference, code), pc.equal(reference, allele))
+        )
+        for code, allele in (("OA", other), ("EA", tested))
+    )
+    ref, alt = pc.if_else(is_tested, tested, other), pc.if_else(is_tested, other, tested)
+    return ref, alt, pc.or_(is_other, is_tested)
+
+
 def _standardise(fields: Fields, layout: VariantLayout, source: str) -> pa.Table:
     """`start` is null where a row has no position."""
     count = len(fields[LINE])
@@ -204,10 +218,13 @@ def _standardise(fields: Fields, layout: VariantLayout, source: str) -> pa.Table
     if "risk" in fields:
         risk = pc.extract_regex(fields["risk"], r"-(?P<allele>[ACGT]+)$")
         fields = fields | {"tested": pc.struct_field(risk, "allele")}
-    # Harmonising a GWAS makes the other allele the reference.
-    ref_stated = ("ref" in fields and "alt" in fields) or "hm_code" in fields
     ref = pc.fill_null(pc.ascii_upper(first_known("ref", "other")), "")
     alt = pc.fill_null(pc.ascii_upper(first_known("alt", "tested")), "")
+    # Harmonising a GWAS makes the other allele the reference.
+    always_stated = ("ref" in fields and "alt" in fields) or "hm_code" in fields
+    ref_stated = pa.repeat(always_stated, count)
+    if "ref_allele" in fields and not always_stated:
+        ref, alt, ref_stated = _reference_first(ref, alt, pc.ascii_upper(fields["ref_allele"]))
 
     chrom = null_if_missing(fields["chrom"])
     if "pos" in fields:
@@ -219,8 +236,8 @@ def _standardise(fields: Fields, layout: VariantLayout, source: str) -> pa.Table
         end = fields["end"]
         start = pc.if_else(pc.equal(fields["start"], end), pc.subtract(end, 1), fields["start"])
         start = pc.if_else(pc.and_(pc.is_valid(chrom), pc.not_equal(end, 0)), start, None)
-    if ref_stated:
-        length = pc.if_else(pc.ascii_is_alpha(ref), pc.binary_length(ref), 1)
+    if pc.any(ref_stated).as_py():
+        length = pc.if_else(pc.and_(ref_stated, pc.ascii_is_alpha(ref)), pc.binary_length(ref), 1)
         end = pc.if_else(
             pc.greater(start, end), end, pc.max_element_wise(end, pc.add(start, length))
         )
@@ -232,7 +249,7 @@ def _standardise(fields: Fields, layout: VariantLayout, source: str) -> pa.Table
         unplaced = pc.binary_join_element_wise(_text("line"), fields[LINE].cast(_TEXT), _text(" "))
         name = pc.coalesce(name, spelled, unplaced)
     columns = {"chrom": chrom, "start": start, "end": end, "name": name, "ref": ref, "alt": alt}
-    columns |= {"ref_stated": pa.repeat(ref_stated, count), "line": fields[LINE]}
+    columns |= {"ref_stated": ref_stated, "line": fields[LINE]}
     columns |= parse_p_values(
         fields.get(layout.p_column), fields.get("mlog10p"), fields[LINE], source
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from pyreg.core.errors import no_match
+from pyreg.core.errors import InputError, first_names, no_match
 from pyreg.core.record import Record, source_name
 from pyreg.io.motifs import Motifs
 from pyreg.io.tables import Column, TableSource, read_table
@@ -16,9 +16,22 @@ _TF = Column(
     "TF", aliases=("TF_name", "factor", "gene", "gene_name", "symbol", "TFs"), blank_ok=True
 )
 
-# HOMER's family in brackets, with remarks such as DR1; ENCODE's counter of discovered motifs;
-# and nuclear factor I. DR1, DISC1 and NF1 are genes too, but other ones.
-_NOT_A_TF = re.compile(r"\(.*?\)(,[^/]*)?|_disc\d+|\bNF1\b")
+# HOMER's family in brackets, with remarks such as DR1, and a treatment such as +il21; ENCODE's
+# counter of discovered motifs; nuclear factor I and two promoter elements. DR1, IL21, DISC1, NF1,
+# GFY and MED1 are genes too, but other ones.
+_NOT_A_TF = re.compile(r"\(.*?\)(,[^/]*)?|\+il\d+|_disc\d+|\b(NF1|GFY)\b|MED-1\b")
+# JASPAR names a motif by its genes, which older releases follow with the number of a variant.
+_JASPAR_NAME = re.compile(r"(?:MA|UN)\d+\.\d+ (.+)")
+_VARIANT = re.compile(r"(\(var\.\d+\)|_Z?\d[\d-]*)$")
+# In the fly's Su(H), E(z) and l(3)neo38, the brackets belong to the symbol.
+_FLY_SYMBOL = re.compile(r"(?<![^\s:_])(?:[A-Za-z]|[A-Za-z][a-z])\(\w+\)[^\s:_]*")
+# A hyphen joins two TFs, as in OCT4-SOX2, but not in ceh-22 or Abd-B.
+_JOINING_HYPHEN = re.compile(r"-(?!\d|[A-Za-z]$)")
+
+# A run stops if it keeps less than this share both of its motifs and of the TFs to be expected.
+_LEAST_SHARE = 0.05
+# The expected TFs among any genes, set high: a library covers about one gene in twenty.
+_TF_SHARE = 0.2
 
 # Protein names that motif libraries use in place of the gene's symbol.
 _SYMBOLS = {
@@ -31,12 +44,18 @@ _SYMBOLS = {
 
 
 def motif_tf_pairs(
-    motifs: Motifs, table: TableSource | None, genes: Iterable[str], record: Record
+    motifs: Motifs,
+    table: TableSource | None,
+    genes: Iterable[str],
+    record: Record,
+    *,
+    only_tfs: bool = False,
 ) -> pd.DataFrame:
     """Distinct pairs of `motif` (a position in `motifs`) and `TF` (spelled as in `genes`).
 
     `table` lists a motif and a TF per row. Without it the TFs are read from the motifs' names.
     Names match in any case, so a human library serves mouse genes, and `FOS::JUN` names two TFs.
+    `only_tfs` says that `genes` are a choice of TFs, so that most motifs are expected to go unused.
     """
     symbols = list(dict.fromkeys(map(str, genes)))
     spelling = {gene.casefold(): gene for gene in reversed(symbols)} | {g: g for g in symbols}
@@ -48,11 +67,37 @@ def motif_tf_pairs(
         ]
         if not pairs:
             raise no_match("TF", motifs.origin, motifs.names, "the list of genes", symbols)
+        offered = len(motifs)
     else:
-        pairs = _listed_pairs(motifs, table, spelling, symbols, record)
+        pairs, listed = _listed_pairs(motifs, table, spelling, symbols, record)
+        offered = min(len(motifs), listed)  # a short table is a choice of motifs
     frame = pd.DataFrame(sorted(set(pairs)), columns=["motif", "TF"])
     unused = [motifs.names[i] for i in np.setdiff1d(np.arange(len(motifs)), frame["motif"])]
-    record.leave_out("motifs", len(unused), "none of their TFs is among the genes", unused)
+    used, tfs = len(motifs) - len(unused), set(frame["TF"])
+
+    remedy = (
+        f"The genes are named like {', '.join(first_names(symbols))}. Give motifs of their "
+        "species, or a --motif-tfs table that names the motifs as the library does and the TFs as "
+        "the genes are named; it may list as few as you mean to use."
+    )
+    fewest = (
+        _LEAST_SHARE * len(symbols) if only_tfs else max(_LEAST_SHARE * _TF_SHARE * len(symbols), 2)
+    )
+    if used < _LEAST_SHARE * offered and len(tfs) < fewest:
+        raise InputError(
+            f"only {used:,} of the {len(motifs):,} motifs of {motifs.origin} can be used: "
+            f"{len(tfs):,} of the {len(symbols):,} genes ({', '.join(first_names(sorted(tfs)))}) "
+            f"are TFs of theirs. {remedy}"
+        )
+    reason = "none of their TFs is among the genes"
+    if table is not None:
+        reason = f"{source_name(table)} gives them no TF that is among the genes"
+    of = None if only_tfs or 2 * used >= offered else len(motifs)
+    record.leave_out("motifs", len(unused), reason, unused, of=of, remedy=remedy)
+    if only_tfs:
+        bare = [tf for tf in symbols if tf not in tfs]
+        reason = f"from the motif effects, for want of a motif in {motifs.origin}"
+        record.leave_out("TFs", len(bare), reason, bare, of=len(symbols), remedy=remedy)
     return frame
 
 
@@ -66,12 +111,26 @@ def _find(name: str, spelling: Mapping[str, str]) -> str | None:
 
 
 def _tfs_in_name(name: str, spelling: Mapping[str, str]) -> Iterator[str]:
+    """A whole name goes before its pieces, which may spell another gene."""
+    jaspar = _JASPAR_NAME.fullmatch(name)
+    if jaspar:
+        for partner in jaspar[1].split("::"):
+            if tf := _find(partner, spelling) or _find(_VARIANT.sub("", partner), spelling):
+                yield tf
+        return
+    whole = _find(name, spelling) or _find(name.partition("/")[0], spelling)
+    if whole and not _NOT_A_TF.fullmatch(name.partition("/")[0]):
+        yield whole
+        return
+    if "/" not in name:
+        yield from filter(None, (_find(symbol, spelling) for symbol in _FLY_SYMBOL.findall(name)))
+        name = _FLY_SYMBOL.sub(" ", name)
     title = _NOT_A_TF.sub(" ", name).partition("/")[0]  # HOMER puts the experiment after a slash
     for word in re.split(r"[\s:+_,;|]+", title):
         if tf := _find(word, spelling) or _find(word.partition(".")[0], spelling):
             yield tf
         else:
-            parts = (_find(part, spelling) for part in word.split("-") if len(part) > 1)
+            parts = (_find(part, spelling) for part in _JOINING_HYPHEN.split(word) if len(part) > 1)
             yield from filter(None, parts)
 
 
@@ -81,7 +140,8 @@ def _listed_pairs(
     spelling: Mapping[str, str],
     symbols: list[str],
     record: Record,
-) -> list[tuple[int, str]]:
+) -> tuple[list[tuple[int, str]], int]:
+    """The pairs, and how many motifs the table names."""
     table = read_table(source, [_MOTIF, _TF], record, positional=["motif", "TF"])
     table = table.assign(TF=table["TF"].str.split(r"\s*(?:::|[;,])\s*", regex=True)).explode("TF")
     table = table[table["TF"] != ""]
@@ -91,6 +151,7 @@ def _listed_pairs(
         for key in {name, *name.split(" ", 1)}:
             positions.setdefault(key, []).append(position)
 
+    listed = table["motif"].nunique()
     known = table["motif"].isin(list(positions))
     if not known.any():
         raise no_match("motif", source_name(source), table["motif"], motifs.origin, motifs.names)
@@ -107,4 +168,4 @@ def _listed_pairs(
         for motif, tf in zip(table["motif"], table["TF"], strict=True)
         if (gene := genes[tf])
         for position in positions[motif]
-    ]
+    ], listed

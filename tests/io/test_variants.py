@@ -162,7 +162,7 @@ def test_a_chain_moves_variants_and_turns_their_alleles(tmp_path, record):
         ["chrA", 600, 601, "A", "G"],
         ["chrB", 998, 1000, "GT", "C,T"],
     ]
-    assert record.left_out[0]["examples"] == ["1:105", "1:100", "3:1"]
+    assert [entry["examples"] for entry in record.left_out] == [["3"], ["1:105", "1:100"]]
 
 
 @pytest.mark.parametrize(
