@@ -56,12 +56,12 @@ def _has_gene_column(path: PathLike) -> bool:
     heading = layout.names[locate([GENE], layout.names)["gene"]]
     if heading.upper() != "TG":
         return True
-    # TG is also thyroglobulin. It is a heading beside TF, or at the top of a single column.
+    # TG is also thyroglobulin. It is a heading beside TF, or on top with no gene beside it.
     if not is_alone:
         others = [name for name in layout.names if name != heading]
-        return "TF" in map(str.upper, others) or (
-            heading == "TG" and not all(map(str.isupper, others))
-        )
+        are_words = all(name[:1].isalpha() and " " not in name for name in others if name)
+        is_top = heading == "TG" and not layout.titles and are_words
+        return "TF" in map(str.upper, others) or (is_top and not all(map(str.isupper, others)))
     below = (line for number, line in read_lines(path) if number >= layout.first_line)
     is_heading = heading != "Tg" and not layout.titles and not all(map(is_filler, below))
     if is_heading:
