@@ -21,6 +21,7 @@ from pyreg.io.genome import GenomeSource, open_genome
 from pyreg.io.motifs import MotifSource, load_motifs
 from pyreg.io.networks import explode_elements, read_network
 from pyreg.io.output import SUFFIXES, check_output, deliver, table_writer
+from pyreg.io.scales import check_scale
 from pyreg.io.tables import TableSource
 from pyreg.motifs.scoring import P_VALUE
 
@@ -100,6 +101,7 @@ def explain(
     motif_p_value: float = P_VALUE,
     expression: ExpressionSource | None = None,
     sample: str | None = None,
+    expression_scale: str | None = None,
     min_expression: float = 1.0,
     output: PathLike | None = None,
     effects: PathLike | None = None,
@@ -120,6 +122,8 @@ def explain(
         motif_p_value: Sets the threshold of motifs that have none of their own.
         expression: Says which TFs are expressed. By default, those that the network holds.
         sample: The column to take from an expression table of many.
+        expression_scale: `"linear"`, or `"log"`, `"log2"` or `"log10"` of 1 + x, for expression
+            that is not counts.
         min_expression: The least expression, per million, of an expressed TF.
         output: Where to write `triplets`.
         effects: Where to write `effects`. By default beside `output`, as `NAME.effects.tsv`.
@@ -132,7 +136,8 @@ def explain(
     _require_for("variants", variants, max_p=max_p, p_column=p_column, chain=chain, genome=genome)
     _require_for("genome", genome, motifs=motifs)
     _require_for("motifs", motifs, motif_tfs=motif_tfs, expression=expression, effects=effects)
-    _require_for("expression", expression, sample=sample)
+    _require_for("expression", expression, sample=sample, expression_scale=expression_scale)
+    check_scale(expression_scale)
     require(max_p is None or 0 < max_p <= 1, f"max_p must be above 0 and at most 1, not {max_p}")
     require(min_z is None or not math.isnan(min_z), "min_z must be a number")
 
@@ -170,7 +175,8 @@ def explain(
         tfs, expressed = edges["TF"].unique(), None
         if expression is not None:
             record.parameters |= {"sample": sample, "min_expression": min_expression}
-            levels = read_expression(expression, record, sample)
+            record.parameters["expression_scale"] = expression_scale
+            levels = read_expression(expression, record, sample, scale=expression_scale)
             expressed = levels >= min_expression
         alleles = matches.alleles[matches.alleles["item"].isin(rows["item"])]
         changes = allele_effects(

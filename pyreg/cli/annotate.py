@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from pyreg.cli import options
+from pyreg.cli import options, weight_options
 from pyreg.cli.scan import p_value
 
 variants = options.file("--variants", "VCF, GWAS-VCF, GWAS Catalog, GWAS-SSF, PLINK or BED file.")
@@ -35,6 +35,7 @@ chain = options.file("--chain", "UCSC chain file that lifts the variants to the 
 @p_value("--motif-p-value")
 @options.file("--expression", "Says which TFs are expressed.  [default: the network's TFs]")
 @click.option("--sample", help="The column to take from an expression table of many.")
+@weight_options.expression_scale
 @click.option(
     "--min-expression",
     type=float,

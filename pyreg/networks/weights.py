@@ -12,12 +12,10 @@ from pyreg.core.intervals import (
     MAX_COORDINATE,
     contig_codes,
     match_contigs,
-    on_shared_contigs,
     overlap_pairs,
     overlaps_any,
     require_shared_contigs,
 )
-from pyreg.core.log import log
 from pyreg.core.pair_values import PairValues
 from pyreg.core.record import Record
 from pyreg.io.priors import Priors
@@ -100,22 +98,30 @@ def weight_model(
     competition: bool,
     record: Record,
 ) -> WeightModel:
-    """Checks that the genes and each part of the priors meet `contigs`, which has each peak's."""
+    """Checks that the genes and each part of the priors meet the peaks' `contigs`."""
     check_reach(reach)
-    on_shared_contigs(
-        "peaks", "the peak file", contigs, "the gene annotation", genes["chrom"], record
-    )
-    if priors.weights is not None and len(priors.weights):
-        name = "the file of published weights"
-        on_shared_contigs("peaks", "the peak file", contigs, name, priors.weights["chrom"], record)
     used = pd.Series(contigs.unique())
-    for part, table in [("openness", priors.median_openness), ("evidence", priors.element_gene)]:
+    require_shared_contigs("the peak file", used, "the gene annotation", genes["chrom"])
+    gene_contigs = match_contigs(genes["chrom"], used).dropna()
+    for part, table in [
+        ("median openness", priors.median_openness),
+        ("element-gene evidence", priors.element_gene),
+        ("weights", priors.weights),
+    ]:
         if table is not None and len(table):
-            require_shared_contigs("the peak file", used, "the priors", table["chrom"])
-            lacking = used[match_contigs(used, table["chrom"].unique()).isna()]
-            if len(lacking):
-                names = ", ".join(first_names(lacking))
-                log.info(f"The priors have no {part} on {len(lacking):,} contigs (such as {names})")
+            own = table["chrom"].unique()
+            require_shared_contigs("the peak file", used, "the priors", own)
+            lacking = used[match_contigs(used, own).isna()]
+            record.leave_out(
+                "contigs",
+                len(lacking),
+                f"from the priors' {part}, which lack them",
+                lacking,
+                # Scaffolds are many and hold few genes, so their loss is no sign of a mistake.
+                of=len(used) if gene_contigs.isin(lacking).mean() > 0.5 else None,
+                remedy=f"The priors have {', '.join(first_names(own))}. Give priors of the whole "
+                "genome that name its contigs as the peaks do.",
+            )
 
     def pairs(table: pd.DataFrame | None, column: str) -> PairValues | None:
         if table is None:

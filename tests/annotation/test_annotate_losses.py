@@ -67,3 +67,11 @@ def test_only_tested_variants_are_said_to_change_sites(run):
     screen, effects = run("9 42 G C", "1 60 I D")
     assert "none of the 2 variants could be tested" in screen and "create" not in screen
     assert "g.fa lacks (such as 9)" in screen
+
+
+def test_logged_expression_is_unlogged_before_the_threshold(run, tmp_path):
+    (tmp_path / "e.tsv").write_text("gene\tliver\nGATA1\t1.5\nALB\t10.5\n")
+    options = ["--expression", tmp_path / "e.tsv", "--expression-scale", "log2"]
+    assert run("1 42 G C", options=[*options, "--min-expression", 1000])[1] == ["destroyed"]
+    with pytest.raises(AssertionError, match="no TF of the motifs is expressed"):
+        run("1 42 G C", options=[*options, "--min-expression", 2000])

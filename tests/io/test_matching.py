@@ -201,7 +201,9 @@ def test_pecas_two_files_of_correlations_are_joined(saved, tmp_path):
         weights(tmp_path)
 
 
-def test_peaks_on_contigs_without_genes_are_named():
-    peaks = pd.concat([PEAKS.assign(chrom="NC_2"), PEAKS[:1]])
-    (lost,) = [e for e in pyreg.elements(peaks, GENE).attrs["pyreg"]["left_out"] if "of" in e]
-    assert (lost["count"], lost["of"], lost["examples"]) == (3, 4, ["NC_2"])
+def test_contigs_that_the_priors_lack_are_named(saved):
+    peaks = pd.concat([PEAKS.assign(chrom=chrom) for chrom in "123"])
+    genes = pd.concat([GENE, GENE.assign(chrom="2", gene="H"), GENE.assign(chrom="3", gene="I")])
+    found = pyreg.elements(peaks, genes, priors=saved(pairs(1, 1, 1)))
+    (lost,) = [entry for entry in found.attrs["pyreg"]["left_out"] if "of" in entry]
+    assert (lost["count"], lost["of"], lost["examples"]) == (2, 3, ["2", "3"])
