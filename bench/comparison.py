@@ -1,8 +1,9 @@
-"""CCANs against planted hubs, gene activity against RNA, and the cost of comparing many links."""
+"""CCANs and differential genes against planted hubs, gene activity against RNA, and the cost."""
 
 import argparse
 import logging
 import tempfile
+from itertools import cycle
 from pathlib import Path
 
 import anndata
@@ -11,7 +12,7 @@ import pandas as pd
 from common import DATA, PYREG, print_table, run_measured
 
 import pyreg
-from pyreg.simulate.cells import random_peaks, simulate_cells
+from pyreg.simulate.cells import Hub, random_hubs, random_peaks, simulate_cells
 
 
 def modules() -> None:
@@ -30,16 +31,51 @@ def modules() -> None:
 
 
 def activity() -> None:
-    cells, rna = (anndata.read_h5ad(DATA / f"pbmc/{name}.h5ad") for name in ("atac", "rna"))
-    expression = rna.to_df().set_axis(rna.var["symbol"].astype(str), axis=1)
-    links, rows = pyreg.coaccess(cells, groupby="celltype"), []
-    choices = {"promoters alone": {"min_score": 1}, "all links": {}, "q <= 0.1": {"max_q": 0.1}}
-    for name, settings in choices.items():
-        genes = DATA / "pbmc/genes_hg38.bed.gz"
-        scores = pyreg.gene_activity(cells, links=links, genes=genes, **settings).to_df()
-        correlation = scores.corrwith(expression, drop=True)
-        rows.append([name, len(correlation), float(correlation.mean())])
-    print_table(["peaks", "genes", "mean correlation with RNA over cells"], rows)
+    rows = []
+    for name, genes in [("pbmc", "genes_hg38.bed.gz"), ("cortex", "tss.bed.gz")]:
+        cells, rna = (anndata.read_h5ad(DATA / name / f"{kind}.h5ad") for kind in ("atac", "rna"))
+        expression = rna.to_df().set_axis(rna.var.get("symbol", rna.var_names).astype(str), axis=1)
+        inputs = {"links": pyreg.coaccess(cells, groupby="celltype"), "genes": DATA / name / genes}
+        for label, settings in {
+            "promoters alone": {"min_score": 1},
+            "q <= 0.1": {"max_q": 0.1},
+            "default": {},
+            "all links": {"max_q": 1},
+        }.items():
+            scores = pyreg.gene_activity(cells, **inputs, **settings).to_df()
+            correlation = scores.corrwith(expression, drop=True)
+            marker = scores.get("CD79A", pd.Series())[lambda s: s > 0].index
+            leak = cells.obs_names[cells.obs["celltype"] == "CD4 naive T"].isin(marker)
+            rows.append([name, label, len(correlation), correlation.mean(), pd.Series(leak).mean()])
+    print_table(["data", "peaks", "genes", "correlation with RNA", "CD79A in naive CD4 T"], rows)
+
+
+def differential() -> None:
+    """Groups of unequal size, with no hub, with hubs in all groups, or with two fifths in one."""
+    sizes, rows = {"a": 4000, "b": 600, "c": 4000, "d": 600}, []
+    for name, patterns in {
+        "none": [],
+        "all shared": [list(sizes)],
+        "some specific": [*[list(sizes)] * 3, ["a"], ["d"]],
+    }.items():
+        totals = np.zeros(5, int)
+        for seed in range(3):
+            peaks = random_peaks(2400, seed=seed)
+            genes = peaks[::2].assign(gene=peaks.index[::2].astype(str), strand="+")
+            places = random_hubs(peaks, list(sizes), 120, seed=seed)
+            hubs = [Hub(h.peaks, own, 1.5) for h, own in zip(places, cycle(patterns))]
+            cells = simulate_cells(sizes, peaks, hubs, seed=seed).cells
+            links = pyreg.coaccess(cells, groupby="group")
+            own = [hub for hub in hubs if len(hub.groups) == 1]
+            planted = {(str(p), hub.groups[0]) for hub in own for p in hub.peaks if p % 2 == 0}
+            counts = [len(planted)]
+            for settings in [{}, {"max_q": 1, "min_z": 0.9}]:
+                found = pyreg.compare(links, genes=genes, **settings).activity.query("differential")
+                called = set(zip(found["gene"], found["group"], strict=True))
+                counts += [len(called), len(called & planted)]
+            totals += counts
+        rows.append([name, *totals.tolist()])
+    print_table(["hubs", "planted", "called", "right", "called by JRIM's rule", "right"], rows)
 
 
 def write_links(folder: Path, count: int) -> int:
@@ -67,7 +103,15 @@ def cost() -> None:
             folder = Path(name)
             links = write_links(folder, peaks)
             for label, command, *rest in [
-                ("compare", "compare", "--genes", folder / "genes.csv", "-o", folder / "out"),
+                (
+                    "compare",
+                    "compare",
+                    "--max-q=1",
+                    "--genes",
+                    folder / "genes.csv",
+                    "-o",
+                    folder / "out",
+                ),
                 (
                     "ccans, one group",
                     "ccans",
@@ -83,7 +127,7 @@ def cost() -> None:
 
 
 if __name__ == "__main__":
-    parts = {"modules": modules, "activity": activity, "cost": cost}
+    parts = {"modules": modules, "activity": activity, "differential": differential, "cost": cost}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     logging.disable()

@@ -18,10 +18,7 @@ from pyreg.cli import link_options, options
 @options.seed
 @options.output_table
 def command(**settings: Any) -> None:
-    """Find modules of co-accessible peaks (CCANs).
-
-    Where the links have a q, --max-q is 0.1 by default; 1 uses all links.
-    """
+    """Find modules of co-accessible peaks (CCANs)."""
     from pyreg.links.ccans import ccans
 
     ccans(**settings)

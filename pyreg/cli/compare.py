@@ -42,7 +42,14 @@ def _subsets(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> d
 @click.option(
     "--min-z",
     type=float,
-    help="The z-score of a differentially active gene.  [default: 0.6 (K - 1) / sqrt(K)]",
+    help="Call genes differential above this z-score, as JRIM does.  [default: by a test]",
+)
+@click.option(
+    "--cluster-by",
+    type=click.Choice(["correlation", "jaccard"]),
+    default="correlation",
+    show_default=True,
+    help="The correlation of the groups' scores, or the overlap of their links.",
 )
 @link_options.count("--top-genes", 200, "A group's most specific genes to test in gene sets.", 1)
 @options.threads

@@ -18,7 +18,10 @@ def confidence(command: Callable[..., Any]) -> Callable[..., Any]:
         help="The q that --max-q applies to.",
     )
     limit = click.option(
-        "--max-q", type=click.FloatRange(0, 1), help="Use only the links with a q of at most this."
+        "--max-q",
+        type=click.FloatRange(0, 1),
+        help="Use only the links with a q of at most this; 1 takes all.  "
+        "[default: 0.1 if the links have a q]",
     )
     return limit(column(command))
 

@@ -27,13 +27,14 @@ def gene_set_enrichment(
     from scipy.stats import hypergeom  # scipy.stats is slow to import
 
     record = record or Record("gene_set_enrichment")
-    spelling = {gene.upper(): gene for gene in background}
-    listed = {gene.upper() for gene in genes}
+    spelling = {gene.upper(): gene for gene in _names(background)}
+    listed = {gene.upper() for gene in _names(genes)}
     outside = sorted(listed - spelling.keys())
-    record.leave_out("genes", len(outside), "not in the enrichment background", outside)
+    reason, remedy = "not in the enrichment background", "Name the genes alike in both."
+    record.leave_out("genes", len(outside), reason, outside, of=len(listed), remedy=remedy)
     listed &= spelling.keys()
 
-    members = {name: {gene.upper() for gene in each} for name, each in gene_sets.items()}
+    members = {name: {gene.upper() for gene in _names(each)} for name, each in gene_sets.items()}
     tested = {name: known for name, each in members.items() if (known := each & spelling.keys())}
     if not tested:
         offered = (gene for each in members.values() for gene in sorted(each))
@@ -57,3 +58,8 @@ def gene_set_enrichment(
         }
     )
     return table.sort_values(["p", "gene_set"], ignore_index=True)
+
+
+def _names(genes: Iterable[str]) -> Iterable[str]:
+    """A string is one gene, and not its letters."""
+    return [genes] if isinstance(genes, str) else genes

@@ -1,14 +1,19 @@
 """Tables of links: pyreg's own, and the connections of Cicero and CIRCE."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from pyreg.core.errors import InputError, first_names, no_match, require
 from pyreg.core.intervals import contig_codes
-from pyreg.core.record import Record, source_name
+from pyreg.core.log import log
+from pyreg.core.record import Record, is_path, source_name
+from pyreg.core.thresholds import CONFIDENT_Q, LONGEST_FRAGMENT
 from pyreg.io.cells import CellSource, read_peaks
 from pyreg.io.peak_names import find_places, refuse_repeats
+from pyreg.io.records import stored_record
 from pyreg.io.regions import check_coordinates, parse_region_names
 from pyreg.io.tables import LINE, Column, TableSource, read_batches
 
@@ -30,9 +35,11 @@ _COLUMNS = [
 def read_links(source: TableSource, record: Record) -> pd.DataFrame:
     """A row per unordered pair and group with a non-zero score, `peak1` on the left.
 
-    The columns are `peak1 peak2 group score q q_any q_diff chrom1 start1 end1 chrom2 start2 end2`.
-    A q that the file lacks is missing. Text columns are categorical: `peak1` and `peak2` share
-    their categories, which run along the genome, and those of `group` keep the file's order.
+    The columns are `peak1 peak2 group score q q_any q_diff chrom1 start1 end1 chrom2 start2 end2
+    unresolved`. A q that the file lacks is missing. Text columns are categorical: `peak1` and
+    `peak2` share their categories, which run along the genome, and those of `group` keep the
+    file's order. A link is `unresolved` if one fragment could join its peaks, and no q rules
+    that out.
     """
     name = source_name(source)
     table = _read_compactly(source, record)
@@ -65,7 +72,13 @@ def read_links(source: TableSource, record: Record) -> pd.DataFrame:
     for side, at in zip("12", codes[:, rows], strict=True):
         for column in _PLACE:
             links[column + side] = peaks[column].array[at]
+    links["unresolved"] = _unresolved(links, source_record(source))
     return links
+
+
+def source_record(source: TableSource) -> dict[str, Any]:
+    """The record that came with a stored or returned table, or an empty one."""
+    return (stored_record(source) if is_path(source) else source.attrs.get("pyreg")) or {}
 
 
 def link_peaks(links: pd.DataFrame) -> pd.DataFrame:
@@ -97,6 +110,11 @@ def place_links(links: pd.DataFrame, peaks: pd.DataFrame, source: str) -> pd.Dat
     return placed
 
 
+def pair_keys(links: pd.DataFrame) -> np.ndarray:
+    """A number for each pair of `place_links`' table: `row1` above the 32 bits of `row2`."""
+    return links["row1"].to_numpy(np.int64) << 32 | links["row2"].to_numpy()
+
+
 def links_with_peaks(
     source: TableSource, peaks: CellSource | None, record: Record
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -115,7 +133,19 @@ def select_links(
     q_column: str = "q",
     min_score: float | None = None,
 ) -> pd.DataFrame:
-    """The links of `group` with `q_column` at most `max_q` and a score above `min_score`."""
+    """The links of `group` with `q_column` at most `max_q` and a score above `min_score`.
+
+    Every command's default is set here: the confident links, or all of a table without q. The
+    limit that applied becomes the record's `max_q`.
+    """
+    require(q_column in Q_COLUMNS, f"q_column must be one of {', '.join(Q_COLUMNS)}")
+    limit = default_max_q(links) if max_q is None else max_q
+    require(0 <= limit <= 1, f"max_q must be from 0 to 1, not {limit}")
+    require(
+        limit == 1 or links.empty or links[q_column].notna().any(),
+        f"the links have no {q_column}; --max-q 1 takes them all",
+    )
+    record.parameters["max_q"] = limit
     if group is not None:
         group, known = str(group), links["group"].cat.categories
         require(
@@ -127,15 +157,50 @@ def select_links(
         passed = links["score"] > min_score
         record.leave_out("links", int((~passed).sum()), f"a score of at most {min_score:g}")
         links = links[passed]
-    require(q_column in Q_COLUMNS, f"q_column must be one of {', '.join(Q_COLUMNS)}")
-    if max_q is not None and max_q != 1:
-        require(0 <= max_q <= 1, f"max_q must be from 0 to 1, not {max_q}")
-        q = links[q_column]
-        require(links.empty or q.notna().any(), f"the links have no {q_column}, so drop --max-q")
-        record.leave_out("links", int(q.isna().sum()), f"no {q_column}")
-        record.leave_out("links", int((q > max_q).sum()), f"{q_column} above {max_q:g}")
-        links = links[q <= max_q]
+    if limit == 1:
+        return links
+    q = links[q_column]
+    untested = links["group"][q.isna()]
+    reason = f"no {q_column}, as in a group of too few cells"
+    record.leave_out("links", len(untested), reason, untested.unique())
+    record.leave_out("links", int((q > limit).sum()), f"{q_column} above {limit:g}")
+    links = resolved_links(links[q <= limit], record)
+    if links.empty:
+        log.warning(
+            "No link has %s <= %g. More cells would help; --max-q 1 takes all, noise included",
+            q_column,
+            limit,
+        )
     return links
+
+
+def default_max_q(links: pd.DataFrame) -> float:
+    return CONFIDENT_Q if any(links[column].notna().any() for column in Q_COLUMNS) else 1.0
+
+
+def credence(q: np.ndarray) -> np.ndarray:
+    """A weight from 0 to 1.
+
+    q is the false share of all better links, so a link's own chance of being false is far higher.
+    """
+    return (1 - np.clip(q, 0, 1)) ** 4
+
+
+def resolved_links(links: pd.DataFrame, record: Record) -> pd.DataFrame:
+    """The links that can serve as evidence."""
+    unresolved = links["unresolved"]
+    reason = f"peaks under {LONGEST_FRAGMENT:,} bases apart, which one fragment could join"
+    record.leave_out("links", int(unresolved.sum()), reason)
+    return links[~unresolved] if unresolved.any() else links
+
+
+def _unresolved(links: pd.DataFrame, made: dict[str, Any]) -> pd.Series:
+    gap = links["start2"] - links["end1"]
+    close = (links["chrom1"] == links["chrom2"]) & (gap < LONGEST_FRAGMENT)
+    # The q of version 0.1.0 took a fragment in both peaks for evidence.
+    if made.get("command") == "coaccess" and "unresolved_pairs" not in made.get("checks", {}):
+        return close
+    return close & ~((links["q"] < 1) | (links["q_any"] < 1))
 
 
 def _read_compactly(source: TableSource, record: Record) -> pd.DataFrame:

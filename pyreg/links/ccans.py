@@ -10,10 +10,10 @@ from pyreg.core.errors import require
 from pyreg.core.log import log
 from pyreg.core.parallel import progress
 from pyreg.core.record import PathLike, Record
+from pyreg.core.thresholds import CONFIDENT_Q
 from pyreg.io.links import links_with_peaks, select_links
 from pyreg.io.output import check_output, deliver
 from pyreg.io.tables import TableSource
-from pyreg.links.sharing import CONFIDENT_Q
 
 _LINKS_PER_STEP = 1.2
 # The search ends once this many modules have been seen, and a fifth of them have merged away.
@@ -38,8 +38,8 @@ def ccans(
         links: The result of `coaccess`, or Cicero's connections.
         group: Use only this group's links.
         cutoff: The least score of a link. By default, per group, the one giving the most modules.
-        max_q: Use only the links whose `q_column` is at most this. By default 0.1 if the links have
-            a q, since most modules of the others are noise; 1 uses all.
+        max_q: Use only the links whose `q_column` is at most this. By default 0.1 if the
+            links have a q; 1 takes all.
         q_column: `q`, `q_any` or `q_diff`.
         min_peaks: The fewest peaks of a module.
         output: A table to write.
@@ -56,8 +56,6 @@ def ccans(
     require(cutoff is None or 0 <= cutoff <= 1, f"cutoff must be from 0 to 1, not {cutoff}")
     require(min_peaks >= 2, f"min_peaks must be at least 2, not {min_peaks}")
     table, peaks = links_with_peaks(links, None, record)
-    if max_q is None and table.filter([q_column]).notna().any(axis=None):
-        max_q = record.parameters["max_q"] = CONFIDENT_Q
     table = select_links(table, record, group=group, max_q=max_q, q_column=q_column, min_score=0)
 
     found, record.parameters["cutoffs"] = [], {}

@@ -9,9 +9,10 @@ import pandas as pd
 from scipy.cluster import hierarchy
 
 from pyreg.core.errors import InputError, require
-from pyreg.core.intervals import require_shared_contigs
+from pyreg.core.intervals import on_shared_contigs
 from pyreg.core.log import log
 from pyreg.core.record import PathLike, Record, is_path, source_name
+from pyreg.core.thresholds import CONFIDENT_Q
 from pyreg.io.cells import CellSource
 from pyreg.io.genes import read_gene_features, read_genes
 from pyreg.io.genome import GenomeSource, open_genome
@@ -31,11 +32,13 @@ class Comparison:
     """The tables of `compare`, stored as NAME.tsv. Those whose inputs were not given are None.
 
     links: `peak1 peak2 class group_count groups q_any q_diff`, a row per pair. `class` is `common`
-        (in all groups), `shared` (in some) or `specific` (in one).
-    groups: `group links common shared specific specific_confirmed`, in the clustering's order.
-        Confirmed links also have `q_diff` <= 0.1.
+        (in all groups), `shared` (in several), `specific` (in one, and differing by test) or
+        `undecided` (seen in one, with no evidence that the others lack it).
+    groups: `group links common shared specific specific_confirmed undecided selected`, in the
+        clustering's order. Confirmed links have `q_diff` <= 0.1, and selected ones pass `max_q`
+        in this group itself.
     patterns: `class group_count groups links`, a row per combination of groups.
-    overlap: `group1 group2 shared jaccard`.
+    overlap: `group1 group2 shared jaccard correlation`.
     tree: `groups distance`, a row per merge of the clustering.
     subsets: `subset groups exclusive links expected p`. `links` are in all of the subset's groups,
         `exclusive` ones in no other; `expected` is for any subset of that size.
@@ -44,7 +47,7 @@ class Comparison:
     conservation: `feature group_count links share`.
     peak_genes: `peak gene promoter distance group score q q_any q_diff`; the distance from the
         gene's start is negative upstream.
-    activity: `gene group links activity z differential`.
+    activity: `gene group links activity z differential q`.
     genes: `kind set gene`: the genes of the common links, of each subset's exclusive links, and
         each group's differentially active ones. `kind` is `common`, `subset` or `group`.
     functional_peaks: `kind set peak`: the peaks of those sets' exclusive promoter links.
@@ -92,6 +95,7 @@ def compare(
     upstream: int = features.UPSTREAM,
     downstream: int = features.DOWNSTREAM,
     min_z: float | None = None,
+    cluster_by: str = "correlation",
     top_genes: int = 200,
     output: PathLike | None = None,
     threads: int | None = None,
@@ -103,7 +107,8 @@ def compare(
         links: The result of `coaccess`.
         genes: A GTF, GFF3 or stranded BED file. Every table from `peaks` on needs it.
         peaks: All peaks, as a BED file or the cells' matrix. By default, those with any link.
-        max_q: Use only the links whose `q_column` is at most this.
+        max_q: Use only the links whose `q_column` is at most this. By default 0.1 if the
+            links have a q; 1 takes all.
         q_column: `q`, `q_any` or `q_diff`.
         min_score: Use only the links that score above this.
         subsets: Named lists of related groups. By default, the clustering's branches.
@@ -116,8 +121,9 @@ def compare(
         peak_signal: A table of peaks with a column per group or per measure, or a bedGraph file.
         upstream: A promoter's bases before the gene's start.
         downstream: A promoter's bases after it.
-        min_z: The z-score above which a gene is differentially active; by default
-            0.6 (K - 1) / sqrt(K) for K groups.
+        min_z: Call a gene differentially active above this z-score, as JRIM does (2 for its 13
+            groups), and not by a test.
+        cluster_by: The `correlation` of the groups' scores, or the `jaccard` index of their links.
         top_genes: How many of a group's differentially active genes are tested in `gene_sets`.
         output: A folder to write the tables to.
         threads: Threads for the motif scan.
@@ -128,7 +134,8 @@ def compare(
     inputs |= {"gene_signal": gene_signal, "peak_signal": peak_signal}
     parameters = {"max_q": max_q, "q_column": q_column, "min_score": min_score, "seed": seed}
     parameters |= {"upstream": upstream, "downstream": downstream, "top_genes": top_genes}
-    record = Record("compare", inputs, parameters | {"groupby": groupby})
+    parameters |= {"groupby": groupby, "min_z": min_z, "cluster_by": cluster_by}
+    record = Record("compare", inputs, parameters)
     for library in libraries:
         record.add_input("gene_sets", library)
     check_output(output, record, folder=True)
@@ -137,25 +144,34 @@ def compare(
     require(genes is not None or not about_genes, "gene sets, motifs and signals need --genes")
     require(min(upstream, downstream) >= 0, "upstream and downstream cannot be negative")
     require(top_genes >= 1, "top_genes must be at least 1")
+    require(cluster_by in sharing.SIMILARITIES, "cluster_by must be correlation or jaccard")
 
-    table, peak_table = links_with_peaks(links, peaks, record)
-    if table.empty:
+    every, peak_table = links_with_peaks(links, peaks, record)
+    if every.empty:
         raise InputError("the table holds no links", source_name(links))
-    table = select_links(table, record, max_q=max_q, q_column=q_column, min_score=min_score)
-    shared = sharing.Sharing.of(table)
-    tables, subsets = _sharing_tables(shared, subsets, seed)
+    table = select_links(every, record, max_q=max_q, q_column=q_column, min_score=min_score)
+    every = every[every["score"] > min_score]
+    shared = sharing.Sharing.of(table, every, record.parameters["max_q"])
+    evidence = every[~every["unresolved"]]
+    correlation = sharing.correlation(evidence)
+    tables, subsets = _sharing_tables(shared, table, correlation, cluster_by, subsets, seed)
     record.parameters["subsets"] = subsets
 
     if genes is not None:
         gene_table = read_genes(genes, record)
-        require_shared_contigs(
-            source_name(links), peak_table["chrom"], source_name(genes), gene_table["chrom"]
+        on_shared_contigs(
+            "peaks",
+            source_name(links),
+            peak_table["chrom"],
+            source_name(genes),
+            gene_table["chrom"],
+            record,
         )
         promoters = features.promoter_peaks(peak_table, gene_table, upstream, downstream)
         parts = read_gene_features(genes, record)
         tables |= features.feature_tables(table, shared, peak_table, gene_table, parts, promoters)
         tables |= promoter_links.gene_tables(
-            table, peak_table, gene_table, promoters, min_z, record
+            table, evidence, shared, peak_table, gene_table, promoters, min_z, record
         )
         sets = LinkedSets.of(shared, subsets, promoters, gene_table["gene"], tables["activity"])
         tables |= sets.tables(peak_table["name"])
@@ -178,8 +194,8 @@ def compare(
     counts = ", ".join(f"{count:,} {name}" for name, count in classes.items())
     log.info("%s pairs in %d groups: %s", f"{classes.sum():,}", len(shared.groups), counts)
     confirmed = tables["groups"]["specific_confirmed"]
-    if confirmed.notna().any():
-        log.info("%d of the specific pairs also differ by test (q_diff <= 0.1)", confirmed.sum())
+    if confirmed.sum() < classes["specific"]:
+        log.info("%d of the specific pairs have q_diff <= %g", confirmed.sum(), CONFIDENT_Q)
     result = Comparison(**tables)
     deliver_folder(vars(result), record, output)
     return result
@@ -192,15 +208,21 @@ def _as_list(gene_sets: GeneSets | Sequence[GeneSets] | None) -> list[GeneSets]:
 
 
 def _sharing_tables(
-    shared: sharing.Sharing, subsets: Mapping[str, Sequence[str]] | None, seed: int
+    shared: sharing.Sharing,
+    selected: pd.DataFrame,
+    correlation: np.ndarray,
+    cluster_by: str,
+    subsets: Mapping[str, Sequence[str]] | None,
+    seed: int,
 ) -> tuple[dict[str, pd.DataFrame], Mapping[str, Sequence[str]]]:
     """The tables that need no genes, and the subsets: those given, or else the clusters."""
     groups, counts = shared.groups, shared.shared_counts()
-    for group in groups[np.diag(counts) == 0]:
+    for group in groups[(np.diag(counts) == 0) & counts.any()]:
         log.warning("No link of %s is left, so none is common to all groups", group)
-    tree, order, found = np.empty((0, 4)), [0], {}
-    if len(groups) > 1:
-        tree = sharing.cluster_groups(sharing.jaccard(counts))
+    tree, order, found = np.empty((0, 4)), np.arange(len(groups)), {}
+    if len(groups) > 1 and counts.any():
+        similarity = correlation if cluster_by == "correlation" else sharing.jaccard(counts)
+        tree = sharing.cluster_groups(similarity)
         order, found = hierarchy.leaves_list(tree), sharing.clusters(tree, groups)
     sharing.check_subsets(subsets or {}, groups)
     patterns = shared.pattern_table()
@@ -210,11 +232,11 @@ def _sharing_tables(
         "links": pd.concat(
             [pairs[["peak1", "peak2"]], classes, pairs[["q_any", "q_diff"]]], axis=1
         ),
-        "groups": sharing.group_table(shared).iloc[order].reset_index(drop=True),
+        "groups": sharing.group_table(shared, selected).iloc[order].reset_index(drop=True),
         "patterns": patterns.sort_values(
             ["links", "groups"], ascending=[False, True], ignore_index=True
         ),
-        "overlap": sharing.overlap_table(counts, groups),
+        "overlap": sharing.overlap_table(counts, correlation, groups),
         "tree": sharing.tree_table(tree, groups),
         # Clusters were picked for sharing links, so a test of that would be circular.
         "subsets": sharing.subset_table(shared, subsets or found, seed, tested=bool(subsets)),

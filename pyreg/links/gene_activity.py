@@ -6,24 +6,38 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from scipy import sparse
+from scipy.special import gammainc
 
+from pyreg._native.covariance import covariances
 from pyreg.core.errors import InputError, require
-from pyreg.core.intervals import require_shared_contigs
+from pyreg.core.intervals import on_shared_contigs
 from pyreg.core.log import log
 from pyreg.core.parallel import batches, ordered_map
 from pyreg.core.record import PathLike, Record, source_name
+from pyreg.core.stats import benjamini_hochberg
+from pyreg.core.thresholds import CONFIDENT_Q
 from pyreg.io.cells import CellSource, read_cells
 from pyreg.io.genes import read_genes
 from pyreg.io.h5ad import check_h5ad, deliver_h5ad, is_h5ad
-from pyreg.io.links import place_links, read_links, select_links
+from pyreg.io.links import (
+    default_max_q,
+    pair_keys,
+    place_links,
+    read_links,
+    resolved_links,
+    select_links,
+)
 from pyreg.io.output import check_output, table_writer
 from pyreg.io.sparse import stack_rows
 from pyreg.io.tables import TableSource
 from pyreg.links.features import DOWNSTREAM, UPSTREAM, promoter_peaks
+from pyreg.links.groups import Group
 from pyreg.links.promoter_links import at_promoters
 
 OPEN_PEAKS_PER_CELL = 10_000
-_CELLS_PER_BATCH = 512
+_CELLS_PER_BATCH, _CELLS_PER_COUNT = 512, 4096
+# A peak that is open everywhere is at about 1, and would lend the gene to every cell.
+_LEAST_FOLD = 2
 
 
 def gene_activity(
@@ -58,7 +72,9 @@ def gene_activity(
         peaks: The peaks to count a fragments file in.
         layer: The layer to use in place of `X`.
         group: Use only this group's links, and not the sum over all groups.
-        max_q: Use only the links whose `q_column` is at most this.
+        max_q: Use only the links whose `q_column` is at most this; 1 takes all. By default, the
+            confident links, and those whose peaks open together in `cells` at least twice as often
+            as by chance; or all, if the links have no q.
         q_column: `q`, `q_any` or `q_diff`.
         min_score: Use only the links that score above this.
         max_distance: The furthest that a linked peak's centre may lie from the promoter peak's.
@@ -85,13 +101,25 @@ def gene_activity(
         "min_score, max_distance, upstream and downstream cannot be negative",
     )
     gene_table, table = read_genes(genes, record), read_links(links, record)
+    # By default the cells get a say on the links that are not confident, so these stay for now.
+    limit = default_max_q(table) if max_q is None else 1
     table = select_links(
-        table, record, group=group, max_q=max_q, q_column=q_column, min_score=min_score
+        table,
+        record,
+        group=group,
+        max_q=1 if max_q is None else max_q,
+        q_column=q_column,
+        min_score=min_score,
     )
     data = read_cells(cells, record, obs=obs, peaks=peaks, layer=layer)
-    table = place_links(table, data.peaks, source_name(cells))
-    require_shared_contigs(
-        source_name(cells), data.peaks["chrom"], source_name(genes), gene_table["chrom"]
+    table = place_links(resolved_links(table, record), data.peaks, source_name(cells))
+    on_shared_contigs(
+        "peaks",
+        source_name(cells),
+        data.peaks["chrom"],
+        source_name(genes),
+        gene_table["chrom"],
+        record,
     )
     promoters = promoter_peaks(data.peaks, gene_table, upstream, downstream)
     if promoters.empty:
@@ -102,7 +130,16 @@ def gene_activity(
     centres = (table["start2"] + table["end2"] - table["start1"] - table["end1"]).abs() / 2
     near = (centres <= max_distance) & (table["chrom1"] == table["chrom2"])
     record.leave_out("links", int((~near).sum()), f"longer than {max_distance:,} bases")
-    own, linked = _weights(table[near], promoters, (len(data.peaks), len(scored)))
+    # Another gene's promoter would lend this gene that gene's activity.
+    table = table[
+        near & (table["row1"].isin(promoters["row"]) != table["row2"].isin(promoters["row"]))
+    ]
+    if limit < 1:
+        passed = (table[q_column] <= limit) | _open_together(table, data.matrix, threads)
+        reason = "at a promoter, but neither confident nor borne out by the cells"
+        record.leave_out("links", int((~passed).sum()), reason)
+        table, record.parameters["max_q"] = table[passed], None
+    own, linked = _weights(table, promoters, (len(data.peaks), len(scored)))
     weights = (own + linked).astype(np.float32)
 
     def score(rows: slice) -> sparse.csr_array:
@@ -131,13 +168,41 @@ def gene_activity(
     return deliver_h5ad(result, record, None)
 
 
+def _open_together(
+    links: pd.DataFrame, matrix: sparse.csr_array, threads: int | None
+) -> np.ndarray:
+    """Which links' peaks share far more cells than their depths explain.
+
+    This is over all cells, so it sees what `coaccess` sets aside: that two peaks mark one type.
+    """
+    if links.empty:
+        return np.zeros(0, dtype=bool)
+    keys, pair = np.unique(pair_keys(links), return_inverse=True)
+    peaks, ends = np.unique(np.concatenate([keys >> 32, keys & 0xFFFFFFFF]), return_inverse=True)
+    left, right = ends.reshape(2, -1)
+
+    def count(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        block = matrix[rows][:, peaks].tocsc()
+        cells, opened = block.shape[0], np.diff(block.indptr).astype(float)
+        panels = [Group("", [block], np.full((cells, 1), cells**-0.5), 0).panel()]
+        excess = cells * covariances(panels, panels, left, right)[0]
+        return np.rint(excess + opened[left] * opened[right] / cells), opened
+
+    both, opened = np.zeros(len(keys)), np.zeros(len(peaks))
+    spans = batches(matrix.shape[0], _CELLS_PER_COUNT)
+    for pairs, singles in ordered_map(count, spans, threads=threads, description="Checking links"):
+        both, opened = both + pairs, opened + singles
+    depth = np.diff(matrix.indptr).astype(float)
+    expected = opened[left] * opened[right] * (depth**2).sum() / max(depth.sum(), 1) ** 2
+    p = np.where(both > 0, gammainc(np.maximum(both, 1), expected), 1)  # Poisson's upper tail
+    return ((both >= _LEAST_FOLD * expected) & (benjamini_hochberg(p) <= CONFIDENT_Q))[pair]
+
+
 def _weights(
     links: pd.DataFrame, promoters: pd.DataFrame, shape: tuple[int, int]
 ) -> tuple[sparse.csr_array, sparse.csr_array]:
-    """Peaks x genes: the promoter peaks, and the linked peaks that are at no promoter."""
+    """Peaks x genes: the promoter peaks, and the peaks linked to them."""
     found = at_promoters(links, promoters)
-    # Another gene's promoter would lend this gene that gene's activity.
-    found = found[~found["other"].isin(promoters["row"])]
     scores = pd.Series(links["score"].to_numpy()[found["link"]], found.index)
     shares = scores / scores.groupby([found["gene"], found["promoter"]]).transform("sum")
     own = sparse.csr_array((np.ones(len(promoters)), (promoters["row"], promoters["gene"])), shape)

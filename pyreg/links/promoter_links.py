@@ -5,6 +5,9 @@ import pandas as pd
 
 from pyreg.core.log import log
 from pyreg.core.record import Record
+from pyreg.core.thresholds import CONFIDENT_Q
+from pyreg.links.differential import excess_q, gene_level_q
+from pyreg.links.sharing import Sharing
 
 
 def at_promoters(links: pd.DataFrame, promoters: pd.DataFrame) -> pd.DataFrame:
@@ -27,25 +30,29 @@ def at_promoters(links: pd.DataFrame, promoters: pd.DataFrame) -> pd.DataFrame:
 
 def gene_tables(
     links: pd.DataFrame,
+    evidence: pd.DataFrame,
+    shared: Sharing,
     peaks: pd.DataFrame,
     genes: pd.DataFrame,
     promoters: pd.DataFrame,
     min_z: float | None,
     record: Record,
 ) -> dict[str, pd.DataFrame]:
+    """`links` are the selected ones, and `evidence` all that can serve as such."""
     scored = genes["gene"].iloc[np.unique(promoters["gene"])]
     record.leave_out("genes", len(genes) - len(scored), "no peak at the promoter")
     if scored.empty:
         log.warning("No peak lies at a promoter; are the genes of the same genome build?")
-    if min_z is None:
-        # Six tenths of the largest z-score that one of this many values can have.
-        groups = max(links["group"].nunique(), 1)
-        min_z = 0.6 * (groups - 1) / groups**0.5
-    record.parameters["min_z"] = min_z
     found = at_promoters(links, promoters)
+    counts = _counts(found, links, scored)
+    q = excess_q(_counts(at_promoters(evidence, promoters), evidence, scored), counts > 0)
+    if len(shared.groups) > 1:
+        own = found[(shared.in_few_groups(links) & ~links["unresolved"].to_numpy())[found["link"]]]
+        cells, q_diff = _cells(own, links, scored), links["q_diff"].to_numpy()[own["link"]]
+        np.fmin.at(q, cells, gene_level_q(q_diff, np.ravel_multi_index(cells, q.shape)))
     return {
         "peak_genes": _peak_gene_table(found, links, peaks, genes),
-        "activity": _activity_table(found, links, scored, min_z),
+        "activity": _activity_table(counts, q, links, scored, min_z),
     }
 
 
@@ -66,13 +73,23 @@ def _peak_gene_table(
     return table.join(links[columns].iloc[found["link"]].reset_index(drop=True))
 
 
+def _cells(found: pd.DataFrame, links: pd.DataFrame, genes: pd.Series) -> tuple[np.ndarray, ...]:
+    """The place of each row of `found` in a matrix of genes x groups."""
+    group = links["group"].cat.codes.to_numpy()[found["link"]]
+    return genes.index.get_indexer(found["gene"]), group
+
+
+def _counts(found: pd.DataFrame, links: pd.DataFrame, genes: pd.Series) -> np.ndarray:
+    counts = np.zeros((len(genes), len(links["group"].cat.categories)), np.int64)
+    np.add.at(counts, _cells(found, links, genes), 1)
+    return counts
+
+
 def _activity_table(
-    found: pd.DataFrame, links: pd.DataFrame, genes: pd.Series, min_z: float
+    counts: np.ndarray, q: np.ndarray, links: pd.DataFrame, genes: pd.Series, min_z: float | None
 ) -> pd.DataFrame:
     """A row per group and gene of `genes` (names by row), each group's most specific first."""
     groups, group = links["group"].cat.categories, links["group"].cat.codes.to_numpy()
-    counts = np.zeros((len(genes), len(groups)), np.int64)
-    np.add.at(counts, (genes.index.get_indexer(found["gene"]), group[found["link"]]), 1)
     totals = np.bincount(group, minlength=len(groups))
     activity = pd.DataFrame(counts / np.where(totals, totals, np.nan))
     # Rounding alone would give equal activities a spread, and so any z-score.
@@ -86,8 +103,10 @@ def _activity_table(
             "links": counts.ravel(),
             "activity": activity.to_numpy().ravel(),
             "z": z.ravel(),
-            "differential": z.ravel() > min_z,
+            "differential": q.ravel() <= CONFIDENT_Q if min_z is None else z.ravel() > min_z,
+            "q": q.ravel(),
         }
     )
-    order = ["group", "z", "links", "gene"]
-    return table.sort_values(order, ascending=[True, False, False, True], ignore_index=True)
+    rising = {"group": True} | ({"q": True} if min_z is None else {})
+    rising |= {"z": False, "links": False, "gene": True}
+    return table.sort_values(list(rising), ascending=list(rising.values()), ignore_index=True)

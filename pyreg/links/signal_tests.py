@@ -26,7 +26,13 @@ def signal_table(
     other groups' columns. Every other set is tested in every column.
     """
     unmeasured = signal.isna().all(axis=1)
-    record.leave_out(what, int(unmeasured.sum()), "no signal, so not in its tests")
+    record.leave_out(
+        what,
+        int(unmeasured.sum()),
+        "no signal, so not in its tests",
+        of=len(signal),
+        remedy=f"Unless the signal is meant to cover only some {what}, check its names and build.",
+    )
     named = {g: column for g in groups if (column := find_column(list(signal.columns), g))}
     if named:
         unused = signal.columns.difference(list(named.values()))

@@ -1,7 +1,6 @@
 """Links and networks in the layouts that other tools take."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,16 +10,15 @@ from scipy import sparse
 from pyreg.core.errors import InputError, first_names, require
 from pyreg.core.intervals import region_names
 from pyreg.core.log import log
-from pyreg.core.record import PathLike, Record, is_path, source_name
+from pyreg.core.record import PathLike, Record, source_name
 from pyreg.io import browser_tracks
 from pyreg.io.cells import CellSource
 from pyreg.io.graphml import write_graphml
 from pyreg.io.h5ad import check_h5ad, deliver_h5ad
 from pyreg.io.layout import Column, locate
-from pyreg.io.links import Q_COLUMNS, link_peaks, links_with_peaks, select_links
+from pyreg.io.links import Q_COLUMNS, link_peaks, links_with_peaks, select_links, source_record
 from pyreg.io.networks import explode_elements, read_network
 from pyreg.io.output import check_destination, check_output, deliver
-from pyreg.io.records import stored_record
 from pyreg.io.tables import TableSource, column_names, read_table
 
 LINK_FORMATS = ("cicero", "signac", "bedpe", "interact", "longrange", "h5ad", "graphml")
@@ -57,7 +55,8 @@ def export(
             for networks `graphml`, `decoupler` or `celloracle`.
         output: The file to write.
         group: Export only this group's links. `cicero`, `signac` and `longrange` hold one group.
-        max_q: Export only the links whose `q_column` is at most this.
+        max_q: Export only the links whose `q_column` is at most this. By default 0.1 if the
+            links have a q; 1 takes all.
         q_column: `q`, `q_any` or `q_diff`.
         min_score: Export only what scores above this.
         peaks: For `h5ad`, the cells' matrix or a BED file, to keep all its peaks in order.
@@ -79,7 +78,7 @@ def export(
     if format not in (LINK_FORMATS if is_links else NETWORK_FORMATS):
         needed = "a network, not links" if is_links else "links, with the columns peak1 and peak2"
         raise InputError(f"the format {format} takes {needed}", source_name(source))
-    record.parameters["source"] = _parameters(source)
+    record.parameters["source"] = source_record(source).get("parameters", {})
 
     if is_links:
         links, peak_table = links_with_peaks(source, peaks, record)
@@ -107,11 +106,6 @@ def _check_name(format: str, output: PathLike, record: Record) -> None:
         check_h5ad(output, record)
     elif format == "celloracle" and Path(output).suffix.lower() != ".parquet":
         raise InputError("the name must end in .parquet", output)
-
-
-def _parameters(source: TableSource) -> dict[str, Any]:
-    made = stored_record(source) if is_path(source) else source.attrs.get("pyreg")
-    return (made or {}).get("parameters", {})
 
 
 def _export_links(

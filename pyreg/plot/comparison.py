@@ -12,30 +12,35 @@ from scipy.cluster import hierarchy
 
 from pyreg.core.errors import require
 from pyreg.core.record import PathLike
-from pyreg.links.sharing import CLASSES, cluster_groups
+from pyreg.io.layout import Column
+from pyreg.io.links import source_record
+from pyreg.links.sharing import CLASSES, SIMILARITIES, cluster_groups
 from pyreg.plot import style
 from pyreg.plot.results import numbers, require_rows, result_table, texts
 
 _MOST_NUMBERED_GROUPS = 14
+_MEASURE_NAMES = {"correlation": "Correlation of scores", "jaccard": "Overlap of links (Jaccard)"}
 _FEATURE_NAMES = {"utr5": "5′ UTR", "utr3": "3′ UTR", "gene_body": "gene body"}
 
 
 @style.styled
 def groups(comparison: Any, *, output: PathLike | None = None) -> Figure:
-    """Draw the groups' clustering, the overlap of their links, and how many links are shared.
+    """Draw the groups' clustering, their similarity, and how many links are shared.
 
     Args:
         comparison: The result of `compare`, or its folder.
         output: A .png, .svg or .pdf file to write.
     """
     record = style.start({"comparison": comparison}, output)
-    overlap = result_table(
-        comparison, "overlap", texts("group1", "group2") + numbers("jaccard"), record
-    )
-    counts = result_table(comparison, "groups", texts("group") + numbers(*CLASSES), record)
+    # Version 0.1.0 stored neither correlations nor undecided links.
+    measures = [Column(name, "number", required=False) for name in SIMILARITIES]
+    overlap = result_table(comparison, "overlap", texts("group1", "group2") + measures, record)
+    classes = [Column(name, "number", required=False) for name in CLASSES]
+    counts = result_table(comparison, "groups", texts("group") + classes, record)
     names = overlap["group1"].unique()
     require(len(names) > 1, "clustering needs two groups or more")
-    similarity = overlap.pivot(index="group1", columns="group2", values="jaccard").loc[names, names]
+    measure = _clustered_by(comparison) if overlap["jaccard"].any() else "jaccard"
+    similarity = overlap.pivot(index="group1", columns="group2", values=measure).loc[names, names]
     tree = hierarchy.dendrogram(cluster_groups(similarity.to_numpy()), no_plot=True)
     names = names[tree["leaves"]]
     values = np.ma.array(similarity.loc[names, names], mask=np.eye(len(names), dtype=bool))
@@ -65,10 +70,14 @@ def groups(comparison: Any, *, output: PathLike | None = None) -> Figure:
             value = values[row, column]
             colour = "black" if image.norm(value) > 0.55 else "white"
             heat.text(column, row, f"{value:.2f}", color=colour, ha="center", va="center", size=7)
-    figure.colorbar(image, location="top", aspect=30, label="Overlap of links (Jaccard)")
+    figure.colorbar(image, location="top", aspect=30, label=_MEASURE_NAMES[measure])
 
     counts, done = counts.set_index("group").loc[names], np.zeros(len(names))
-    for name, colour in zip(CLASSES, (style.BLUE, style.SKY, style.ORANGE), strict=True):
+    for name, colour in zip(
+        CLASSES, (style.BLUE, style.SKY, style.ORANGE, style.GREY), strict=True
+    ):
+        if name not in counts:
+            continue
         bars.barh(range(len(names)), counts[name], left=done, color=colour, label=name)
         done += counts[name].to_numpy()
     bars.set_xlabel("Links")
@@ -78,13 +87,18 @@ def groups(comparison: Any, *, output: PathLike | None = None) -> Figure:
     bars.legend(
         loc="lower center",
         bbox_to_anchor=(0.5, 1),
-        ncols=3,
+        ncols=2,
         handlelength=0.8,
         columnspacing=0.8,
         handletextpad=0.4,
     )
     heat.set_ylim(len(names) - 0.5, -0.5)
     return style.finish(figure, output, record)
+
+
+def _clustered_by(comparison: Any) -> str:
+    made = source_record(getattr(comparison, "overlap", comparison))
+    return made.get("parameters", {}).get("cluster_by", "jaccard")
 
 
 @style.styled

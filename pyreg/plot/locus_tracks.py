@@ -11,10 +11,11 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from pyreg.core.intervals import overlaps_any
+from pyreg.core.thresholds import CONFIDENT_Q
 from pyreg.plot import style
 
 # From the least to the most confident: the greatest q, the colour and the line's width.
-_SHADES = [(1.0, "#99999960", 0.5), (0.1, style.SKY, 1.1), (0.01, "#003F6B", 1.4)]
+_SHADES = [(1.0, "#99999960", 0.5), (CONFIDENT_Q, style.SKY, 1.1), (0.01, "#003F6B", 1.4)]
 WIDTH = 9.0
 _LETTERS_ACROSS = 115
 
@@ -120,16 +121,16 @@ def draw_scale(axes: Axes, view: View) -> None:
     axes.set_xlabel(style.label(view.chrom))
 
 
-def draw_legend(figure: Figure, links: pd.DataFrame, q_column: str) -> None:
+def draw_legend(figure: Figure, links: pd.DataFrame, q_column: str, max_q: float) -> None:
     keys = []
     if links[q_column].notna().any():
-        for limit, colour, width in _SHADES[::-1]:
+        for limit, colour, width in _SHADES[max_q <= CONFIDENT_Q :][::-1]:
             text = f"{q_column} ≤ {limit:g}" if limit < 1 else "weaker evidence"
             keys.append(Line2D([], [], color=colour, lw=1.5 * width, label=text))
     scale = (
         f"height: √score; scores up to {links['score'].max():.2g}"
         if len(links)
-        else "no links here"
+        else "no links here" + f" with {q_column} ≤ {max_q:g}" * (max_q < 1)
     )
     keys.append(Line2D([], [], ls="none", label=scale))
     figure.legend(handles=keys, loc="outside upper center", ncols=len(keys))

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from pyreg.core.errors import InputError, LimitError, first_names, require
 from pyreg.core.intervals import overlaps_any, require_shared_contigs
 from pyreg.core.record import PathLike, Record, source_name
+from pyreg.core.thresholds import CONFIDENT_Q
 from pyreg.io.cells import CellSource
 from pyreg.io.genes import read_gene_features, read_genes
 from pyreg.io.links import links_with_peaks, select_links
@@ -17,7 +18,6 @@ from pyreg.io.regions import parse_region_names
 from pyreg.io.tables import TableSource
 from pyreg.io.variants import variant_batches
 from pyreg.links.features import DOWNSTREAM, UPSTREAM, promoter_peaks
-from pyreg.links.sharing import CONFIDENT_Q
 from pyreg.plot import locus_tracks as tracks
 from pyreg.plot import style
 from pyreg.plot.locus_tracks import View
@@ -59,7 +59,8 @@ def locus(
         peaks: All peaks, as a BED file or the cells' matrix. By default, those with any link.
         groups: The groups to show, from the top. By default, all.
         promoter_only: Show only the links at the promoter of `gene`.
-        max_q: Show only the links whose `q_column` is at most this.
+        max_q: Show only the links whose `q_column` is at most this. By default 0.1 if the
+            links have a q; 1 takes all.
         q_column: `q`, `q_any` or `q_diff`; it also sets the shades.
         min_score: Show only the links that score above this. Negative ones hang downwards.
         output: A .png, .svg or .pdf file to write.
@@ -69,14 +70,14 @@ def locus(
     require(gene is None or genes is not None, "--gene needs --genes")
     require(gene is not None or not promoter_only, "--promoter-only needs --gene")
     require(flank > 0, "flank must be above 0")
-    table, peak_table = links_with_peaks(links, peaks, record)
-    require_rows(table, "links", links)
-    table = select_links(table, record, max_q=max_q, q_column=q_column, min_score=min_score)
+    every, peak_table = links_with_peaks(links, peaks, record)
+    require_rows(every, "links", links)
+    table = select_links(every, record, max_q=max_q, q_column=q_column, min_score=min_score)
     shown = _choose_groups(table["group"].cat.categories, groups)
     table = table[table["group"].isin(shown)]
     gene_table = None if genes is None else read_genes(genes, record)
     marked = None if gene_table is None or gene is None else _find_gene(gene_table, gene, genes)
-    view = _choose_view(region, marked, table, flank, q_column)
+    view = _choose_view(region, marked, table if len(table) else every, flank, q_column)
     require_shared_contigs("the view", [view.chrom], source_name(links), peak_table["chrom"])
 
     visible = view.of(peak_table)
@@ -109,7 +110,7 @@ def locus(
         for axes in panels[: len(shown) + 1]:
             axes.axvline(marked["tss"].item(), color=style.VERMILION, lw=0.8, ls=(0, (3, 3)))
     tracks.draw_scale(panels[-1], view)
-    tracks.draw_legend(figure, table, q_column)
+    tracks.draw_legend(figure, table, q_column, record.parameters["max_q"])
     return style.finish(figure, output, record)
 
 
@@ -146,7 +147,6 @@ def _choose_view(
     if gene is not None:
         chrom, start, end = gene["chrom"].item(), gene["tss"].item(), gene["tss"].item()
     else:
-        require(len(links), "no link is left to centre the view on; give --region or --gene")
         confident = links[q_column] <= CONFIDENT_Q
         links = links[confident] if confident.any() else links
         # By score alone, the two halves of one wide peak would win.

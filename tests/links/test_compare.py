@@ -49,13 +49,15 @@ def links():
 
 
 def test_planted_sharing_is_found(links):
-    result = compare(links, genes=GENES)
+    result = compare(links, genes=GENES, max_q=1, min_z=0.9, cluster_by="jaccard")
     assert result.links["class"].value_counts().to_dict() == {
         "specific": 120,
         "shared": 60,
         "common": 30,
     }
-    assert result.groups.drop(columns="group").to_numpy().tolist() == [[90, 30, 30, 30, 10]] * 4
+    assert (
+        result.groups.drop(columns="group").to_numpy().tolist() == [[90, 30, 30, 30, 10, 0, 90]] * 4
+    )
     assert list(result.subsets["groups"]) == ["B;NK/T", "Mono;DC"]
     assert list(result.subsets["exclusive"]) == [30, 30]
     assert result.subsets["p"].isna().all()
@@ -153,7 +155,7 @@ def test_gene_sets_through_the_command(links, tmp_path, cli):
     assert dict(zip(found["set"], found["gene_set"], strict=True)) == expected
     p = stats.fisher_exact([[10, 0], [1, 59]], alternative="greater").pvalue
     assert found.query("set == 'all'")["p"].item() == pytest.approx(p, rel=1e-9, abs=0)
-    assert read_record(tmp_path / "out")["parameters"]["min_z"] == pytest.approx(0.9)
+    assert read_record(tmp_path / "out")["parameters"]["max_q"] == 0.1
 
 
 def test_a_planted_motif_is_enriched_and_gc_content_is_not(links, tmp_path):
@@ -173,10 +175,24 @@ def test_a_planted_motif_is_enriched_and_gc_content_is_not(links, tmp_path):
     )
     matrices = [np.eye(4)[["ACGT".index(base) for base in word]] for word in (WORD, "GGCGC")]
     motifs = Motifs(["word", "gc"], matrices, [14, 6])
-    result = compare(links, genes=GENES, peaks=peaks, genome=tmp_path / "genome.fa", motifs=motifs)
+    settings = {"genes": GENES, "peaks": peaks, "genome": tmp_path / "genome.fa", "motifs": motifs}
+    result = compare(links, max_q=1, **settings)
     table = result.motifs.set_index(["group", "motif"])
     assert list(table.index[table["q"] < 0.05]) == [("DC", "word")]
     assert table.loc[("B", "gc"), "with_motif"] >= 27
+
+    # Null: the same peaks on random sequence, and random gene sets.
+    random = "".join(rng.choice(list("ACGT"), 800_000))
+    (tmp_path / "random.fa").write_text(f">chr1\n{random}\n")
+    words = [f"m{number}" for number in range(30)]
+    settings["motifs"] = Motifs(
+        words, [np.eye(4)[rng.integers(4, size=5)] for _ in words], [6] * 30
+    )
+    settings["gene_sets"] = {word: rng.choice(GENES["gene"], 15, replace=False) for word in words}
+    null = compare(links, **settings | {"genome": tmp_path / "random.fa"})
+    assert null.motifs["with_motif"].sum() > 100
+    assert null.motifs["q"].min() > 0.1
+    assert (null.enrichment["q"] <= 0.1).mean() < 0.01
 
 
 def test_gene_signal_from_a_table_and_from_cells(links):
@@ -213,7 +229,7 @@ def test_peak_signal(header, line, mean, links, tmp_path):
     rows = [line.format(start=start, middle=start + 100, end=start + 200) for start in starts]
     rows.append(line.replace("8", "0").format(start=4900, middle=5000, end=5100))
     (tmp_path / "mark.txt").write_text(header + "".join(rows))
-    table = compare(links, genes=GENES, peak_signal=tmp_path / "mark.txt").peak_signal
+    table = compare(links, genes=GENES, max_q=1, peak_signal=tmp_path / "mark.txt").peak_signal
     row = table.query("set == 'Mono'").iloc[0]
     assert [row["size"], row["mean"], row["rest_mean"], row["auc"]] == [40, mean, 0, 1]
 
@@ -256,6 +272,8 @@ def test_pbmc_types_cluster_by_lineage(data):
         genes=data / "pbmc/genes_hg38.bed.gz",
         peaks=cells,
         gene_signal=data / "pbmc/rna.h5ad",
+        max_q=1,
+        min_z=1.2,
         groupby="celltype",
     )
     assert {frozenset(pair.split(";")) for pair in result.tree["groups"][:3]} == set(

@@ -47,7 +47,7 @@ def test_links_count_by_their_confidence():
         )
 
     assert link(q=0) == pytest.approx(21)
-    assert link(q=0) > link(q=0.1) > link(q=0.6) > link(q=1) == pytest.approx(1)
+    assert link(q=0) > link(q=0.1) > link(q=0.6) == link(q=1) == pytest.approx(1)
     assert link(q=1, q_any=0, q_diff=1) == pytest.approx(21)
     assert link(q=1, q_any=0, q_diff=0) == pytest.approx(1)
     assert link(q=0, score=-0.1) == pytest.approx(1)

@@ -15,8 +15,8 @@ ODD = 'NK/T <b>"&\x01'
 LINKS = pd.DataFrame(
     [
         ("chr2:0-100", "chr2:900-1000", ODD, 0.25, 0.01),
-        ("chr10_x:500-600", "chr10_x:7000-7100", ODD, -0.1234, None),
-        ("chr2:0-100", "chr2:900-1000", "B", 0.5, 0.5),
+        ("chr10_x:500-600", "chr10_x:7000-7100", ODD, -0.1234, 0.05),
+        ("chr2:0-100", "chr2:900-1000", "B", 0.5, 0.08),
     ],
     columns=["peak1", "peak2", "group", "score", "q"],
 )
@@ -127,7 +127,7 @@ def test_equal_runs_give_equal_bytes_and_no_link_is_no_error(layout, tmp_path):
     for folder in ("first", "second"):
         export(LINKS, layout, tmp_path / folder / name, group="B")
     assert (tmp_path / "first" / name).read_bytes() == (tmp_path / "second" / name).read_bytes()
-    assert export(LINKS, layout, tmp_path / name, group="B", max_q=0.1).empty
+    assert export(LINKS, layout, tmp_path / name, group="B", max_q=0.01).empty
 
 
 def test_refusals_leave_nothing_behind(tmp_path):

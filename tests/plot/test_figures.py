@@ -71,7 +71,7 @@ def test_locus_with_thirteen_groups():
 
 
 def test_locus_of_one_promoter():
-    settings = {"gene": ODD, "genes": GENES, "groups": ["NK/T"], "min_score": -1}
+    settings = {"gene": ODD, "genes": GENES, "groups": ["NK/T"], "min_score": -1, "max_q": 1}
     figure = plot.locus(LINKS, promoter_only=True, region="1:0-10,000", **settings)
     assert arcs(figure.axes[0]) == [(1100, 5100, 0.2, "#999999"), (1100, 8200, -0.3, "#56b4e9")]
     assert_apart(figure.axes[-1].texts)
@@ -79,12 +79,14 @@ def test_locus_of_one_promoter():
     assert "no links here" in words(empty)
 
 
-def test_groups_follow_the_clustering():
-    comparison = compare(LINKS, genes=GENES)
+@pytest.mark.parametrize("measure", ["correlation", "jaccard"])
+def test_groups_follow_the_clustering(measure):
+    comparison = compare(LINKS, genes=GENES, max_q=1, cluster_by=measure)
     heat = plot.groups(comparison).axes[1]
     order = [text.get_text() for text in heat.get_yticklabels()]
     assert order == list(comparison.groups["group"])
-    assert heat.images[0].get_array()[order.index(ODD), order.index("NK/T")] == pytest.approx(2 / 3)
+    expected = comparison.overlap.set_index(["group1", "group2"])[measure][ODD, "NK/T"]
+    assert heat.images[0].get_array()[order.index(ODD), order.index("NK/T")] == expected
     assert_apart(heat.get_yticklabels())
     bars = plot.features(comparison).axes[0]
     widths = dict(zip((t.get_text() for t in bars.get_yticklabels()), bars.patches, strict=True))
@@ -172,7 +174,7 @@ def test_pyplot_is_not_imported():
 def test_the_limits_of_a_locus(limit, monkeypatch):
     monkeypatch.setattr(f"pyreg.plot.locus_view.{limit}", 12)
     with pytest.raises(LimitError, match="past the limit of 12"):
-        plot.locus(LINKS)
+        plot.locus(LINKS, max_q=1)
 
 
 def test_exons_are_drawn():

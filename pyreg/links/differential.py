@@ -1,0 +1,48 @@
+"""The tests of whether a gene's promoter is more linked in one group than in the others."""
+
+import numpy as np
+from scipy.special import betainc, chdtri
+
+from pyreg.core.stats import benjamini_hochberg
+
+
+def excess_q(counts: np.ndarray, tested: np.ndarray) -> np.ndarray:
+    """Genes x groups: the q of a group's having more than its share of a promoter's links.
+
+    Args:
+        counts: Links at the promoter, confident or not, since those that pass a q follow the
+            group's size.
+        tested: Where the group has a selected link there. Elsewhere the q is missing.
+    """
+    q = np.full(counts.shape, np.nan)
+    share, totals = counts.sum(axis=0) / max(counts.sum(), 1), counts.sum(axis=1)
+    if np.count_nonzero(share) < 2:
+        return q
+    gene, group = np.nonzero(tested & (counts > 0))
+    # The link that got the gene tested is no evidence of an excess.
+    own, others = counts[gene, group] - 1, totals[gene] - counts[gene, group]
+    dispersion = _dispersion(counts[totals > 0][:, share > 0], share[share > 0])
+    tail = betainc(np.maximum(own, 1) / dispersion, others / dispersion + 1, share[group])
+    q[gene, group] = benjamini_hochberg(np.where(own > 0, tail, 1))
+    return q
+
+
+def gene_level_q(link_q: np.ndarray, genes: np.ndarray) -> np.ndarray:
+    """Per link, the false share among the `genes` that it and all better links point to.
+
+    True links gather at a gene, whereas each false one brings a gene of its own.
+    """
+    order = np.argsort(link_q, kind="stable")
+    ordered = link_q[order]
+    firsts = np.sort(ordered[np.unique(genes[order], return_index=True)[1]])
+    links, called = (np.searchsorted(each, ordered, side="right") for each in (ordered, firsts))
+    q = np.empty(len(order))
+    q[order] = np.fmin.accumulate((ordered * links / called)[::-1])[::-1]
+    return np.minimum(q, 1)
+
+
+def _dispersion(counts: np.ndarray, share: np.ndarray) -> float:
+    """How much more than binomially the typical gene varies: a promoter's links come in hubs."""
+    expected = np.outer(counts.sum(axis=1), share)
+    pearson = ((counts - expected) ** 2 / expected).sum(axis=1)
+    return max(float(np.median(pearson) / chdtri(len(share) - 1, 0.5)), 1)
