@@ -8,9 +8,9 @@ import pandas as pd
 from pyreg.annotation.axis import Axis, Spans
 from pyreg.annotation.shuffles import shuffle_test
 from pyreg.annotation.subnetwork import distinct_elements
-from pyreg.annotation.variant_counts import variant_test
-from pyreg.core.errors import InputError, LimitError, require
-from pyreg.core.intervals import merge, require_shared_contigs
+from pyreg.annotation.variant_counts import count_variants, variant_test
+from pyreg.core.errors import InputError, LimitError, first_names, require
+from pyreg.core.intervals import match_contigs, merge, require_shared_contigs
 from pyreg.core.log import log
 from pyreg.core.record import PathLike, Record, is_path, source_name
 from pyreg.io.genome import SizesSource, on_contigs, read_sizes
@@ -40,13 +40,16 @@ def enrich(
 ) -> pd.DataFrame:
     """Test a set of elements for an excess of regions or variants.
 
+    Chance is taken within each contig, or part of one, that the regions or variants cover. Where
+    the whole genome gives nearly the same expectation, that is used, as in the paper.
+
     Args:
         elements: A BED file or table, or a network. Overlapping elements are merged.
         sizes: Contig lengths: a chrom.sizes, .fai or FASTA file, a table or a mapping.
-        regions: Regions to test by shuffling them over the genome. Overlapping ones are merged.
+        regions: Regions to test by shuffling them. Overlapping ones are merged.
         variants: In place of `regions`, variants in any layout that `annotate` takes.
         controls: Further sets of elements to test alike, as a list or by name.
-        shuffles: How many times to shuffle the regions.
+        shuffles: How many times to shuffle the regions, or shift the variants.
         thresholds: P-value thresholds for the variants. By default 1, 0.1, ... 1e-9.
         p_column: The name, or number from 1, of the p-value column, where it is not recognised.
         chain: A UCSC chain file that lifts the variants to the elements' genome build.
@@ -62,8 +65,8 @@ def enrich(
         count) / (1 + shuffles).
 
         For variants, a row per set and `threshold`. Of the `variants` that pass it, `observed` lie
-        in elements, and `expected` would by the elements' share of the genome. `p` is binomial: it
-        takes variants to be independent, so linkage makes it too small.
+        in elements, and `expected` would by chance. `p` is as for regions, but the variants of a
+        contig are shifted together, so that linked ones do not count as independent.
     """
     require((regions is None) != (variants is None), "give either regions or variants")
     for_variants = (thresholds, p_column, chain)
@@ -85,15 +88,29 @@ def enrich(
     sources = {"elements": elements} | named
     tables = {name: _read_intervals(s, "elements", genome, record) for name, s in sources.items()}
     sets = {name: Spans(table, genome) for name, table in tables.items()}
-    own_contigs = source_name(elements), tables["elements"]["chrom"]
+    record.parameters |= {"shuffles": shuffles, "seed": seed}
+
+    def check_contigs(source: TableSource | None, contigs: pd.Series) -> None:
+        require_shared_contigs(
+            source_name(source), contigs, source_name(elements), tables["elements"]["chrom"]
+        )
+        for name, table in tables.items():
+            bare = contigs[match_contigs(contigs, table["chrom"].unique()).isna()].unique()
+            if len(bare):
+                log.info(
+                    "%s has no element on %d of the contigs of %s (%s)",
+                    *(source_name(sources[name]), len(bare), source_name(source)),
+                    ", ".join(first_names(bare)),
+                )
+
     if regions is not None:
-        record.parameters |= {"shuffles": shuffles, "seed": seed}
         query = _read_intervals(regions, "regions", genome, record)
-        require_shared_contigs(source_name(regions), query["chrom"], *own_contigs)
-        table = shuffle_test(genome, sets, Spans(query, genome), shuffles, seed, threads)
+        check_contigs(regions, query["chrom"])
+        table = shuffle_test(genome, sets, Spans(query, genome), shuffles, seed, threads, record)
     else:
-        table, contigs = variant_test(genome, sets, variants, thresholds, p_column, chain, record)
-        require_shared_contigs(source_name(variants), contigs, *own_contigs)
+        counted = count_variants(genome, sets, variants, thresholds, p_column, chain, record)
+        check_contigs(variants, pd.Series(counted.contigs))
+        table = variant_test(genome, sets, counted, shuffles, seed, threads, record)
 
     table.insert(2, "fold", table["observed"] / table["expected"])
     log.info("%s", table.to_string(index=False, float_format="{:.3g}".format))

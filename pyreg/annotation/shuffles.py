@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 
 from pyreg.annotation.axis import Axis, Spans
+from pyreg.annotation.territory import find_territory, whole_genome_serves
 from pyreg.core.intervals import Indices
 from pyreg.core.parallel import batches, ordered_map
+from pyreg.core.record import Record
 
 _PLACEMENTS_PER_BATCH = 1 << 16
 
@@ -17,16 +19,32 @@ def shuffle_test(
     shuffles: int,
     seed: int,
     threads: int | None,
+    record: Record,
 ) -> pd.DataFrame:
     """`observed expected p set`. Every set of elements meets the same shuffles."""
     lengths = regions.ends - regions.starts
+    territory = find_territory(axis, regions.starts, regions.ends, sets["elements"])
+    anywhere = whole_genome_serves(
+        axis,
+        territory,
+        sets.values(),
+        regions.starts,
+        record,
+        length=lengths.mean(),
+        deviations=0.25,
+    )
+    stretch = territory.stretch_of(regions.starts)
+    first, last = territory.starts[stretch], territory.ends[stretch] - lengths
 
     def count(starts: Indices) -> Indices:
         return np.array([elements_hit(elements, starts, lengths) for elements in sets.values()])
 
     def run(rows: slice) -> Indices:
         random = np.random.default_rng([seed, rows.start])
-        return count(random_starts(axis, lengths, rows.stop - rows.start, random))
+        size = rows.stop - rows.start
+        if anywhere:
+            return count(random_starts(axis, lengths, size, random))
+        return count(random.integers(first, last + 1, (size, len(lengths))))
 
     observed = count(regions.starts[None])
     work = batches(shuffles, max(_PLACEMENTS_PER_BATCH // len(lengths), 1))

@@ -1,6 +1,8 @@
 """Variants in elements per p-value threshold, counted from a stream in eight bytes a row."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -9,10 +11,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pyreg.annotation.axis import Axis, Spans
+from pyreg.annotation.shifts import shift_p
+from pyreg.annotation.territory import find_territory, whole_genome_serves
 from pyreg.core.errors import LimitError, require
 from pyreg.core.intervals import Indices, require_shared_contigs
 from pyreg.core.log import log
-from pyreg.core.parallel import progress
+from pyreg.core.parallel import ordered_map, progress
 from pyreg.core.record import PathLike, Record, source_name
 from pyreg.io.genome import check_ends
 from pyreg.io.liftover import lifted_batches
@@ -26,10 +30,63 @@ MAX_THRESHOLDS = 255
 Keys = NDArray[np.uint64]
 
 _LEVEL_BITS = np.uint64(8)
-_LEVEL_MASK = np.uint64(MAX_THRESHOLDS)
+_OUTLINE_BINS = 1 << 17
+
+
+@dataclass(frozen=True)
+class Variants:
+    """Distinct variants in order along the axis, and how many of `thresholds` each fails.
+
+    `thresholds` descend. `observed` has, per set of elements, the variants in it that pass each.
+    """
+
+    positions: Indices
+    failed: NDArray[np.uint8]
+    thresholds: NDArray[np.float64]
+    observed: list[Indices]
+    contigs: list[str]
 
 
 def variant_test(
+    genome: Axis,
+    sets: dict[str, Spans],
+    variants: Variants,
+    shuffles: int,
+    seed: int,
+    threads: int | None,
+    record: Record,
+) -> pd.DataFrame:
+    """`observed expected p set threshold variants`."""
+    positions, levels = variants.positions, variants.thresholds
+    outline = _outline(positions, genome.length)
+    territory = find_territory(genome, outline, outline + 1, sets["elements"])
+    # Looser than for regions, because only the fold rests on this choice and p does not.
+    anywhere = whole_genome_serves(
+        genome, territory, sets.values(), positions, record, length=1, deviations=1
+    )
+
+    def test(row: tuple[tuple[str, Indices], int]) -> dict[str, object]:
+        (label, observed), level = row
+        elements, passes = sets[label], variants.failed < len(levels) - level
+        passing = positions if passes.all() else positions[passes]
+        if anywhere:
+            expected = len(passing) * (elements.ends - elements.starts).sum() / genome.length
+        else:
+            expected = territory.count(passing) @ territory.hit_rates(elements)
+        return {
+            "observed": observed[level],
+            "expected": expected,
+            "p": shift_p(territory, passing, elements, shuffles, seed),
+            "set": label,
+            "threshold": levels[level],
+            "variants": len(passing),
+        }
+
+    rows = list(product(zip(sets, variants.observed, strict=True), range(len(levels))))
+    return pd.DataFrame(ordered_map(test, rows, threads=threads, description="Shifting"))
+
+
+def count_variants(
     genome: Axis,
     sets: dict[str, Spans],
     source: TableSource,
@@ -37,15 +94,13 @@ def variant_test(
     p_column: str | int | None,
     chain: PathLike | None,
     record: Record,
-) -> tuple[pd.DataFrame, list[str]]:
-    """The result without `fold`, and the variants' contigs."""
-    from scipy.special import bdtrc  # slow to import, and the shuffle test does without
-
+) -> Variants:
     levels = np.unique(np.array(THRESHOLDS if thresholds is None else thresholds, float))[::-1]
     require(len(levels) and ((levels > 0) & (levels <= 1)).all(), "thresholds must be in (0, 1]")
     if len(levels) > MAX_THRESHOLDS:
         raise LimitError(f"{len(levels):,} thresholds are past the limit of {MAX_THRESHOLDS}")
     name, losses = source_name(source), Losses()
+    name_bits = np.uint64(64 - genome.length.bit_length()) - _LEVEL_BITS
     everywhere: list[Keys] = []
     inside: list[list[Keys]] = [[] for _ in sets]
     contigs: dict[str, None] = {}
@@ -71,7 +126,7 @@ def variant_test(
             start, end = (
                 offset[known] + frame[side].to_numpy()[known] for side in ("start", "end")
             )
-            keys = _keys(batch, start, levels)
+            keys = _keys(batch, start, levels, name_bits)
             everywhere.append(keys)
             for found, elements in zip(inside, sets.values(), strict=True):
                 found.append(keys[elements.first_overlap(start, end) >= 0])
@@ -80,20 +135,29 @@ def variant_test(
     record.parameters |= {"thresholds": levels, "p_column": p_column}
 
     rows = sum(map(len, everywhere))
-    distinct, total = _count(everywhere, len(levels))
-    record.leave_out("rows", rows - distinct, "repeats of a variant, which counts at its least p")
-    tables = []
-    for (label, elements), found in zip(sets.items(), inside, strict=True):
-        _, observed = _count(found, len(levels))
-        share = (elements.ends - elements.starts).sum() / genome.length
-        columns = {"observed": observed, "expected": total * share}
-        columns |= {"p": bdtrc(observed - 1, total, share), "set": label}
-        tables.append(pd.DataFrame(columns | {"threshold": levels, "variants": total}))
-    return pd.concat(tables, ignore_index=True), list(contigs)
+    positions, failed = _distinct(everywhere, name_bits)
+    reason = "repeats of a variant, which counts at its least p"
+    record.leave_out("rows", rows - len(positions), reason)
+    observed = [
+        np.cumsum(np.bincount(_distinct(found, name_bits)[1], minlength=len(levels) + 1))[-2::-1]
+        for found in inside
+    ]
+    return Variants(positions, failed, levels, observed, list(contigs))
 
 
-def _keys(batch: pa.Table, starts: Indices, thresholds: NDArray[np.float64]) -> Keys:
-    """A 56-bit hash of each row's place and name, above the number of `thresholds` that it fails.
+def _outline(positions: Indices, length: int) -> Indices:
+    """Of very many positions, the first and last in each bin: enough to show the wide gaps."""
+    if len(positions) <= _OUTLINE_BINS:
+        return positions
+    borders = np.linspace(0, length, _OUTLINE_BINS).astype(np.int64)
+    firsts = np.searchsorted(positions, borders)
+    return np.unique(positions[np.append(firsts, firsts - 1) % len(positions)])
+
+
+def _keys(
+    batch: pa.Table, starts: Indices, thresholds: NDArray[np.float64], name_bits: np.uint64
+) -> Keys:
+    """From the highest bits: a row's place, a hash of its name, and the `thresholds` it fails.
 
     `thresholds` descend. Sorted, a variant's keys start with that of its least p-value.
     """
@@ -101,20 +165,21 @@ def _keys(batch: pa.Table, starts: Indices, thresholds: NDArray[np.float64]) -> 
     if "p" in batch.column_names:
         passed = np.searchsorted(significance(thresholds), batch["mlog10p"].to_numpy(), "right")
         failed = (len(thresholds) - passed).astype(np.uint64)
-    identity = _mix(_mix(starts.astype(np.uint64)) + _hash_text(batch["name"].combine_chunks()))
-    return identity << _LEVEL_BITS | failed
+    name = _mix(_hash_text(batch["name"].combine_chunks())) >> np.uint64(64) - name_bits
+    return (starts.astype(np.uint64) << name_bits | name) << _LEVEL_BITS | failed
 
 
-def _count(parts: list[Keys], thresholds: int) -> tuple[int, Indices]:
-    """Distinct variants, and those that pass each threshold. Empties `parts` to free memory."""
+def _distinct(parts: list[Keys], name_bits: np.uint64) -> tuple[Indices, NDArray[np.uint8]]:
+    """Each variant's place and failed thresholds. Empties `parts` to free memory."""
     keys = np.concatenate(parts)
     parts.clear()
     keys.sort()
-    failed = (keys & _LEVEL_MASK).astype(np.uint8)
+    failed = keys.astype(np.uint8)
     keys >>= _LEVEL_BITS
     is_first = np.append(True, keys[1:] != keys[:-1])[: len(keys)]
-    counts = np.cumsum(np.bincount(failed[is_first], minlength=thresholds + 1))[::-1]
-    return int(counts[0]), counts[1:]
+    keys >>= name_bits
+    positions = keys.view(np.int64)
+    return (positions, failed) if is_first.all() else (positions[is_first], failed[is_first])
 
 
 def _mix(values: Keys) -> Keys:

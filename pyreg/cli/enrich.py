@@ -19,7 +19,7 @@ def _numbers(text: str) -> list[float]:
 @options.file("--sizes", "Contig lengths: a chrom.sizes, .fai or FASTA file.", required=True)
 @options.file("--controls", "Another set of elements to test alike. Repeatable.", multiple=True)
 @click.option(
-    "--shuffles", type=int, default=10_000, show_default=True, help="Shuffles of the regions."
+    "--shuffles", type=int, default=10_000, show_default=True, help="Shuffles or shifts behind p."
 )
 @click.option(
     "--thresholds",

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import binomtest, chisquare
+from scipy.stats import chisquare
 
 from pyreg.annotation.axis import Axis, Ranks
 from pyreg.annotation.enrich import enrich
@@ -35,6 +35,7 @@ def test_face_variants(data):
     ).set_index("threshold")
     assert found.loc[1e-6, "variants"] == 1762
     assert found.loc[1e-5, ["variants", "observed"]].tolist() == [8573, 22]
+    assert found.loc[1e-5, "fold"] == pytest.approx(1.12, abs=0.005)
 
 
 def test_ranks_equal_a_binary_search():
@@ -97,8 +98,7 @@ def test_variants_count_once_at_their_least_p_value_beside_controls():
         for name, inside in [("elements", 2), ("far", 1)]
         for counts in [(1, 4, inside), (1e-3, 2, 1), (1e-10, 0, 0)]
     ]
-    np.testing.assert_allclose(found["fold"], [10, 10, np.nan, 1.25, 2.5, np.nan])
-    assert found["p"][0] == pytest.approx(binomtest(2, 4, 0.05, "greater").pvalue)
+    np.testing.assert_allclose(found["fold"], [5, 5, np.nan, 0.625, 1.25, np.nan])
     assert [entry["examples"] for entry in found.attrs["pyreg"]["left_out"][1:]] == [
         ["no_p"],
         ["7"],
