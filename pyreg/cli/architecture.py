@@ -14,9 +14,7 @@ from pyreg.cli import options
     "--min-v", default=0.05, show_default=True, help="Least v of core and downstream TFs."
 )
 @options.file("--gene-sets", "GMT file to test each module's TFs in.")
-@click.option(
-    "--permutations", default=1000, show_default=True, help="Random TF sets in the density test."
-)
+@click.option("--permutations", default=1000, show_default=True, help="Most permutations behind p.")
 @options.seed
 @options.output_folder
 def command(**settings: Any) -> None:

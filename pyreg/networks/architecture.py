@@ -1,6 +1,6 @@
 """A network's TF modules, and its dense TF network in three tiers (hReg-CNCC, eq. 10)."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +24,8 @@ MAX_TFS = 6000
 MAX_PERMUTATIONS = 1_000_000
 TIERS = ("upstream", "core", "downstream")
 _MOST_MODULES_TRIED = 10
+_ENOUGH_AS_DENSE = 50
+_MOST_POWER_STEPS = 100
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Architecture:
     genes: `gene module strength`; a gene belongs to the module that favours it most.
     dense: `TF TG Score`, the edges among the TFs that have a tier.
     density: `tfs observed expected fold p`; the dense network's mean score per pair of TFs
-        against random sets of as many TFs.
+        against that of the tiers found after the targets' names are permuted.
     enrichment: `module` and the columns of `gene_set_enrichment`, given gene sets.
     """
 
@@ -97,9 +99,10 @@ def architecture(
     profiles = scores[: len(regulators)].copy()
     profiles.data = np.log1p(profiles.data / np.median(profiles.data))
     with threadpool_limits(1):
-        module, order = _cluster(profiles, modules)
+        module, order, silhouette = _cluster(profiles, modules)
         u, v = _leading_vectors(among)
     record.parameters["modules"] = module.max()
+    record.checks["silhouette"] = silhouette
 
     is_source, is_sink = u >= min_u, v >= min_v
     table = pd.DataFrame(
@@ -115,27 +118,37 @@ def architecture(
     ).iloc[[*order, *range(len(order), len(names))]]
     in_tier = np.flatnonzero(is_source | is_sink)
     dense = edges[edges["TF"].isin(names[in_tier]) & edges["TG"].isin(names[in_tier])]
+    null = _null_densities(scores, genes.get_indexer(names), min_u, min_v, permutations, seed)
+    with threadpool_limits(1):
+        density = _density(among, in_tier, null)
     result = Architecture(
         table.reset_index(drop=True),
         _gene_modules(profiles, module, genes, scores.sum(axis=0)),
         dense.sort_values(["Score", "TF", "TG"], ascending=[False, True, True], ignore_index=True),
-        _density(among, in_tier, permutations, seed),
+        density,
         None if sets is None else _module_enrichment(table, sets, record),
     )
     sizes = ", ".join(f"{(table['tier'] == tier).sum()} {tier}" for tier in TIERS)
-    log.info("%d TFs in %d modules; %s", len(names), module.max(), sizes)
+    log.info(
+        "%d TFs in %d modules (silhouette %.2f); %s", len(names), module.max(), silhouette, sizes
+    )
+    fold, p = density.loc[0, ["fold", "p"]]
     if not among.any():
         log.warning("No TF is a target in this network, so it has no tiers")
+    elif p > 0.05:
+        log.warning("Chance gives tiers as dense as these (p = %.2g): they only rank the TFs", p)
+    elif len(in_tier):
+        log.info("The tiers are %.2g times as dense as chance makes them (p = %.2g)", fold, p)
     deliver_folder(vars(result), record, output)
     return result
 
 
-def _cluster(profiles: sparse.csr_array, count: int | None) -> tuple[np.ndarray, np.ndarray]:
-    """Ward's clustering: each TF's module (1 is the strongest), and the order of the leaves."""
+def _cluster(profiles: sparse.csr_array, count: int | None) -> tuple[np.ndarray, np.ndarray, float]:
+    """Ward's clustering: each TF's module (1 is the strongest), the leaves, and the silhouette."""
     tfs = profiles.shape[0]
     require(count is None or 1 <= count <= tfs, f"modules must be 1 to the number of TFs, {tfs}")
     if tfs == 1:
-        return np.ones(1, dtype=int), np.zeros(1, dtype=int)
+        return np.ones(1, dtype=int), np.zeros(1, dtype=int), 0.0
     gram = (profiles @ profiles.T).toarray()
     squared = np.diag(gram)[:, None] + np.diag(gram) - 2 * gram
     distances = np.sqrt(np.maximum(squared, 0))
@@ -146,7 +159,7 @@ def _cluster(profiles: sparse.csr_array, count: int | None) -> tuple[np.ndarray,
     mean_strength = np.bincount(labels, profiles.sum(axis=1)) / np.bincount(labels)
     module = np.argsort(np.argsort(-mean_strength, kind="stable"))[labels] + 1
     leaves = hierarchy.leaves_list(tree)
-    return module, leaves[np.argsort(module[leaves], kind="stable")]
+    return module, leaves[np.argsort(module[leaves], kind="stable")], _silhouette(distances, labels)
 
 
 def _silhouette(distances: np.ndarray, labels: np.ndarray) -> float:
@@ -180,18 +193,70 @@ def _gene_modules(
     return table.sort_values(["module", "strength"], ascending=[True, False], ignore_index=True)
 
 
-def _density(among: np.ndarray, members: np.ndarray, permutations: int, seed: int) -> pd.DataFrame:
+def _density(among: np.ndarray, members: np.ndarray, null: Iterable[float]) -> pd.DataFrame:
+    """The draws stop once p is plainly large (Besag and Clifford's sequential test)."""
     columns = ["tfs", "observed", "expected", "fold", "p"]
     if len(members) == 0:
         return pd.DataFrame([[0, *[np.nan] * 4]], columns=columns)
-    rng = np.random.default_rng(seed)
-    observed, null = among[np.ix_(members, members)].mean(), np.empty(permutations)
-    for index in progress("Random TF sets", iterable=range(permutations)):
-        drawn = np.sort(rng.choice(len(among), len(members), replace=False))
-        null[index] = among[np.ix_(drawn, drawn)].mean()
-    p = (1 + np.count_nonzero(null >= observed)) / (1 + permutations)
-    fold = observed / null.mean() if null.any() else np.nan
-    return pd.DataFrame([[len(members), observed, null.mean(), fold, p]], columns=columns)
+    observed, drawn, as_dense = among[np.ix_(members, members)].mean(), [], 0
+    for density in null:
+        drawn.append(density)
+        as_dense += density >= observed * (1 - 1e-9)
+        if as_dense == _ENOUGH_AS_DENSE:
+            break
+    expected = pd.Series(drawn).mean()
+    row = [len(members), observed, expected, observed / (expected or np.nan)]
+    return pd.DataFrame([[*row, (1 + as_dense) / (1 + len(drawn))]], columns=columns)
+
+
+def _null_densities(
+    scores: sparse.csr_array,
+    own_column: np.ndarray,
+    min_u: float,
+    min_v: float,
+    permutations: int,
+    seed: int,
+) -> Iterator[float]:
+    """The density of the tiers (NaN without any) once the targets' names are permuted.
+
+    Each TF that is a target takes the regulators of a random target. `own_column` is -1 for the
+    other TFs. Every TF's and every target's scores stay whole, however unequal they are. The
+    total among TFs is scaled to the real one, so the test is of how far the tiers concentrate it.
+    """
+    rng, tfs = np.random.default_rng(seed), np.flatnonzero(own_column >= 0)
+    by_target = scores.T.tocsr()
+    # Where no TF may regulate itself, none does in the null: that edge goes to the TF whose place
+    # was taken, which leaves the number of edges among TFs as it was.
+    has_loops = scores[tfs, own_column[tfs]].sum() > 0
+    total = scores[:, own_column[tfs]].sum()
+    owner = np.full(scores.shape[1], -1)
+    owner[own_column[tfs]] = tfs
+    for _ in progress("Permuted networks", iterable=range(permutations)):
+        drawn = rng.choice(scores.shape[1], len(tfs), replace=False)
+        inputs = by_target[drawn]
+        if not has_loops:
+            loops = np.flatnonzero(inputs.indices == np.repeat(tfs, np.diff(inputs.indptr)))
+            heirs = owner[drawn[np.searchsorted(inputs.indptr, loops, "right") - 1]]
+            inputs.data[loops[heirs < 0]] = 0
+            inputs.indices[loops[heirs >= 0]] = heirs[heirs >= 0]
+        u, v = _power_iteration(inputs)
+        members = u >= min_u
+        members[tfs] |= v >= min_v
+        share = members[tfs] @ (inputs @ members) / (inputs.data.sum() or np.nan)
+        yield total * share / (members.sum() ** 2 or np.nan)
+
+
+def _power_iteration(inputs: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """`_leading_vectors` of a targets x TFs matrix, quickly and to a few digits."""
+    outputs, v = inputs.T, np.ones(inputs.shape[0])
+    for _ in range(_MOST_POWER_STEPS):
+        u = outputs @ v
+        u /= np.linalg.norm(u) or 1
+        v, last = inputs @ u, v
+        v /= np.linalg.norm(v) or 1
+        if np.abs(v - last).max() < 1e-4:
+            break
+    return u, v
 
 
 def _module_enrichment(
