@@ -1,4 +1,4 @@
-"""F1 of the consensus beside single, union and intersection networks, on simulated replicates.
+"""F1 of the consensus beside single networks, union, intersection and majority, in simulation.
 
 python bench/consensus_accuracy.py
 """
@@ -21,6 +21,11 @@ def f1_scores(replicates: int, dropout: float, false_edges: float, seed: int) ->
     result = pyreg.evaluate(replicates=networks, known=truth, tune=True)
     kind = result.edges["network"].str.replace(r"replicate \d+", "single", regex=True)
     scores = result.edges.groupby(kind, sort=False)["f1"].mean()
+    votes = pd.concat(networks).groupby(["TF", "TG"], as_index=False).agg(Score=("Score", "size"))
+    majority = votes[2 * votes["Score"] > replicates]
+    scores["majority"] = pyreg.evaluate(majority, known=truth).edges["f1"][0]
+    lenient = pyreg.consensus(networks, min_support=2)
+    scores["--min-support 2"] = pyreg.evaluate(lenient, known=truth).edges["f1"][0]
     scores["tuned consensus"] = result.tuning["f1"][0]
     return scores
 

@@ -22,7 +22,12 @@ def _number(name: str, default: float, text: str) -> Callable[[Any], Any]:
 @click.argument("networks", nargs=-1, required=True, type=options.PATH, metavar="NETWORK...")
 @click.option("--weights", metavar="W1,W2,...", callback=_numbers, help="A weight per network.")
 @click.option(
-    "--preset", type=click.Choice(["hreg-cncc"]), help="As published: scores are not rescaled."
+    "--min-support", type=int, help="Replicates that must have an edge.  [default: more than half]"
+)
+@click.option(
+    "--preset",
+    type=click.Choice(["hreg-cncc"]),
+    help="As published: no rescaling or majority.",
 )
 @click.option(
     "--update",

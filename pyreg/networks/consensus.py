@@ -39,6 +39,7 @@ class Settings:
     theta: float = 200.0
     continuity: float = 0.1
     cutoff: float = 0.3
+    min_support: int | None = None
 
     def __post_init__(self) -> None:
         require(
@@ -52,12 +53,17 @@ class Settings:
         require(0 <= self.theta < math.inf, "theta must be 0 or more")
         require(0 <= self.continuity < 0.5, "continuity must be at least 0 and below 0.5")
         require(0 < self.cutoff < 1, "cutoff must lie between 0 and 1")
+        require(
+            self.min_support is None or (self.min_support >= 1 and self.min_support % 1 == 0),
+            "min_support is a number of replicates, 1 or more",
+        )
 
 
 def consensus(
     networks: Sequence[TableSource],
     *,
     weights: Sequence[float] | None = None,
+    min_support: int | None = None,
     preset: str | None = None,
     update: str = Settings.update,
     alpha: float = Settings.alpha,
@@ -70,23 +76,31 @@ def consensus(
 ) -> pd.DataFrame:
     """Combine replicate networks (paths or DataFrames with `TF TG Score REs`) into one.
 
-    `weights` gives each replicate's say; they are equal by default. Scores may be on any scale:
-    the parameters apply as if the median score were 700. `preset="hreg-cncc"` takes the scores
-    as they are, like the published script. `update` is `"rescale"` (the published script) or
-    `"clip"` (the paper's text). `theta` is the mean score that an edge must pass, `beta` and
-    `alpha` tie the score to the elements' length, `continuity` smooths along the genome, and the
-    bases above `cutoff` form the elements.
+    An edge needs most of the replicates behind it, or else `min_support` of them. `weights` gives
+    each replicate's say, equal by default: "most" is more than half of the weight, and never one
+    replicate of several. Scores may be on any scale: the parameters apply as if the median score
+    were 700. `preset="hreg-cncc"` takes the scores as they are and asks for no support, like the
+    published script. `update` is `"rescale"` (the published script) or `"clip"` (the paper's
+    text). `theta` is the mean score that an edge must pass, `beta` and `alpha` tie the score to
+    the elements' length, `continuity` smooths along the genome, and the bases above `cutoff` form
+    the elements.
 
     Returns `TF TG Score REs Support RESupport`, strongest first. `Support` counts the replicates
     that have the edge, and `RESupport` those behind each of its elements.
     """
-    settings = Settings(preset, update, alpha, beta, theta, continuity, cutoff)
+    settings = Settings(preset, update, alpha, beta, theta, continuity, cutoff, min_support)
     sources = as_sources(networks)
     record = Record("consensus", {"network": sources}, asdict(settings))
     check_output(output, record)
     shares = replicate_shares(weights, len(sources))
+    require(
+        (min_support or 0) <= len(sources),
+        f"min_support is {min_support}, but there are only {len(sources)} networks",
+    )
     replicates = load_replicates(sources, record, threads)
-    table, outcomes, scale = combine(replicates, shares, settings, threads)
+    supported = with_support(replicates, shares, settings)
+    _count_unsupported(replicates, len(supported.edge_tf), min_support, record)
+    table, outcomes, scale = combine(supported, shares, settings, threads)
     for outcome, reason in _DROPPED.items():
         record.leave_out("edges", outcomes[outcome], reason)
     record.parameters |= {"score_scale": scale, "weights": [s * len(shares) for s in shares]}
@@ -112,6 +126,39 @@ def replicate_shares(weights: Sequence[float] | None, count: int) -> list[float]
     require(values.shape == (count,), f"there are {count} networks but {values.size} weights")
     require(np.isfinite(values.sum()) and (values > 0).all(), "each weight must be above 0")
     return list(values / values.sum())
+
+
+def with_support(replicates: Replicates, shares: list[float], settings: Settings) -> Replicates:
+    """The edges that have enough of the replicates behind them."""
+    support = np.diff(replicates.first)
+    if settings.min_support or settings.preset:
+        enough = support >= (settings.min_support or 1)
+    else:
+        block_shares = np.array([shares[block.replicate] for block in replicates.blocks])
+        share = np.add.reduceat(block_shares[replicates.entries >> 32], replicates.first[:-1])
+        # The margin keeps rounding from turning exactly half into a majority.
+        enough = (share > 0.5 + 1e-9) & (support >= min(2, len(shares)))
+    return replicates if enough.all() else replicates.select(np.flatnonzero(enough))
+
+
+def _count_unsupported(
+    replicates: Replicates, kept: int, min_support: int | None, record: Record
+) -> None:
+    edges, count = len(replicates.edge_tf), len(replicates.names)
+    needed = f"fewer than {min_support}" if min_support else "no majority"
+    # The union grows with every replicate, so a large loss is judged against a single one.
+    is_large = 2 * kept < len(replicates.entries) / count
+    shared = "few edges" if kept else "too few edges, so the consensus is empty"
+    if count > 1 and len(replicates.entries) == edges:
+        shared = "no edge, so the consensus is empty"
+    record.leave_out(
+        "edges",
+        edges - kept,
+        f"found in {needed} of the {count} replicates",
+        of=edges if is_large else None,
+        remedy=f"These networks share {shared}. Check that they are replicates of one cell type; "
+        "a lower --min-support keeps edges that fewer of them have.",
+    )
 
 
 def combine(
@@ -149,7 +196,7 @@ def combine(
         }
         return pa.table(columns), outcomes
 
-    work = batches(len(replicates.edge_tf), _EDGES_PER_BATCH)
+    work = batches(len(replicates.edge_tf), _EDGES_PER_BATCH) or [slice(0, 0)]
     parts, outcomes = zip(
         *ordered_map(solve, work, threads=threads, description="Consensus"), strict=True
     )

@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from pyreg.core.errors import no_match, require
+from pyreg.core.errors import InputError, no_match, require
 from pyreg.core.log import log
 from pyreg.core.record import PathLike, Record, is_path, source_name
 from pyreg.io import references
@@ -18,7 +18,14 @@ from pyreg.io.output import check_output, deliver_folder
 from pyreg.io.regions import read_regions
 from pyreg.io.tables import TableSource
 from pyreg.networks import metrics
-from pyreg.networks.consensus import Settings, as_sources, combine, consensus, replicate_shares
+from pyreg.networks.consensus import (
+    Settings,
+    as_sources,
+    combine,
+    consensus,
+    replicate_shares,
+    with_support,
+)
 from pyreg.networks.metrics import Pairs, Prediction, Row
 from pyreg.networks.replicates import load_replicates
 
@@ -73,8 +80,8 @@ def evaluate(
     network's targets). `other` is a second network to overlap.
 
     `replicates` are measured too, and for `known` so are their union and intersection; without
-    `network`, their consensus takes its place. `tune` tries consensus parameters on them and ranks
-    these by F1. `output` is a folder.
+    `network`, their consensus takes its place. `tune` tries `theta` and `beta` on the edges that
+    most of them have, and ranks these by F1. `output` is a folder.
     """
     sources = as_sources(replicates)
     given = {"known": known, "chip": chip, "crispr": crispr, "targets": targets, "other": other}
@@ -110,8 +117,11 @@ def evaluate(
     judged: list[Pairs] = []
     for each in _predictions(network, sources, record, threads, bool(set(asked) - {"known"})):
         label = {"network": each.name}
+        if each.edges.empty and asked != ["known"]:
+            raise InputError("the network holds no edges", each.name)
         if covered:
-            if not judged and not covered & {*each.edges["TF"], *each.edges["TG"]}:
+            genes = {*each.edges["TF"], *each.edges["TG"]}
+            if genes and not any(judged) and not covered & genes:
                 raise no_match(
                     "gene", each.name, each.edges["TG"], source_name(known), sorted(covered)
                 )
@@ -175,11 +185,12 @@ def _predictions(
 def _tune(
     sources: list[TableSource], known: Pairs, covered: set[str], threads: int | None
 ) -> list[Row]:
-    loaded = load_replicates(sources, Record("tune"), threads)
+    shares = replicate_shares(None, len(sources))
+    loaded = with_support(load_replicates(sources, Record("tune"), threads), shares, Settings())
     tf_covered, target_covered = (n.str.upper().isin(covered) for n in (loaded.tfs, loaded.targets))
     edges = np.flatnonzero(tf_covered[loaded.edge_tf] & target_covered[loaded.edge_target])
-    require(len(edges) > 0, "no replicate has an edge between genes of the known list")
-    judged, shares = loaded.select(edges), replicate_shares(None, len(sources))
+    require(len(edges) > 0, "no edge between genes of the known list is in most replicates")
+    judged = loaded.select(edges)
     rows = []
     for theta, beta in product(_THETAS, _BETAS):
         table, _, _ = combine(judged, shares, Settings(theta=theta, beta=beta), threads)

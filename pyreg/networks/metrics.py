@@ -9,7 +9,13 @@ import pandas as pd
 from scipy.stats import hypergeom
 
 from pyreg.core.errors import no_match
-from pyreg.core.intervals import match_contigs, overlap_pairs, overlaps_any, require_shared_contigs
+from pyreg.core.intervals import (
+    match_contigs,
+    on_shared_contigs,
+    overlap_pairs,
+    overlaps_any,
+    require_shared_contigs,
+)
 from pyreg.core.record import Record
 from pyreg.core.stats import average_precision
 from pyreg.io.networks import explode_elements
@@ -69,14 +75,15 @@ def binding_precision(
     network: Prediction, chip: pd.DataFrame, background: pd.DataFrame | None, record: Record
 ) -> list[Row]:
     """Per TF, the share of its elements under its ChIP peaks, and the share of all elements."""
-    require_shared_contigs(network.name, network.elements["chrom"], "the ChIP file", chip["chrom"])
     contigs = chip["chrom"].unique()
+    own = network.elements["chrom"]
+    on_shared_contigs(
+        f"elements of {network.name}", network.name, own, "the ChIP file", contigs, record
+    )
 
     def assayed(regions: pd.DataFrame) -> pd.DataFrame:
         return regions[match_contigs(regions["chrom"], contigs).notna()]
 
-    unassayed = len(network.elements) - len(assayed(network.elements))
-    record.leave_out("elements", unassayed, f"of {network.name}: no ChIP peak is on their contig")
     everywhere = assayed(network.elements if background is None else background)
     bindings = assayed(network.bindings)
     by_tf = bindings.groupby(network.edges["TF"].to_numpy()[bindings["edge"]])
@@ -105,9 +112,9 @@ def binding_precision(
 
 def crispr_accuracy(name: str, weights: pd.DataFrame, tests: pd.DataFrame, record: Record) -> Row:
     """A test scores the summed weight, for its gene, of the elements that it overlaps."""
-    require_shared_contigs(name, weights["chrom"], "the CRISPR file", tests["chrom"])
-    on_contig = match_contigs(tests["chrom"], weights["chrom"].unique()).notna()
-    record.leave_out("CRISPR tests", (~on_contig).sum(), f"{name} has nothing on their contig")
+    on_contig = on_shared_contigs(
+        "CRISPR tests", "the CRISPR file", tests["chrom"], name, weights["chrom"], record
+    )
     tests = tests[on_contig]
     tested, predicted = (table["gene"].str.upper().to_numpy() for table in (tests, weights))
     if not set(tested) & set(predicted):

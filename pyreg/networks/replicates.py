@@ -1,5 +1,6 @@
 """Replicate networks as arrays, with their rows lined up edge by edge."""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -15,7 +16,7 @@ from pyreg.core.errors import InputError, LimitError, no_match, require
 from pyreg.core.intervals import Indices, contig_key, expand_ranges
 from pyreg.core.log import log
 from pyreg.core.parallel import ordered_map
-from pyreg.core.record import Record, source_name
+from pyreg.core.record import Record, is_path, source_name
 from pyreg.io.networks import network_batches, refuse_repeated_edges
 from pyreg.io.tables import LINE, TableSource
 
@@ -80,6 +81,7 @@ def load_replicates(
     require(len(sources) > 0, "at least one network is needed")
     if len(sources) > MAX_REPLICATES:
         raise LimitError(f"{len(sources):,} replicates are past the limit of {MAX_REPLICATES:,}")
+    _refuse_repeats(sources)
     files = list(ordered_map(_load, sources, threads=threads, description="Reading networks"))
     _require_shared_names(files)
     tfs = _sorted_names(file.tfs for file in files)
@@ -154,6 +156,21 @@ def agreement(replicates: Replicates) -> list[dict[str, Any]]:
         "rank_correlation_with_others": correlation.mean(),
     }
     return pd.DataFrame(table).to_dict("records")
+
+
+def _refuse_repeats(sources: Sequence[TableSource]) -> None:
+    seen: dict[object, int] = {}
+    for number, source in enumerate(sources, 1):
+        identity: object = id(source)
+        if is_path(source):
+            status = os.stat(source)
+            identity = (status.st_dev, status.st_ino)
+        if (earlier := seen.setdefault(identity, number)) != number:
+            raise InputError(
+                f"networks {earlier} and {number} are the same one, which would support its own "
+                "edges; give it once, and use weights to give it more say",
+                source_name(source),
+            )
 
 
 def _load(source: TableSource) -> _Loaded:

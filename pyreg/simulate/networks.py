@@ -7,6 +7,7 @@ from pyreg.core.intervals import Indices
 from pyreg.io.element_lists import ElementLists, format_elements
 
 _ELEMENTS_PER_GENE = 8
+_LEAST_SCORE = 760
 _CONTIGS = [f"chr{number}" for number in range(1, 23)]
 
 
@@ -24,13 +25,15 @@ def simulate_replicates(
     """The true `TF TG` pairs, and replicate networks in PECA's columns.
 
     Each replicate misses a share `dropout` of the true edges and adds `false_edges` times as many
-    of its own, with half the typical score. A gene's elements lie within `span` bases, their ends
-    differ between replicates, and an edge uses about half of them.
+    of its own. These score as the edges that `network` finds in only one of three blood samples
+    do, and the true ones as those that it finds in all: both lie above one cut-off. A gene's
+    elements lie within `span` bases, their ends differ between replicates, and an edge uses about
+    half of them.
     """
     rng = np.random.default_rng(seed)
     truth, others = np.split(rng.permutation(tfs * genes), [edges])
-    strength = rng.lognormal(np.log(1000), 0.7, tfs * genes)
-    strength[others] /= 2
+    excess = rng.gamma(2, 180, tfs * genes)
+    excess[others] = rng.exponential(100, len(others))
     uses = rng.random((tfs * genes, _ELEMENTS_PER_GENE)) < 0.5
     uses[:, [0, -1]] |= rng.random((tfs * genes, 2)) < 0.8
     slots = (
@@ -47,7 +50,7 @@ def simulate_replicates(
     for _ in range(replicates):
         added = rng.choice(others, int(false_edges * edges), replace=False)
         pairs = np.concatenate([truth[rng.random(edges) >= dropout], added])
-        scores = strength[pairs] * rng.lognormal(0, 0.4, len(pairs))
+        scores = _LEAST_SCORE + excess[pairs] * rng.lognormal(0, 0.3, len(pairs))
         pairs, scores = pairs[np.argsort(-scores)], np.sort(scores)[::-1]
         seen = uses[pairs] & (rng.random((len(pairs), _ELEMENTS_PER_GENE)) < 0.9)
         row, slot = np.nonzero(seen)

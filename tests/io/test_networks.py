@@ -92,7 +92,7 @@ def test_bed_errors_name_the_line(tmp_path, record):
 def test_a_list_split_with_its_row_is_refused(start, tmp_path):
     (path := tmp_path / "n.csv").write_text(f"{start};chr1_1_5;chr1_7_9\n")
     with pytest.raises(pyreg.InputError, match=r"line 1.*chr1_7_9"):
-        pyreg.consensus([path, path])
+        pyreg.consensus([path])
 
 
 def test_a_frame_read_without_a_header_is_taken_by_position(record):

@@ -112,7 +112,7 @@ def test_output_does_not_depend_on_threads_batches_or_row_order(monkeypatch):
 def test_agreement_singles_out_the_odd_replicate():
     usual = network(*[("A", f"G{i}", i + 1, "chr1_1_9") for i in range(20)])
     odd = usual.assign(Score=usual.Score.to_numpy()[::-1])[:10]
-    checks = pyreg.consensus([usual, usual, odd]).attrs["pyreg"]["checks"]["replicates"]
+    checks = pyreg.consensus([usual, usual.copy(), odd]).attrs["pyreg"]["checks"]["replicates"]
     assert [c["jaccard_with_others"] for c in checks] == [0.75, 0.75, 0.5]
     assert checks[2]["rank_correlation_with_others"] == pytest.approx(-1)
 

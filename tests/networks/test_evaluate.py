@@ -69,7 +69,8 @@ def test_consensus_is_compared_with_replicates_union_and_intersection(cli, tmp_p
     edges = pd.read_csv(tmp_path / "out/edges.tsv", sep="\t").set_index("network")
     assert len(edges) == 9
     assert edges.f1.idxmax() == "consensus"
-    assert (edges.recall.idxmax(), edges.precision.idxmax()) == ("union", "intersection")
+    assert edges.recall.idxmax() == "union"
+    assert edges.precision["intersection"] == edges.precision.max()
 
     best = pd.read_csv(tmp_path / "out/tuning.tsv", sep="\t").iloc[0]
     tuned = pyreg.consensus(replicates, theta=best.theta, beta=best.beta)

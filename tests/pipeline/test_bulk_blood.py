@@ -1,4 +1,7 @@
 import pandas as pd
+import pytest
+
+from pyreg.simulate.networks import simulate_replicates
 
 
 def test_network_then_consensus_then_annotate(data, cli, tmp_path):
@@ -16,6 +19,17 @@ def test_network_then_consensus_then_annotate(data, cli, tmp_path):
     network = pd.read_parquet(tmp_path / "gmp.parquet")
     assert list(network.Support) == list(edges[list(zip(network.TF, network.TG, strict=True))])
     assert (network.Support == 3).sum() == (edges == 3).sum() > 1000
+    assert network.Support.min() == 2 and len(network) == (edges >= 2).sum()
+
+    # The simulator's false edges score as the real ones that no other sample repeats.
+    def lone_scores(networks):
+        rows = pd.concat(networks, ignore_index=True)
+        lone = rows.Score[~rows.duplicated(["TF", "TG"], keep=False)]
+        return list(lone.quantile([0.25, 0.5, 0.95]) / rows.Score.median())
+
+    real = lone_scores(pd.read_csv(file, sep="\t") for file in replicates)
+    _, simulated = simulate_replicates(replicates=3, dropout=0.1, false_edges=0.15)
+    assert lone_scores(simulated) == pytest.approx(real, rel=0.15)
 
     bed = pd.read_csv(variants, sep="\t", names=["chrom", "start", "end", "name", "posterior"])
     expected = set()
