@@ -16,11 +16,13 @@ from pyreg.annotation.summaries import summarise
 from pyreg.core.errors import InputError, require
 from pyreg.core.log import log
 from pyreg.core.record import PathLike, Record, source_name
+from pyreg.io.atomic import check_companion
 from pyreg.io.expression import ExpressionSource, read_expression
 from pyreg.io.genome import GenomeSource, open_genome
 from pyreg.io.motifs import MotifSource, load_motifs
 from pyreg.io.networks import explode_elements, read_network
 from pyreg.io.output import SUFFIXES, check_output, deliver, table_writer
+from pyreg.io.records import sidecar_path, stored_record
 from pyreg.io.scales import check_scale
 from pyreg.io.tables import TableSource
 from pyreg.motifs.scoring import P_VALUE
@@ -145,8 +147,13 @@ def explain(
     parameters = {"min_z": min_z, "max_p": max_p, "p_column": p_column}
     record = Record("annotate", {"network": network} | query | inputs, parameters)
     library = None if motifs is None else load_motifs(motifs, record)
-    if library is not None and effects is None and output is not None:
-        effects = _beside(output, ".effects")
+    outdated = None
+    if effects is None and output is not None:
+        beside = _beside(output, ".effects")
+        if library is not None:
+            check_companion(effects := beside, record)
+        elif beside.is_file() and stored_record(beside) == (stored_record(output) or False):
+            outdated = beside  # it would pass for the new table's
     paths = [output, query_summary, element_summary, effects]
     _check_outputs(paths, record)
     sequence = None if genome is None else open_genome(genome)
@@ -188,6 +195,10 @@ def explain(
     result = _tables(rows, matches.items, elements, changes)
     _log_summary(result, next(kind for kind, source in query.items() if source is not None), record)
     _write([result.triplets, result.queries, result.elements, result.effects], paths, record)
+    if outdated is not None:
+        for file in (outdated, sidecar_path(outdated)):
+            file.unlink(missing_ok=True)
+        log.warning("Removed %s, which went with the table just replaced", outdated)
     return result
 
 

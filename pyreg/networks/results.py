@@ -1,6 +1,5 @@
 """What `network` returns and writes."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,7 @@ from pyreg.core.record import PathLike, Record
 from pyreg.io.atomic import atomic_directory, check_members, listed_files, safe_file_name
 from pyreg.io.output import deliver, table_writer
 from pyreg.io.records import FOLDER_RECORD, record_in
+from pyreg.io.tables import Column, read_table
 from pyreg.networks.edges import Edges
 from pyreg.networks.inference import SampleNetwork
 from pyreg.networks.samples import Sample
@@ -135,14 +135,18 @@ def _with_other_samples(
     for name, new in tables.items():
         if _TABLE_FILES[name] not in present:
             continue
-        types = defaultdict(lambda: np.float32, new.dtypes)
-        options = {"dtype": types, "keep_default_na": False, "float_precision": "round_trip"}
-        old = pd.read_csv(folder / _TABLE_FILES[name], sep="\t", **options)
+        file, kinds = folder / _TABLE_FILES[name], {"f": "number", "i": "integer"}
         if name == "expression":
-            old = old.drop(columns=list(own - {"gene"}), errors="ignore")
-            joined[name] = pd.concat([t.set_index("gene") for t in (old, new)], axis=1)
-            joined[name] = joined[name].fillna(0).reset_index()
+            old = read_table(file, [Column("gene")], record, others=Column("", "number"))
+            old = old.set_index("gene").drop(columns=new.columns, errors="ignore")
+            both = pd.concat([old.astype(np.float32), new.set_index("gene")], axis=1)
+            joined[name] = both.fillna(0).reset_index()
         else:
+            columns = [
+                Column(column, kinds.get(kind.kind, "text"), blank_ok=True)  # type: ignore[arg-type]
+                for column, kind in new.dtypes.items()
+            ]
+            old = read_table(file, columns, record)
             joined[name] = pd.concat([old[old["sample"].isin(others)], new], ignore_index=True)
     runs = earlier.get("earlier_runs", [])
     latest = [name for name in checks if all(name not in run["samples"] for run in runs)]

@@ -78,6 +78,7 @@ TOP_KEYS = {
     **dict.fromkeys(["cells", "obs", "peaks", "rna", "expression"], _FILE),
     **dict.fromkeys(["groupby", "donor", "layer", "rna_layer"], _TEXT),
     "columns": _LISTS,
+    "expression_scale": _choice("linear", "log", "log2", "log10"),
     "samples": _FILE,
     "panel": _FILE,
     "priors": _FILES,
@@ -109,6 +110,7 @@ TABLE_KEYS = {
         "upstream": _whole(0),
         "downstream": _whole(0),
         "min_z": _number(),
+        "cluster_by": _choice("correlation", "jaccard"),
         "top_genes": _whole(1),
     },
     "network": {
@@ -124,6 +126,7 @@ TABLE_KEYS = {
     "consensus": {
         "preset": _choice("hreg-cncc"),
         "update": _choice("rescale", "clip"),
+        "min_support": _whole(1),
         "weights": Key(
             "a weight above 0 per sample, such as { rep1 = 0.5 }",
             lambda v: _is_table(v, _number(0, above=True).accepts),

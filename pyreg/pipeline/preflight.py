@@ -146,7 +146,7 @@ class _Check:
             return {}
         keys = ["cells", "groupby", "donor", "obs", "peaks", "layer", "rna", "rna_layer"]
         arguments: dict[str, Any] = {
-            key: given.get(key) for key in [*keys, "expression", "columns"]
+            key: given.get(key) for key in [*keys, "expression", "columns", "expression_scale"]
         }
         min_cells = self.config.tables["network"].get("min_cells", MIN_CELLS)
         samples, _ = pseudobulk(CellInput(**arguments, min_cells=min_cells), genes, self.record)
@@ -161,7 +161,8 @@ class _Check:
         for name in (row.name for row in sheet if not row.group):
             require(name not in groups, f"{source}: {name} has no group, but a group has its name")
             groups.add(name)
-        return sheet_expression(sheet, self.genes, self.record), groups
+        scale = self.given.get("expression_scale")
+        return sheet_expression(sheet, self.genes, self.record, scale), groups
 
     def _queries(self) -> None:
         given = self.given

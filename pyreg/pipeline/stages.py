@@ -115,10 +115,11 @@ def _link_steps(config: Config, links: Path) -> Iterator[Step]:
 def _network_steps(config: Config, findings: Findings, links: Path) -> Iterator[Step]:
     given, options = config.inputs, config.tables["network"]
     arguments = config.given("genome", "genes", "motifs", "motif_tfs", "priors") | options
+    arguments |= config.given("expression_scale")
     panel = given.get("panel", given.get("samples") if findings.learns_priors else None)
     if panel is not None and "priors" not in given:
         arguments["priors"] = config.output / "priors"
-        learning = {"samples": panel, "genes": given["genes"]}
+        learning = {"samples": panel} | config.given("genes", "expression_scale")
         learning |= {key: options[key] for key in options.keys() & {"reach"}}
         outputs = {"output": arguments["priors"]}
         yield Stage("priors", priors, learning, outputs, hidden_inputs=listed_files(panel))
@@ -196,5 +197,6 @@ def _annotate(
     """`explain`, with the TFs that a group's samples express on average."""
     if pooled is not None:
         table, samples = pooled
-        arguments["expression"] = read_expression_table(table, Record("run"), samples).mean(axis=1)
+        levels = read_expression_table(table, Record("run"), samples, scale="linear")
+        arguments |= {"expression": levels.mean(axis=1), "expression_scale": "linear"}
     explain(**arguments, threads=threads)

@@ -129,3 +129,24 @@ def test_jobs_may_finish_at_the_same_time(network, tmp_path):
         list(pool.map(lambda row: network([row], tmp_path / "out", threads=1), range(4)))
     assert len(pd.read_csv(tmp_path / "out/networks.tsv", sep="\t")) == 4
     assert len(list(tmp_path.rglob("*"))) == 1 + 4 + len(TABLES) + 1
+
+
+def test_the_effects_beside_an_annotation_are_only_ever_its_own(tmp_path):
+    (tmp_path / "g.fa").write_text(">chr1\n" + "C" * 100 + "AGATAA" + "C" * 100 + "\n")
+    rows = ["\t".join("0.97" if b == base else "0.01" for b in "ACGT") for base in "AGATAA"]
+    (tmp_path / "m.motif").write_text("\n".join([">AGATAA\tGATA1\t7", *rows, ""]))
+    network = pd.DataFrame({"TF": ["GATA1"], "TG": "G", "Score": 1.0, "REs": "chr1_50_150"})
+    variants = pd.DataFrame({"chrom": ["chr1"], "pos": 102, "ref": "G", "alt": "C"})
+    given = {"variants": variants, "output": tmp_path / "a.tsv"}
+    motifs = {"genome": tmp_path / "g.fa", "motifs": tmp_path / "m.motif"}
+    effects = tmp_path / "a.effects.tsv"
+    effects.write_text("mine")
+    with pytest.raises(pyreg.InputError, match="did not write"):
+        pyreg.annotate(network, **given, **motifs)
+    pyreg.annotate(network, **given)
+    assert effects.read_text() == "mine"
+    effects.unlink()
+    pyreg.annotate(network, **given, **motifs)
+    assert "destroyed" in effects.read_text()
+    pyreg.annotate(network, **given)
+    assert not effects.exists()

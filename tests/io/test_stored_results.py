@@ -32,7 +32,7 @@ def stored(request):
 
 
 def test_links_and_networks_open_whole(stored, record):
-    written = pd.read_csv(stored / "links.tsv", sep="\t", float_precision="round_trip")
+    written = pd.read_csv(stored / "links.tsv", sep="\t")
     for name in ("links.tsv", "links.parquet"):
         links = read_links(stored / name, record)[written.columns]
         pd.testing.assert_frame_equal(links.astype(written.dtypes), written)

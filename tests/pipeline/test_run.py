@@ -2,6 +2,7 @@ import inspect
 import shutil
 
 import anndata
+import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
@@ -199,3 +200,19 @@ def test_a_change_beside_an_mtx_file_is_seen(folder):
         peaks.to_csv(folder / "peaks.bed", sep="\t", header=False, index=False)
         assert "coaccess" in done(run(folder, 'cells = "matrix.mtx"\n'))
     assert done(run(folder, 'cells = "matrix.mtx"\n')) == set()
+
+
+def test_a_study_can_state_the_scale_of_its_rna(folder):
+    rna = anndata.read_h5ad(folder / "rna.h5ad")
+    rna.X = rna.X.log1p() / np.log(2)
+    rna.write_h5ad(folder / "logged.h5ad")
+    text = REFERENCE + CELLS + 'rna = "logged.h5ad"\n'
+    with pytest.raises(pyreg.InputError, match=r"expression.scale"):
+        run(folder, text)
+    run(folder, text + 'expression_scale = "log2"\n')
+    run(folder, REFERENCE + CELLS + 'rna = "rna.h5ad"\noutput = "counts"\n')
+    logged, counts = (
+        pd.read_csv(folder / name / "networks/sample_expression.tsv.gz", sep="\t")
+        for name in ("results", "counts")
+    )
+    pd.testing.assert_frame_equal(logged, counts, rtol=1e-3)
