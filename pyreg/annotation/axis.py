@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyreg.core.intervals import Indices, contig_key
+from pyreg.core.intervals import Indices, contig_keys
 
 _BUCKET_BITS = 18
 
@@ -34,17 +34,18 @@ class Axis:
 
     def __init__(self, lengths: dict[str, int], name: str) -> None:
         self.lengths, self.name = lengths, name
-        contigs = sorted(lengths, key=lambda contig: (-lengths[contig], contig_key(contig)))
+        self._key = contig_keys(lengths)
+        contigs = sorted(lengths, key=lambda contig: (-lengths[contig], self._key(contig)))
         self.sizes = np.array([lengths[contig] for contig in contigs], dtype=np.int64)
         self.starts = np.append(0, np.cumsum(self.sizes))
         self.length = int(self.starts[-1])
         self.contig_at = Ranks(self.starts[1:], self.length)
-        self._number = {contig_key(contig): i for i, contig in enumerate(contigs)}
+        self._number = {self._key(contig): i for i, contig in enumerate(contigs)}
 
     def locate(self, contigs: pd.Series) -> tuple[Indices, NDArray[np.float64]]:
         """Where each contig starts, and its length, which is NaN for an unknown one."""
         codes, names = pd.factorize(contigs)
-        number = np.array([self._number.get(contig_key(name), -1) for name in names], int)[codes]
+        number = np.array([self._number.get(self._key(name), -1) for name in names], int)[codes]
         return self.starts[number], np.append(self.sizes, np.nan)[number]
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from pyreg._native.fragments import FragmentMatcher
 from pyreg.core.errors import InputError, no_match
-from pyreg.core.intervals import contig_key
+from pyreg.core.intervals import contig_keys
 from pyreg.core.parallel import progress
 from pyreg.core.record import PathLike, Record, source_name
 from pyreg.io.cell_matrix import CellMatrix, Compressed
@@ -31,11 +31,12 @@ def fragment_matrix(
     repeated = position_names(peaks[peaks.duplicated()])
     record.leave_out("peaks", len(repeated), "repeats of an interval", repeated)
     peaks = peaks.drop_duplicates()
-    codes, keys = pd.factorize(peaks["chrom"].map(contig_key))
+    key_of = contig_keys(peaks["chrom"])
+    codes, keys = pd.factorize(peaks["chrom"].map(key_of))
     code_of = {key: code for code, key in enumerate(keys)}
     matcher = FragmentMatcher(
         obs.index,
-        lambda name: code_of.get(contig_key(name), -1),
+        lambda name: code_of.get(key_of(name), -1),
         zip(codes.tolist(), peaks["start"].tolist(), peaks["end"].tolist(), strict=True),
     )
     matrix = sum_entries(_overlaps(path, matcher), (len(obs), len(peaks)))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pyreg.core.errors import LimitError, require
-from pyreg.core.intervals import contig_key, expand_ranges
+from pyreg.core.intervals import contig_keys, expand_ranges
 
 MAX_PEAKS_PER_WINDOW = 3_000
 MAX_WINDOWS_PER_BASE = 50
@@ -97,7 +97,7 @@ class Band:
 def in_genomic_order(peaks: pd.DataFrame) -> pd.DataFrame:
     """Sorted whatever order they came in, with their index kept and a `contig` number added."""
     codes, names = pd.factorize(peaks["chrom"])
-    keys = [contig_key(name) for name in names]
+    keys = list(map(contig_keys(names), names))
     rank = {key: number for number, key in enumerate(sorted(set(keys), key=_natural_order))}
     contig = np.array([rank[key] for key in keys])[codes]
     return peaks.assign(contig=contig).sort_values(["contig", "start", "end"], kind="stable")

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyreg.core.errors import InputError, no_match
-from pyreg.core.intervals import Indices, contig_key, match_contigs, require_shared_contigs
+from pyreg.core.intervals import Indices, contig_keys, match_contigs, require_shared_contigs
 from pyreg.core.parallel import progress
 from pyreg.core.record import PathLike
 from pyreg.io.reads import contig_lengths, read_spans
@@ -54,7 +54,7 @@ class _Coverage:
 
 
 def check_reads(reads: PathLike, peaks: pd.DataFrame) -> dict[str, int]:
-    """The contigs' lengths by key, where the file states them; peaks must fit them."""
+    """The contigs' lengths, where the file states them; peaks must fit them."""
     lengths = contig_lengths(reads)
     if lengths is None:
         return {}
@@ -67,20 +67,22 @@ def check_reads(reads: PathLike, peaks: pd.DataFrame) -> dict[str, int]:
             "reads are probably of different genome builds",
             reads,
         )
-    return {contig_key(name): length for name, length in lengths.items()}
+    return lengths
 
 
 def measure_openness(reads: PathLike, peaks: pd.DataFrame, threads: int = 1) -> Openness:
     """Each peak's openness. Its surroundings reach 500 kb from its centre, within the contig."""
-    lengths = check_reads(reads, peaks)
-    rows = peaks.groupby(peaks["chrom"].map(contig_key).to_numpy()).indices
+    header = check_reads(reads, peaks)
+    key_of = contig_keys(peaks["chrom"], header)
+    lengths = {key_of(name): length for name, length in header.items()}
+    rows = peaks.groupby(peaks["chrom"].map(key_of).to_numpy()).indices
     coverage = {key: _Coverage(peaks.iloc[positions]) for key, positions in rows.items()}
     contigs: dict[str, None] = {}
     skipped = 0
     with progress("Reading reads", unit=" reads", unit_scale=True) as bar:
         for spans in read_spans(reads, peaks["chrom"].unique(), threads):
             contigs[spans.contig] = None
-            if (key := contig_key(spans.contig)) in coverage:
+            if (key := key_of(spans.contig)) in coverage:
                 coverage[key].add(spans.start, spans.end)
             skipped += spans.skipped
             bar.update(len(spans.start))
@@ -89,6 +91,5 @@ def measure_openness(reads: PathLike, peaks: pd.DataFrame, threads: int = 1) -> 
         values[positions] = coverage[key].openness(lengths.get(key))
     if not values.any():
         raise no_match("covered region", reads, contigs, "the peak file", peaks["chrom"])
-    header = contig_lengths(reads) if lengths else None
-    unread = [name for name in header or () if contig_key(name) not in coverage]
+    unread = [name for name in header if key_of(name) not in coverage]
     return Openness(values, skipped, [*contigs, *unread])

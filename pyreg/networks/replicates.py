@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pyreg._native.consensus import CONTIG_SHIFT
 from pyreg.core.errors import InputError, LimitError, no_match, require
-from pyreg.core.intervals import Indices, contig_key, expand_ranges
+from pyreg.core.intervals import Indices, contig_keys, expand_ranges
 from pyreg.core.log import log
 from pyreg.core.parallel import ordered_map
 from pyreg.core.record import Record, is_path, source_name
@@ -87,18 +87,19 @@ def load_replicates(
     tfs = _sorted_names(file.tfs for file in files)
     targets = _sorted_names(file.targets for file in files)
     spelling: dict[str, str] = {}
+    key = contig_keys(*([n for *_, names in file.parts for n in names] for file in files))
     for file in files:
         record.left_out += file.record.left_out
         for name in (name for *_, names in file.parts for name in names):
-            spelling.setdefault(contig_key(name), name)
-    number = {key: index for index, key in enumerate(sorted(spelling))}
+            spelling.setdefault(key(name), name)
+    number = {contig: index for index, contig in enumerate(sorted(spelling))}
     blocks = [
         Block(
             index,
             scores,
             offsets,
             elements,
-            np.array([number[contig_key(n)] for n in names], np.int32),
+            np.array([number[key(n)] for n in names], np.int32),
         )
         for index, file in enumerate(files)
         for scores, offsets, elements, names in file.parts

@@ -1,0 +1,29 @@
+"""A genome with both `01` and `1` has two contigs in every method."""
+
+import pandas as pd
+
+import pyreg
+from pyreg.annotation.axis import Axis
+from pyreg.io.cells import read_cells
+from pyreg.links.windows import in_genomic_order
+from pyreg.networks.openness import measure_openness
+
+PEAKS = pd.DataFrame({"chrom": ["01", "1"], "start": 100, "end": 200})
+
+
+def test_fragments_count_on_their_own_contig(tmp_path, record):
+    (path := tmp_path / "fragments.tsv").write_text("01\t120\t180\ta\t1\n")
+    cells = read_cells(path, record, peaks=PEAKS, obs=pd.DataFrame(index=["a"]))
+    assert cells.matrix.toarray().tolist() == [[1, 0]]
+    assert (measure_openness(path, PEAKS).values > 0).tolist() == [True, False]
+
+
+def test_windows_and_shuffles_keep_them_apart():
+    assert in_genomic_order(PEAKS)["contig"].nunique() == 2
+    assert Axis({"01": 500, "1": 900}, "sizes").locate(PEAKS["chrom"])[1].tolist() == [500, 900]
+
+
+def test_a_consensus_keeps_them_apart():
+    edges = {"TF": "T", "TG": ["A", "B"], "Score": 5.0, "REs": ["01_100_200", "1_100_200"]}
+    found = pyreg.consensus([pd.DataFrame(edges), pd.DataFrame(edges | {"Score": 4.0})])
+    assert sorted(found["REs"]) == edges["REs"]
