@@ -1,5 +1,6 @@
 """Reproducibility on data/pbmc: overlap of the strongest links between random halves of the cells.
 
+Pairs that one fragment could join are left out: they would agree for that reason alone.
 Needs circe-py and scikit-learn.
 """
 
@@ -13,11 +14,14 @@ from coaccess_circe import KEY, circe_links
 from common import DATA, print_table
 
 import pyreg
+from pyreg.core.thresholds import LONGEST_FRAGMENT
 
 DENSITIES = (0.01, 0.025, 0.05)
 
 
-def strongest(links: pd.DataFrame, count: int) -> set[tuple[str, ...]]:
+def strongest(links: pd.DataFrame, peaks: pd.DataFrame, count: int) -> set[tuple[str, ...]]:
+    gap = peaks["start"][links["peak2"]].to_numpy() - peaks["end"][links["peak1"]].to_numpy()
+    links = links[gap >= LONGEST_FRAGMENT]
     positive = links[links["score"] > 0].sort_values("score", ascending=False, kind="stable")
     return set(positive.groupby("group").head(count)[KEY].itertuples(index=False, name=None))
 
@@ -35,7 +39,7 @@ def main() -> None:
         halves = [method(cells[half].copy(), groupby="celltype") for half in (first, ~first)]
         rows.append([name])
         for density in DENSITIES:
-            a, b = (strongest(links, int(density * pairs)) for links in halves)
+            a, b = (strongest(links, cells.var, int(density * pairs)) for links in halves)
             short = min(len(a), len(b)) < 4 * int(density * pairs)
             rows[-1].append(f"{len(a & b) / len(a | b):.2f}" + " (too few links)" * short)
     print_table(["Jaccard index", *(f"top {density:.1%}" for density in DENSITIES)], rows)
