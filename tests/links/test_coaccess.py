@@ -128,7 +128,7 @@ def test_odd_cells_and_peaks_are_counted_and_small_groups_get_no_q(cells):
     counts = cells.X.toarray()
     counts[0], counts[:, 5], counts[300:, 7] = 0, 0, 0
     cells.X = sparse.csr_matrix(counts)
-    labels = cells.obs["group"].astype(object).to_numpy()
+    labels = np.array(cells.obs["group"], object)
     labels[1:4], labels[10:30], labels[40:45] = None, "rare", "tiny"
     cells.obs["group"] = labels
     cells.var = pd.DataFrame(index=[*cells.var_names[:-1], "chrUn_1_random:0-500"])
