@@ -13,7 +13,7 @@ from common import DATA, print_table, run_measured
 
 PEAKS, DENSITY = 436_000, 0.015
 READ = (
-    "import sys; from pyreg.core.record import Record; from pyreg.io.cells import read_cells; "
+    "import sys; from pyreg.core.record import Record; from pyreg.io.cells.read import read_cells; "
     "read_cells(sys.argv[1], Record('bench'), **dict(zip(('peaks', 'obs'), sys.argv[2:])))"
 )
 PEER = "import sys, anndata; anndata.read_h5ad(sys.argv[1])"

@@ -14,7 +14,7 @@ from common import PYREG, print_table, run_measured
 
 import pyreg
 from pyreg.core.record import Record
-from pyreg.io.output import deliver
+from pyreg.io.store.result import save
 from pyreg.simulate.networks import simulate_replicates
 
 REPLICATES = 6
@@ -67,7 +67,7 @@ def measure(edges: int, span: int, folder: Path) -> list[object]:
     )
     files = [folder / f"replicate{number}.txt" for number in range(REPLICATES)]
     for replicate, file in zip(replicates, files, strict=True):
-        deliver(replicate, Record("bench"), file)
+        save(replicate, Record("bench"), file)
     peer, mean_span = time_numpy(replicates)
     del replicates
     command = [*PYREG, "-q", "consensus", *files, "--preset", "hreg-cncc", "-o", folder / "out.txt"]

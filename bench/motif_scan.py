@@ -16,8 +16,8 @@ import pandas as pd
 from common import DATA, print_table
 
 from pyreg._native import simd
-from pyreg.io.genome import Genome
-from pyreg.io.motifs import Motifs, read_motifs
+from pyreg.io.reference.genome import Genome
+from pyreg.io.reference.motifs import Motifs, read_motifs
 from pyreg.motifs.scan import motif_scores
 from pyreg.motifs.scoring import prepare
 

@@ -10,7 +10,7 @@ import pysam
 from common import DATA, PYREG, best_time, print_table, run_measured
 
 import pyreg
-from pyreg.io.genome import Genome
+from pyreg.io.reference.genome import Genome
 
 PEAKS_PER_CONTIG, GENES_PER_CONTIG = 3_000, 400
 MOTIFS, MOTIF_TFS = DATA / "motifs/peca.motifs", DATA / "motifs/motif_tf_human.tsv"

@@ -45,7 +45,7 @@ def crispr() -> None:
     }
     candidates = [models["with openness"]]
     for distance in (3e3, 1e4, 3e4, 1e5, 1e6):
-        with patch("pyreg.networks.weights._OTHER_CONTACTS", 1 / distance):
+        with patch("pyreg.networks.infer.weights._OTHER_CONTACTS", 1 / distance):
             candidates.append(scored(DNASE))
     models["chromosome held out"] = pd.concat(map(best_without, tests["chr"].unique()))
     tests = tests.assign(**models)

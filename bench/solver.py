@@ -16,7 +16,7 @@ from common import DATA, best_time, print_table
 from threadpoolctl import threadpool_limits
 
 from pyreg._native import simd
-from pyreg.links.solver import joint_graphical_lasso
+from pyreg.links.fit.solver import joint_graphical_lasso
 
 GROUPS = (1, 4, 13, 40)
 PEAKS = (30, 100, 300, 1_000)

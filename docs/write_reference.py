@@ -50,7 +50,7 @@ def _entry(name: str, member: Any) -> Iterator[str]:
     plain = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
     yield f"```python\n{name}{plain}\n```"
     yield _prose(member)
-    result = inspect.unwrap(member).__annotations__.get("return")
+    result = inspect.signature(member).return_annotation
     if dataclasses.is_dataclass(result):
         yield f"### {result.__name__}"
         yield _prose(result)

@@ -13,23 +13,23 @@ if TYPE_CHECKING:
     from pyreg.annotation.annotate import annotate as annotate
     from pyreg.annotation.annotate import explain as explain
     from pyreg.annotation.enrich import enrich as enrich
-    from pyreg.core.gene_sets import gene_set_enrichment as gene_set_enrichment
-    from pyreg.io.gene_lists import read_gmt as read_gmt
-    from pyreg.io.motifs import read_motifs as read_motifs
-    from pyreg.io.records import read_record as read_record
-    from pyreg.links.ccans import ccans as ccans
-    from pyreg.links.coaccess import coaccess as coaccess
-    from pyreg.links.compare import compare as compare
-    from pyreg.links.gene_activity import gene_activity as gene_activity
-    from pyreg.links.solver import joint_graphical_lasso as joint_graphical_lasso
+    from pyreg.io.reference.gene_lists import read_gmt as read_gmt
+    from pyreg.io.reference.motifs import read_motifs as read_motifs
+    from pyreg.io.store.records import read_record as read_record
+    from pyreg.links.analyse.ccans import ccans as ccans
+    from pyreg.links.analyse.compare import compare as compare
+    from pyreg.links.fit.coaccess import coaccess as coaccess
+    from pyreg.links.fit.solver import joint_graphical_lasso as joint_graphical_lasso
+    from pyreg.links.genes.gene_activity import gene_activity as gene_activity
+    from pyreg.model.gene_sets import gene_set_enrichment as gene_set_enrichment
     from pyreg.motifs.scan import motif_scores as motif_scores
     from pyreg.motifs.scan import scan as scan
-    from pyreg.networks.architecture import architecture as architecture
-    from pyreg.networks.consensus import consensus as consensus
-    from pyreg.networks.elements import elements as elements
-    from pyreg.networks.evaluate import evaluate as evaluate
-    from pyreg.networks.network import network as network
-    from pyreg.networks.priors import priors as priors
+    from pyreg.networks.analyse.architecture import architecture as architecture
+    from pyreg.networks.analyse.evaluate import evaluate as evaluate
+    from pyreg.networks.consensus.combine import consensus as consensus
+    from pyreg.networks.infer.elements import elements as elements
+    from pyreg.networks.infer.network import network as network
+    from pyreg.networks.infer.priors import priors as priors
     from pyreg.pipeline.demo import demo as demo
     from pyreg.pipeline.export import export as export
     from pyreg.pipeline.report import report as report
@@ -39,26 +39,26 @@ __version__ = VERSION
 
 _MODULES = {
     "annotate": "annotation.annotate",
-    "architecture": "networks.architecture",
-    "ccans": "links.ccans",
-    "coaccess": "links.coaccess",
-    "compare": "links.compare",
-    "consensus": "networks.consensus",
+    "architecture": "networks.analyse.architecture",
+    "ccans": "links.analyse.ccans",
+    "coaccess": "links.fit.coaccess",
+    "compare": "links.analyse.compare",
+    "consensus": "networks.consensus.combine",
     "demo": "pipeline.demo",
-    "elements": "networks.elements",
+    "elements": "networks.infer.elements",
     "enrich": "annotation.enrich",
-    "evaluate": "networks.evaluate",
+    "evaluate": "networks.analyse.evaluate",
     "explain": "annotation.annotate",
     "export": "pipeline.export",
-    "gene_activity": "links.gene_activity",
-    "gene_set_enrichment": "core.gene_sets",
-    "joint_graphical_lasso": "links.solver",
+    "gene_activity": "links.genes.gene_activity",
+    "gene_set_enrichment": "model.gene_sets",
+    "joint_graphical_lasso": "links.fit.solver",
     "motif_scores": "motifs.scan",
-    "network": "networks.network",
-    "priors": "networks.priors",
-    "read_gmt": "io.gene_lists",
-    "read_motifs": "io.motifs",
-    "read_record": "io.records",
+    "network": "networks.infer.network",
+    "priors": "networks.infer.priors",
+    "read_gmt": "io.reference.gene_lists",
+    "read_motifs": "io.reference.motifs",
+    "read_record": "io.store.records",
     "report": "pipeline.report",
     "run": "pipeline.run",
     "scan": "motifs.scan",

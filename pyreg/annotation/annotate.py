@@ -16,14 +16,15 @@ from pyreg.annotation.summaries import summarise
 from pyreg.core.errors import InputError, require
 from pyreg.core.log import log
 from pyreg.core.record import PathLike, Record, source_name
-from pyreg.io.atomic import check_companion
-from pyreg.io.expression import ExpressionSource, read_expression
-from pyreg.io.genome import GenomeSource, open_genome
-from pyreg.io.motifs import MotifSource, load_motifs
-from pyreg.io.networks import explode_elements, read_network
-from pyreg.io.output import SUFFIXES, check_output, deliver, table_writer
-from pyreg.io.records import sidecar_path, stored_record
-from pyreg.io.scales import check_scale
+from pyreg.io.reference.genome import GenomeSource, open_genome
+from pyreg.io.reference.motifs import MotifSource, load_motifs
+from pyreg.io.samples.expression import ExpressionSource, read_expression
+from pyreg.io.samples.scales import check_scale
+from pyreg.io.store.atomic import check_companion
+from pyreg.io.store.networks import explode_elements, read_network
+from pyreg.io.store.records import sidecar_path, stored_record
+from pyreg.io.store.result import save
+from pyreg.io.store.table_files import SUFFIXES, check_output, table_writer
 from pyreg.io.tables import TableSource
 from pyreg.motifs.scoring import P_VALUE
 
@@ -226,7 +227,7 @@ def _write(tables: list[pd.DataFrame | None], paths: list[PathLike | None], reco
     with ExitStack() as stack:  # no table appears until all are written
         for table, path in zip(tables, paths, strict=True):
             if table is not None:
-                deliver(table, record, None)
+                save(table, record, None)
                 if path is not None:
                     stack.enter_context(table_writer(path, record))(table)
 

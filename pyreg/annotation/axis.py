@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyreg.core.intervals import Indices, contig_keys
+from pyreg.core.arrays import Indices
+from pyreg.model.contigs import contig_keys
 
 _BUCKET_BITS = 18
 

@@ -7,11 +7,11 @@ import pandas as pd
 
 from pyreg.annotation.reference import MAX_ALLELE_LENGTH
 from pyreg.core.errors import require
-from pyreg.core.intervals import match_contigs
 from pyreg.core.record import Record
-from pyreg.io.genome import Genome
-from pyreg.io.motifs import Motifs
+from pyreg.io.reference.genome import Genome
+from pyreg.io.reference.motifs import Motifs
 from pyreg.io.tables import TableSource
+from pyreg.model.contigs import match_contigs
 from pyreg.motifs.alleles import REPEAT_REACH, Change, motif_changes
 from pyreg.motifs.scoring import prepare
 from pyreg.motifs.tfs import motif_tf_pairs

@@ -10,15 +10,16 @@ from pyreg.annotation.shuffles import shuffle_test
 from pyreg.annotation.subnetwork import distinct_elements
 from pyreg.annotation.variant_counts import count_variants, variant_test
 from pyreg.core.errors import InputError, LimitError, first_names, require
-from pyreg.core.intervals import match_contigs, merge, require_shared_contigs
 from pyreg.core.log import log
 from pyreg.core.record import PathLike, Record, is_path, source_name
-from pyreg.io.genome import SizesSource, on_contigs, read_sizes
-from pyreg.io.layout import NUMBER, locate
-from pyreg.io.networks import TF, TG, explode_elements, read_network
-from pyreg.io.output import check_output, deliver
-from pyreg.io.regions import START, read_regions
-from pyreg.io.tables import TableSource, column_names
+from pyreg.io.reference.genome import SizesSource, on_contigs, read_sizes
+from pyreg.io.reference.regions import START, read_regions
+from pyreg.io.store.networks import TF, TG, explode_elements, read_network
+from pyreg.io.store.result import save
+from pyreg.io.store.table_files import check_output
+from pyreg.io.tables import NUMBER, TableSource, column_names, locate
+from pyreg.model.contigs import match_contigs, require_shared_contigs
+from pyreg.model.intervals import Intervals
 
 MAX_SHUFFLES = 10_000_000
 
@@ -114,7 +115,7 @@ def enrich(
 
     table.insert(2, "fold", table["observed"] / table["expected"])
     log.info("%s", table.to_string(index=False, float_format="{:.3g}".format))
-    return deliver(table, record, output)
+    return save(table, record, output)
 
 
 def _read_intervals(source: TableSource, what: str, genome: Axis, record: Record) -> pd.DataFrame:
@@ -130,7 +131,7 @@ def _read_intervals(source: TableSource, what: str, genome: Axis, record: Record
     record.leave_out(what, int(empty.sum()), f"of no length in {name}")
     table = table[~empty]
     table = table[on_contigs(table, genome.lengths, genome.name, record, what, name)]
-    merged = merge(table)
+    merged = Intervals.of(table).merged().frame()
     record.leave_out(what, len(table) - len(merged), f"merged with overlapping ones in {name}")
     return merged
 

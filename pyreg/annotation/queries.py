@@ -11,27 +11,25 @@ import pyarrow.compute as pc
 
 from pyreg.annotation.reference import BuildCheck, orient, refuse_catalog_on_grch37
 from pyreg.annotation.summaries import joined
+from pyreg.core.arrays import Indices
 from pyreg.core.errors import first_names, no_match
-from pyreg.core.intervals import (
-    Indices,
-    contig_codes,
-    match_contigs,
-    on_shared_contigs,
-    overlap_pairs,
-    overlaps_any,
-    region_names,
-    require_shared_contigs,
-)
 from pyreg.core.log import log
 from pyreg.core.parallel import progress
 from pyreg.core.record import PathLike, Record, source_name
-from pyreg.io.gene_lists import read_gene_list
-from pyreg.io.genome import Genome
-from pyreg.io.liftover import lifted_batches
-from pyreg.io.p_values import significance
-from pyreg.io.regions import BED_FIELDS, NAME, read_regions
+from pyreg.io.reference.gene_lists import read_gene_list
+from pyreg.io.reference.genome import Genome
+from pyreg.io.reference.regions import BED_FIELDS, NAME, read_regions
 from pyreg.io.tables import Column, TableSource
-from pyreg.io.variants import Losses, places, require_p_values
+from pyreg.io.variants.liftover import lifted_batches
+from pyreg.io.variants.p_values import significance
+from pyreg.io.variants.read import Losses, places, require_p_values
+from pyreg.model.contigs import (
+    contig_codes,
+    match_contigs,
+    on_shared_contigs,
+    require_shared_contigs,
+)
+from pyreg.model.intervals import Intervals
 
 _SUMMIT = Column("summit", required=False, blank_ok=True)
 _NARROW_PEAK_FIELDS = (*BED_FIELDS, "p", "q", "summit")
@@ -78,7 +76,7 @@ def match_regions(
     regions = read_regions(source, record, (NAME, _SUMMIT), positional=_NARROW_PEAK_FIELDS)
     name, chrom = source_name(source), regions["chrom"]
     regions = regions[on_shared_contigs("regions", name, chrom, network, elements["chrom"], record)]
-    spelled = region_names(regions)
+    spelled = pd.Series(Intervals.of(regions).spelled(), regions.index)
     names = regions.get("name", spelled)
     regions = regions.assign(query=names.where(~names.isin(["", "."]), spelled))
     # Two names for one interval are two items, but for narrowPeak's row per summit.
@@ -89,11 +87,11 @@ def match_regions(
     empty = regions["start"] == regions["end"]
     reason = "of no length; for single positions use --variants"
     record.leave_out("regions", int(empty.sum()), reason, regions["query"][empty])
-    inside = overlaps_any(regions, elements)
+    inside = Intervals.of(regions).overlaps(elements)
     outside = regions["query"][~inside & ~empty]
     record.leave_out("regions", len(outside), "overlap no element of the network", outside)
     items = regions.loc[inside, ["query", "chrom", "start", "end"]].reset_index(drop=True)
-    return Matches(items, *overlap_pairs(items, elements))
+    return Matches(items, *Intervals.of(items).overlap_pairs(elements))
 
 
 def match_variants(
@@ -127,7 +125,7 @@ def match_variants(
                 batch = losses.keep(batch, passes, f"p-value above {max_p:g}")
             spans = places(batch)
             passing.update(spans["chrom"].value_counts().to_dict())
-            inside = overlaps_any(spans, elements)
+            inside = Intervals.of(spans).overlaps(elements)
             kept.append(batch.filter(inside))
             first = np.flatnonzero(~inside)[
                 spans[~inside].groupby("chrom", observed=True).cumcount() < 4
@@ -161,7 +159,7 @@ def match_variants(
     # A variant has a row for each of its traits, and may have one for each alternate allele.
     identity = [contig_codes(rows["chrom"])[0], rows["start"], rows["name"]]
     rows["item"] = rows.groupby(identity, sort=False).ngroup()
-    row, element = overlap_pairs(rows, elements)
+    row, element = Intervals.of(rows).overlap_pairs(elements)
     item, element = np.unique([rows["item"].to_numpy()[row], element], axis=1)
     alleles = rows.drop_duplicates(["item", "ref", "alt"]) if genome else None
     return Matches(_variant_items(rows), item, element, alleles)

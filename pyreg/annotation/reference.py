@@ -7,11 +7,11 @@ import pandas as pd
 import pyarrow as pa
 
 from pyreg.core.errors import InputError
-from pyreg.core.intervals import match_contigs
 from pyreg.core.record import Record, source_name
-from pyreg.io.genome import Genome
+from pyreg.io.reference.genome import Genome
 from pyreg.io.tables import TableSource
-from pyreg.io.variant_layouts import is_association_catalog
+from pyreg.io.variants.layouts import is_association_catalog
+from pyreg.model.contigs import match_contigs
 
 MAX_ALLELE_LENGTH = 1000
 

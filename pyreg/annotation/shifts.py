@@ -4,7 +4,7 @@ import numpy as np
 
 from pyreg.annotation.axis import Spans
 from pyreg.annotation.territory import Territory
-from pyreg.core.intervals import Indices
+from pyreg.core.arrays import Indices
 from pyreg.core.parallel import batches
 
 _GROUPS = 64

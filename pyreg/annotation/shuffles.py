@@ -5,7 +5,7 @@ import pandas as pd
 
 from pyreg.annotation.axis import Axis, Spans
 from pyreg.annotation.territory import find_territory, whole_genome_serves
-from pyreg.core.intervals import Indices
+from pyreg.core.arrays import Indices
 from pyreg.core.parallel import batches, ordered_map
 from pyreg.core.record import Record
 

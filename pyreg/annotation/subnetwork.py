@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyreg.annotation.queries import Matches
-from pyreg.core.intervals import Indices, expand_ranges
+from pyreg.core.arrays import Indices, expand_ranges
 from pyreg.core.record import Record
 
 _ROUNDING = 1e-12

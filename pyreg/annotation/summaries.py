@@ -6,7 +6,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
-from pyreg.core.intervals import Indices, merge, overlap_pairs, region_names
+from pyreg.core.arrays import Indices
+from pyreg.model.intervals import Intervals
 
 
 def joined(
@@ -37,10 +38,10 @@ def summarise(
     used = np.flatnonzero(np.bincount(codes, minlength=len(elements))[: len(elements)])
     spans = elements.iloc[used]
     spans = spans.assign(end=np.maximum(spans["end"], spans["start"] + 1))
-    merged = merge(spans)
+    merged = Intervals.of(spans).merged().frame()
     union = np.full(len(elements) + 1, len(merged))  # the last stands for an edge with no element
-    union[used] = overlap_pairs(spans, merged)[1]
-    names = pd.Categorical([*region_names(merged), ""])
+    union[used] = Intervals.of(spans).overlap_pairs(merged)[1]
+    names = pd.Categorical([*pd.Series(Intervals.of(merged).spelled(), merged.index), ""])
     rows = rows.assign(element=union[codes])
 
     by_item = items.assign(**_reach(rows["item"], rows, len(items)))
@@ -49,7 +50,7 @@ def summarise(
     element, queries = inside["element"], pd.Categorical(items["query"])[inside["item"]]
     by_element = pd.DataFrame(
         {
-            "RE": region_names(merged),
+            "RE": pd.Series(Intervals.of(merged).spelled(), merged.index),
             "queries": joined(element, queries, len(merged))[0],
             "query_count": _distinct(element, inside["item"], len(merged)),
             **_reach(element, inside, len(merged)),

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyreg.annotation.axis import Axis, Spans
-from pyreg.core.intervals import Indices, expand_ranges
+from pyreg.core.arrays import Indices, expand_ranges
 from pyreg.core.log import log
 from pyreg.core.record import Record
 

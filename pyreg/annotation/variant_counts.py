@@ -13,16 +13,17 @@ from numpy.typing import NDArray
 from pyreg.annotation.axis import Axis, Spans
 from pyreg.annotation.shifts import shift_p
 from pyreg.annotation.territory import find_territory, whole_genome_serves
+from pyreg.core.arrays import Indices
 from pyreg.core.errors import LimitError, require
-from pyreg.core.intervals import Indices, require_shared_contigs
 from pyreg.core.log import log
 from pyreg.core.parallel import ordered_map, progress
 from pyreg.core.record import PathLike, Record, source_name
-from pyreg.io.genome import check_ends
-from pyreg.io.liftover import lifted_batches
-from pyreg.io.p_values import significance
+from pyreg.io.reference.genome import check_ends
 from pyreg.io.tables import TableSource
-from pyreg.io.variants import Losses, places, require_p_values
+from pyreg.io.variants.liftover import lifted_batches
+from pyreg.io.variants.p_values import significance
+from pyreg.io.variants.read import Losses, places, require_p_values
+from pyreg.model.contigs import require_shared_contigs
 
 THRESHOLDS = (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9)
 MAX_THRESHOLDS = 255

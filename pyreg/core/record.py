@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +37,10 @@ class Record:
         command: str,
         inputs: Mapping[str, object] | None = None,
         parameters: Mapping[str, object] | None = None,
+        later: Collection[Path] = (),
     ) -> None:
-        self.command = command
+        """The inputs in `later` are yet to be made."""
+        self.command, self._later = command, later
         self.parameters: dict[str, Any] = dict(parameters or {})
         self.checks: dict[str, Any] = {}
         self.inputs: list[dict[str, Any]] = []
@@ -56,14 +58,27 @@ class Record:
                 self.add_input(role, item)
         elif is_path(source):
             path = Path(source)
-            if not path.exists():
+            if not path.exists() and path not in self._later:
                 raise InputError(f"no such file or folder (given as {role})", path)
             self.input_paths.append(path)
-            size = path.stat().st_size if path.is_file() else None
-            self.inputs.append({"role": role, "path": str(path), "bytes": size})
+            self.inputs.append({"role": role, "path": str(path), "bytes": _size(path)})
         else:
             # A list of str is a list of names, such as genes; pass lists of files as Paths.
             self.inputs.append({"role": role, "object": type(source).__name__})
+
+    def measure_inputs(self) -> None:
+        for entry in self.inputs:
+            if "path" in entry:
+                entry["bytes"] = _size(Path(entry["path"]))
+
+    def absorb(self, other: "Record") -> None:
+        """Take over what was noted in `other`, without saying it again."""
+        self.parameters |= other.parameters
+        self.checks |= other.checks
+        self.inputs += other.inputs
+        self.input_paths += other.input_paths
+        for entry in other.left_out:
+            self._count(dict(entry))
 
     def leave_out(
         self,
@@ -91,11 +106,14 @@ class Record:
             log.warning("WARNING: %s: %s.%s", lost, cause, f"\n  {remedy}" if remedy else "")
         else:
             log.warning("Left out %s %s: %s", f"{count:,}", what, cause)
+        self._count(entry)
+
+    def _count(self, entry: dict[str, Any]) -> None:
         for earlier in self.left_out:
-            if (earlier["what"], earlier["reason"]) == (what, reason):
-                earlier["count"] += int(count)
+            if (earlier["what"], earlier["reason"]) == (entry["what"], entry["reason"]):
+                earlier["count"] += entry["count"]
                 if "of" in earlier:
-                    earlier["of"] += int(of or count)
+                    earlier["of"] += entry.get("of", entry["count"])
                 return
         self.left_out.append(entry)
 
@@ -111,6 +129,10 @@ class Record:
                 "left_out": self.left_out,
             }
         )
+
+
+def _size(path: Path) -> int | None:
+    return path.stat().st_size if path.is_file() else None
 
 
 def _plain(value: Any) -> Any:

@@ -1,4 +1,7 @@
-"""What counts as a finding."""
+"""Numbers that every layer must agree on."""
+
+# The longest known chromosomes are near 2**33; the bits above this number the contig.
+MAX_COORDINATE = 2**38 - 1
 
 # The false discovery rate up to which a link, or any other tested thing, is confident.
 CONFIDENT_Q = 0.1

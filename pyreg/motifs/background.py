@@ -7,9 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyreg.core.errors import require
-from pyreg.core.intervals import overlap_pairs
 from pyreg.core.record import Record
-from pyreg.io.genome import Genome
+from pyreg.io.reference.genome import Genome
+from pyreg.model.intervals import Intervals
 
 _BLOCK = 1 << 16
 _POOL_BLOCKS = 512
@@ -94,7 +94,7 @@ def _sample_pool(genome: Genome, regions: pd.DataFrame, random: np.random.Genera
     letters = np.frombuffer(bases.encode("ascii", "replace"), np.uint8)
     is_gc = (letters == ord("C")) | (letters == ord("G"))
     unusable = ~(is_gc | (letters == ord("A")) | (letters == ord("T")))
-    block, region = overlap_pairs(blocks, regions)
+    block, region = Intervals.of(blocks).overlap_pairs(regions)
     shift = (np.cumsum(end - start + 1) - end - 1)[block]
     lows = np.maximum(regions["start"].to_numpy()[region], start[block]) + shift
     highs = np.minimum(regions["end"].to_numpy()[region], end[block]) + shift

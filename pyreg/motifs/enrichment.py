@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pyreg.core.errors import require
 from pyreg.core.stats import benjamini_hochberg
-from pyreg.io.motifs import Motifs
+from pyreg.io.reference.motifs import Motifs
 from pyreg.motifs.batches import score_batches
 from pyreg.motifs.scoring import P_VALUE, prepare
 

@@ -1,27 +1,25 @@
 """Motif hits in sequences or in regions of a genome."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from pyreg.command import command
 from pyreg.core.errors import require
-from pyreg.core.intervals import region_names
 from pyreg.core.log import log
 from pyreg.core.parallel import batches
-from pyreg.core.record import PathLike, Record, is_path, source_name
-from pyreg.io.genome import Genome, GenomeSource, open_genome, read_fasta
-from pyreg.io.motifs import MotifSource, load_motifs, read_motifs
-from pyreg.io.output import check_output, deliver, table_writer
-from pyreg.io.regions import read_regions
-from pyreg.io.tables import TableSource
+from pyreg.core.record import Record, is_path, source_name
+from pyreg.io.reference.genome import Genome, open_genome, read_fasta
+from pyreg.io.reference.motifs import Motifs, MotifSource, load_motifs, read_motifs
+from pyreg.io.reference.regions import read_regions
+from pyreg.io.store.result import save_batches
+from pyreg.model.intervals import Intervals
 from pyreg.motifs.batches import hit_batches, score_batches
-from pyreg.motifs.scoring import P_VALUE, prepare
-
-Sequences: TypeAlias = PathLike | Mapping[str, str] | Iterable[str]
+from pyreg.motifs.scoring import P_VALUE, Scoring, prepare
+from pyreg.options.networks import Scan
 
 _REGIONS_PER_READ = 1024
 
@@ -54,56 +52,17 @@ def motif_scores(
     return sums
 
 
-def scan(
-    motifs: MotifSource,
-    sequences: Sequences | None = None,
-    *,
-    genome: GenomeSource | None = None,
-    regions: TableSource | None = None,
-    p_value: float = P_VALUE,
-    output: PathLike | None = None,
-    threads: int | None = None,
-) -> pd.DataFrame:
-    """List every motif hit, on both strands, in sequences or in regions of a genome.
-
-    A large library finds about one hit per base. For many regions, `motif_scores` needs far less
-    memory, and so does the `scan` command, which writes hits as it finds them.
-
-    Args:
-        motifs: From `read_motifs`, or what that function takes.
-        sequences: A FASTA file, a mapping of names to sequences, or a list (named from 0).
-        genome: A FASTA file, given with `regions` in place of `sequences`.
-        regions: A BED or narrowPeak file, or a table of `chrom start end`. Regions keep their
-            names if all have different ones, and are otherwise named like `chr1_100_200`.
-        p_value: Sets the threshold of motifs that have none of their own (JASPAR, MEME).
-        output: A table to write as well.
-        threads: By default, the cores allowed to the process.
-
-    Returns:
-        `region motif start strand score`, ordered by region and start. `start` is the 0-based
-        offset of the site's leftmost base in the region, and `score` a natural log-odds.
+@command(Scan)
+def scan(options: Scan, record: Record) -> pd.DataFrame:
+    """`region motif start strand score`, ordered by region and start. `start` is the 0-based offset
+    of the site's leftmost base in the region, and `score` a natural log-odds. A large library finds
+    about one hit per base, so for many regions use `collect=False`, or `motif_scores`.
     """
-    record = Record("scan")
-    tables = _hit_tables(motifs, sequences, genome, regions, p_value, output, threads, record)
-    return deliver(pa.concat_tables(tables).to_pandas(), record, output)
-
-
-def scan_to_file(
-    motifs: MotifSource,
-    sequences: Sequences | None = None,
-    *,
-    genome: GenomeSource | None = None,
-    regions: TableSource | None = None,
-    p_value: float = P_VALUE,
-    output: PathLike,
-    threads: int | None = None,
-) -> None:
-    """`scan` in bounded memory: the hits are written and not returned."""
-    record = Record("scan")
-    tables = _hit_tables(motifs, sequences, genome, regions, p_value, output, threads, record)
-    with table_writer(output, record) as write:
-        for table in tables:
-            write(table)
+    library = load_motifs(options.motifs, record)
+    named = _named_sequences(options, record)
+    scoring = prepare(library, options.p_value, record)
+    hits = _hit_tables(named, library, scoring, options.threads)
+    return save_batches(hits, record, options.output, options.collect)
 
 
 def region_sequences(genome: Genome, regions: pd.DataFrame) -> Iterator[str]:
@@ -113,23 +72,9 @@ def region_sequences(genome: Genome, regions: pd.DataFrame) -> Iterator[str]:
 
 
 def _hit_tables(
-    motifs: MotifSource,
-    sequences: Sequences | None,
-    genome: GenomeSource | None,
-    regions: TableSource | None,
-    p_value: float,
-    output: PathLike | None,
-    threads: int | None,
-    record: Record,
+    named: Iterable[tuple[object, str]], library: Motifs, scoring: Scoring, threads: int | None
 ) -> Iterator[pa.Table]:
-    """Checks the inputs at once, and scans as the result is read."""
-    for role, source in {"sequences": sequences, "genome": genome, "regions": regions}.items():
-        record.add_input(role, source)
-    library = load_motifs(motifs, record)
-    check_output(output, record)
-    named = _named_sequences(sequences, genome, regions, record)
-    scoring = prepare(library, p_value, record)
-    motif_names = pa.array(library.names, pa.string())
+    motif_names, count = pa.array(library.names, pa.string()), 0
     names: list[str] = []
 
     def bases() -> Iterator[str]:
@@ -137,49 +82,35 @@ def _hit_tables(
             names.append(str(name))
             yield sequence
 
-    def tables() -> Iterator[pa.Table]:
-        count = 0
-        for hits in hit_batches(bases(), scoring, threads):
-            owners, owner = np.unique(hits["sequence"], return_inverse=True)
-            count += len(owner)
-            yield pa.table(
-                {
-                    "region": pa.array([names[i] for i in owners], pa.string()).take(owner),
-                    "motif": motif_names.take(hits["motif"]),
-                    "start": hits["start"],
-                    "strand": pa.array(["+", "-"]).take(hits["minus"].view(np.uint8)),
-                    "score": hits["score"],
-                }
-            )
-        require(names, "there are no sequences to scan")
-        log.info(f"{count:,} hits of {len(library):,} motifs in {len(names):,} regions")
-
-    return tables()
+    for hits in hit_batches(bases(), scoring, threads):
+        owners, owner = np.unique(hits["sequence"], return_inverse=True)
+        count += len(owner)
+        yield pa.table(
+            {
+                "region": pa.array([names[i] for i in owners], pa.string()).take(owner),
+                "motif": motif_names.take(hits["motif"]),
+                "start": hits["start"],
+                "strand": pa.array(["+", "-"]).take(hits["minus"].view(np.uint8)),
+                "score": hits["score"],
+            }
+        )
+    require(names, "there are no sequences to scan")
+    log.info(f"{count:,} hits of {len(library):,} motifs in {len(names):,} regions")
 
 
-def _named_sequences(
-    sequences: Sequences | None,
-    genome: GenomeSource | None,
-    regions: TableSource | None,
-    record: Record,
-) -> Iterable[tuple[object, str]]:
-    usage = "give either sequences, or a genome and regions"
-    if genome is None or regions is None:
-        require(genome is None and regions is None and sequences is not None, usage)
-        assert sequences is not None
-        if is_path(sequences):
-            return read_fasta(sequences)
-        if isinstance(sequences, Mapping | pd.Series):
-            return sequences.items()
-        return enumerate(sequences)
-    require(sequences is None, usage)
-
-    table = read_regions(regions, record)
-    repeated = table.duplicated(["chrom", "start", "end"])
+def _named_sequences(options: Scan, record: Record) -> Iterable[tuple[object, str]]:
+    if is_path(options.sequences):
+        return read_fasta(options.sequences)
+    if isinstance(options.sequences, Mapping | pd.Series):
+        return options.sequences.items()
+    if options.sequences is not None:
+        return enumerate(options.sequences)
+    table = read_regions(options.regions, record)
+    repeated = Intervals.of(table).repeated()
     record.leave_out("regions", int(repeated.sum()), "repeats of an earlier interval")
-    table, genome = table[~repeated], open_genome(genome)
+    table, genome = table[~repeated], open_genome(options.genome)
     names = table.get("name")
     if names is None or not names.is_unique or names.isin(["", "."]).any():
-        names = region_names(table)
-    known = genome.covers(table, record, source=source_name(regions))
+        names = Intervals.of(table).spelled()
+    known = genome.covers(table, record, source=source_name(options.regions))
     return zip(names[known], region_sequences(genome, table[known]), strict=True)

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from pyreg._native.motif import Scanner
 from pyreg.core.errors import require
 from pyreg.core.record import Record
-from pyreg.io.motifs import Motifs
+from pyreg.io.reference.motifs import Motifs
+from pyreg.options.common import MOTIF_P_VALUE as P_VALUE
 
-P_VALUE = 1e-4
 BACKGROUND = 0.25
 MIN_PROBABILITY = 0.001
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pyreg.core.errors import InputError, first_names, no_match
 from pyreg.core.record import Record, source_name
-from pyreg.io.motifs import Motifs
+from pyreg.io.reference.motifs import Motifs
 from pyreg.io.tables import Column, TableSource, read_table
 
 _MOTIF = Column("motif", aliases=("motif_name", "motif_id", "matrix_id", "motifs"))

@@ -10,9 +10,9 @@ from typing import Any
 from pyreg.annotation.enrich import MAX_SHUFFLES
 from pyreg.core.errors import InputError
 from pyreg.core.record import PathLike
-from pyreg.io.motifs import jaspar_group
 from pyreg.io.toml import read_toml
-from pyreg.networks.architecture import MAX_PERMUTATIONS
+from pyreg.networks.analyse.architecture import MAX_PERMUTATIONS
+from pyreg.options.kinds import jaspar_group
 
 
 @dataclass(frozen=True)

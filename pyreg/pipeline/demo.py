@@ -9,8 +9,10 @@ from pyreg import plot
 from pyreg.core.errors import InputError
 from pyreg.core.log import log, silenced
 from pyreg.core.record import PathLike, Record
-from pyreg.io.output import atomic_directory, atomic_file, check_output, deliver
-from pyreg.io.records import stored_record
+from pyreg.io.store.atomic import atomic_directory, atomic_file
+from pyreg.io.store.records import stored_record
+from pyreg.io.store.result import save
+from pyreg.io.store.table_files import check_output
 from pyreg.io.tables import Column, read_table
 from pyreg.motifs.scan import scan
 from pyreg.pipeline.run import run
@@ -55,7 +57,7 @@ def demo(folder: PathLike, *, seed: int = 0, threads: int | None = None) -> pd.D
     shown = truth.variants.iloc[0]
     with silenced():
         plot.locus(results / LINKS, gene=shown["TG"], genes=genes, output=folder / "locus.png")
-    return deliver(_recovery(truth, results, stages), record, folder / "recovery.tsv")
+    return save(_recovery(truth, results, stages), record, folder / "recovery.tsv")
 
 
 def _check_folder(folder: Path, template: str, record: Record) -> None:

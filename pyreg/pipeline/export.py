@@ -8,18 +8,25 @@ from anndata import AnnData
 from scipy import sparse
 
 from pyreg.core.errors import InputError, first_names, require
-from pyreg.core.intervals import region_names
 from pyreg.core.log import log
 from pyreg.core.record import PathLike, Record, source_name
-from pyreg.io import browser_tracks
-from pyreg.io.cells import CellSource
-from pyreg.io.graphml import write_graphml
-from pyreg.io.h5ad import check_h5ad, deliver_h5ad
-from pyreg.io.layout import Column, locate
-from pyreg.io.links import Q_COLUMNS, link_peaks, links_with_peaks, select_links, source_record
-from pyreg.io.networks import explode_elements, read_network
-from pyreg.io.output import check_destination, check_output, deliver
-from pyreg.io.tables import TableSource, column_names, read_table
+from pyreg.io.cells.read import CellSource
+from pyreg.io.export import browser_tracks
+from pyreg.io.export.graphml import write_graphml
+from pyreg.io.store.atomic import check_destination
+from pyreg.io.store.h5ad import check_h5ad
+from pyreg.io.store.links import (
+    Q_COLUMNS,
+    link_peaks,
+    links_with_peaks,
+    select_links,
+    source_record,
+)
+from pyreg.io.store.networks import explode_elements, read_network
+from pyreg.io.store.result import save
+from pyreg.io.store.table_files import check_output
+from pyreg.io.tables import Column, TableSource, column_names, locate, read_table
+from pyreg.model.intervals import Intervals
 
 LINK_FORMATS = ("cicero", "signac", "bedpe", "interact", "longrange", "h5ad", "graphml")
 NETWORK_FORMATS = ("graphml", "decoupler", "celloracle")
@@ -46,6 +53,7 @@ def export(
     min_score: float | None = None,
     peaks: CellSource | None = None,
     track_line: bool = False,
+    collect: bool = True,
 ) -> pd.DataFrame:
     """Write links or a network for another tool.
 
@@ -95,7 +103,7 @@ def export(
             network = network[passed].reset_index(drop=True)
         rows = _export_network(network, format, output, record)
     log.info("Wrote %s rows to %s", f"{len(rows):,}", output)
-    return deliver(rows, record, None)
+    return save(rows, record, None)
 
 
 def _check_name(format: str, output: PathLike, record: Record) -> None:
@@ -124,9 +132,7 @@ def _export_links(
     )
     rows = links[["peak1", "peak2", "group", "score", *Q_COLUMNS]].reset_index(drop=True)
     if format in ("cicero", "signac"):
-        rows = deliver(
-            _connections(links, peaks, "_" if format == "cicero" else "-"), record, output
-        )
+        rows = save(_connections(links, peaks, "_" if format == "cicero" else "-"), record, output)
     elif format == "bedpe":
         browser_tracks.write_track(rows := browser_tracks.bedpe_rows(links), output, record)
     elif format == "interact":
@@ -137,7 +143,7 @@ def _export_links(
             rows := browser_tracks.longrange_rows(links), output, record
         )
     elif format == "h5ad":
-        deliver_h5ad(_pairwise(links, peaks, record), record, output)
+        save(_pairwise(links, peaks, record), record, output)
     else:
         write_graphml(link_peaks(links), rows, False, output, record)
     return rows
@@ -193,9 +199,9 @@ def _export_network(
 ) -> pd.DataFrame:
     if format == "decoupler":
         rows = network[["TF", "TG", "Score"]].set_axis(["source", "target", "weight"], axis=1)
-        return deliver(rows, record, output)
+        return save(rows, record, output)
     if format == "celloracle":
-        return deliver(_base_grn(network, record), record, output)
+        return save(_base_grn(network, record), record, output)
     nodes = pd.DataFrame({"name": pd.concat([network["TF"], network["TG"]]).unique()})
     nodes["kind"] = np.where(nodes["name"].isin(network["TF"]), "TF", "gene")
     write_graphml(nodes, network, True, output, record)
@@ -216,6 +222,12 @@ def _base_grn(network: pd.DataFrame, record: Record) -> pd.DataFrame:
     binds = np.zeros((len(first), len(tfs)), np.int8, order="F")
     binds[row, tf[elements["edge"]]] = 1
     table = pd.DataFrame(binds, columns=tfs)
-    table.insert(0, "peak_id", region_names(elements.iloc[first]).to_numpy())
+    table.insert(
+        0,
+        "peak_id",
+        pd.Series(
+            Intervals.of(elements.iloc[first]).spelled(), elements.iloc[first].index
+        ).to_numpy(),
+    )
     table.insert(1, "gene_short_name", genes[gene[elements["edge"].iloc[first]]])
     return table

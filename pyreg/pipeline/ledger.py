@@ -8,8 +8,8 @@ from typing import Any
 
 from pyreg.core.record import Record
 from pyreg.core.version import VERSION
-from pyreg.io.atomic import atomic_file
-from pyreg.io.fingerprint import companion_files, fingerprint, folder_files
+from pyreg.io.store.atomic import atomic_file
+from pyreg.io.store.fingerprint import companion_files, fingerprint, folder_files
 
 LEDGER_FILE = ".ledger.json"
 

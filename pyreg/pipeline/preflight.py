@@ -7,31 +7,31 @@ import pandas as pd
 
 from pyreg.annotation.reference import BuildCheck
 from pyreg.core.errors import InputError, no_match, require, require_extra
-from pyreg.core.intervals import require_shared_contigs
 from pyreg.core.log import silenced
 from pyreg.core.record import Record
-from pyreg.io.cells import Cells, has_rna, read_cells
-from pyreg.io.gene_lists import read_gene_list, read_gmt
-from pyreg.io.genes import read_genes
-from pyreg.io.genome import Genome, open_genome, read_sizes
-from pyreg.io.liftover import lifted_batches
-from pyreg.io.motifs import load_motifs
-from pyreg.io.peaks import read_peaks
-from pyreg.io.priors import read_priors
-from pyreg.io.references import read_known_edges
-from pyreg.io.regions import read_regions
-from pyreg.io.samples import read_sample_sheet
-from pyreg.io.signals import read_gene_signal, read_peak_signal
-from pyreg.io.variants import require_p_values
-from pyreg.links.preparation import stored_embedding
+from pyreg.io.cells.read import Cells, has_rna, read_cells
+from pyreg.io.reference.gene_lists import read_gene_list, read_gmt
+from pyreg.io.reference.genes import read_genes
+from pyreg.io.reference.genome import Genome, open_genome, read_sizes
+from pyreg.io.reference.known import read_known_edges
+from pyreg.io.reference.motifs import load_motifs
+from pyreg.io.reference.regions import read_regions
+from pyreg.io.samples.peaks import read_peaks
+from pyreg.io.samples.priors import read_priors
+from pyreg.io.samples.sheet import read_sample_sheet
+from pyreg.io.samples.signals import read_gene_signal, read_peak_signal
+from pyreg.io.variants.liftover import lifted_batches
+from pyreg.io.variants.read import require_p_values
+from pyreg.links.fit.preparation import stored_embedding
+from pyreg.model.contigs import require_shared_contigs
 from pyreg.motifs.scoring import P_VALUE, prepare
 from pyreg.motifs.tfs import motif_tf_pairs
-from pyreg.networks.consensus import Settings
-from pyreg.networks.contacts import REACH
-from pyreg.networks.panel import MIN_PANEL_SAMPLES
-from pyreg.networks.pseudobulk import MIN_CELLS, CellInput, pseudobulk
-from pyreg.networks.samples import sheet_expression
-from pyreg.networks.weights import check_reach
+from pyreg.networks.consensus.combine import Settings
+from pyreg.networks.infer.contacts import REACH
+from pyreg.networks.infer.panel import MIN_PANEL_SAMPLES
+from pyreg.networks.infer.pseudobulk import MIN_CELLS, CellInput, pseudobulk
+from pyreg.networks.infer.samples import sheet_expression
+from pyreg.networks.infer.weights import check_reach
 from pyreg.pipeline.config import Config, files_in
 
 
@@ -58,7 +58,7 @@ class _Check:
     def findings(self) -> Findings:
         given, record = self.given, self.record
         self._options()
-        self.genes = read_genes(given["genes"], record) if "genes" in given else None
+        self.genes = read_genes(given["genes"], record).table if "genes" in given else None
         self.genome = open_genome(given["genome"]) if "genome" in given else None
         library = load_motifs(given["motifs"], record) if "motifs" in given else None
         if library is not None:

@@ -12,7 +12,7 @@ from pyreg.core.errors import require
 from pyreg.core.log import log, silenced
 from pyreg.core.record import PathLike, Record, is_path
 from pyreg.core.version import VERSION
-from pyreg.io.output import atomic_file, check_destination
+from pyreg.io.store.atomic import atomic_file, check_destination
 from pyreg.pipeline import report_tables as tables
 from pyreg.pipeline.report_figures import draw_figures
 from pyreg.pipeline.stored_results import open_results

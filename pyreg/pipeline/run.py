@@ -15,8 +15,10 @@ from pyreg.core.errors import InputError
 from pyreg.core.log import log
 from pyreg.core.parallel import resolve_threads
 from pyreg.core.record import PathLike, Record
-from pyreg.io.output import atomic_file, check_output, deliver
-from pyreg.io.records import FOLDER_RECORD, record_json
+from pyreg.io.store.atomic import atomic_file
+from pyreg.io.store.records import FOLDER_RECORD, record_json
+from pyreg.io.store.result import save
+from pyreg.io.store.table_files import check_output
 from pyreg.pipeline.config import Config, files_in, read_config
 from pyreg.pipeline.ledger import Ledger
 from pyreg.pipeline.preflight import Findings, preflight
@@ -88,7 +90,7 @@ def run(
     rows = [*rows, {"command": "report", "group": "", "query": "", "output": REPORT, "reason": ""}]
     table = pd.DataFrame(rows)
     table.insert(3, "status", statuses)
-    return deliver(table, record, None)
+    return save(table, record, None)
 
 
 def _check_output_folder(config: Config, inputs: list[Path], record: Record) -> None:

@@ -10,18 +10,18 @@ import pandas as pd
 from pyreg.annotation.annotate import explain
 from pyreg.annotation.enrich import enrich
 from pyreg.core.record import Record
-from pyreg.io.cells import is_matrix
-from pyreg.io.expression import read_expression_table
-from pyreg.io.output import safe_file_name
-from pyreg.io.records import read_record
-from pyreg.io.samples import read_sample_sheet
+from pyreg.io.cells.read import is_matrix
+from pyreg.io.samples.expression import read_expression_table
+from pyreg.io.samples.sheet import read_sample_sheet
+from pyreg.io.store.atomic import safe_file_name
+from pyreg.io.store.records import read_record
 from pyreg.io.tables import Column, read_table
-from pyreg.links.coaccess import coaccess
-from pyreg.links.compare import compare
-from pyreg.networks.architecture import architecture
-from pyreg.networks.consensus import consensus
-from pyreg.networks.network import network
-from pyreg.networks.priors import priors
+from pyreg.links.analyse.compare import compare
+from pyreg.links.fit.coaccess import coaccess
+from pyreg.networks.analyse.architecture import architecture
+from pyreg.networks.consensus.combine import consensus
+from pyreg.networks.infer.network import network
+from pyreg.networks.infer.priors import priors
 from pyreg.pipeline.config import QUERY_KINDS, Config, files_in
 from pyreg.pipeline.preflight import Findings
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pyreg.io.motifs import jaspar_group
-from pyreg.io.records import read_record
+from pyreg.io.store.records import read_record
+from pyreg.options.kinds import jaspar_group
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from pathlib import Path
 from pyreg.core.errors import first_names
 from pyreg.core.log import log
 from pyreg.core.record import Record
-from pyreg.io.atomic import listed_files, not_ours
-from pyreg.io.records import FOLDER_RECORD, record_in, sidecar_path
+from pyreg.io.store.atomic import listed_files, not_ours
+from pyreg.io.store.records import FOLDER_RECORD, record_in, sidecar_path
 from pyreg.pipeline.ledger import Ledger
 
 OUTDATED = "outdated"

@@ -11,11 +11,12 @@ from scipy import sparse
 
 from pyreg.core.errors import no_match, require
 from pyreg.core.record import PathLike, source_name
-from pyreg.io.networks import read_network
+from pyreg.io.store.networks import read_network
+from pyreg.io.store.result import OpenResult
 from pyreg.io.tables import TableSource
-from pyreg.networks.architecture import TIERS
+from pyreg.networks.analyse.architecture import TIERS
 from pyreg.plot import style
-from pyreg.plot.results import numbers, require_rows, result_table, texts
+from pyreg.plot.results import numbers, require_rows, texts
 
 _MOST_COLUMNS = 800
 _MOST_NAMED_TFS = 45
@@ -32,9 +33,9 @@ def modules(network: TableSource, architecture: Any, *, output: PathLike | None 
         output: A .png, .svg or .pdf file to write.
     """
     record = style.start({"network": network, "architecture": architecture}, output)
-    tfs = result_table(architecture, "tfs", texts("TF") + numbers("module", "strength"), record)
+    tfs = OpenResult(architecture).table("tfs", texts("TF") + numbers("module", "strength"), record)
     tfs = tfs[tfs["module"] > 0].reset_index(drop=True)
-    genes = result_table(architecture, "genes", texts("gene") + numbers("module"), record)
+    genes = OpenResult(architecture).table("genes", texts("gene") + numbers("module"), record)
     edges = read_network(network, record, need_elements=False).query("Score > 0")
     row, gene = (
         pd.Index(tfs["TF"]).get_indexer(edges["TF"]),
@@ -107,10 +108,10 @@ def tiers(
     """
     record = style.start({"architecture": architecture}, output)
     require(1 <= top <= 50 and 0 <= edges <= 2000, "top must be 1 to 50, and edges 0 to 2,000")
-    tfs = result_table(architecture, "tfs", texts("TF", "tier") + numbers("u", "v"), record)
+    tfs = OpenResult(architecture).table("tfs", texts("TF", "tier") + numbers("u", "v"), record)
     tfs = tfs[tfs["tier"].isin(TIERS)]
     require_rows(tfs, "TFs with a tier", architecture)
-    dense = result_table(architecture, "dense", texts("TF", "TG") + numbers("Score"), record)
+    dense = OpenResult(architecture).table("dense", texts("TF", "TG") + numbers("Score"), record)
     shown = (
         tfs.loc[(tfs["u"] + tfs["v"]).sort_values(ascending=False).index].groupby("tier").head(top)
     )

@@ -12,11 +12,12 @@ from scipy.cluster import hierarchy
 
 from pyreg.core.errors import require
 from pyreg.core.record import PathLike
-from pyreg.io.layout import Column
-from pyreg.io.links import source_record
-from pyreg.links.sharing import CLASSES, SIMILARITIES, cluster_groups
+from pyreg.io.store.links import source_record
+from pyreg.io.store.result import OpenResult
+from pyreg.io.tables import Column
+from pyreg.links.analyse.sharing import CLASSES, SIMILARITIES, cluster_groups
 from pyreg.plot import style
-from pyreg.plot.results import numbers, require_rows, result_table, texts
+from pyreg.plot.results import numbers, require_rows, texts
 
 _MOST_NUMBERED_GROUPS = 14
 _MEASURE_NAMES = {"correlation": "Correlation of scores", "jaccard": "Overlap of links (Jaccard)"}
@@ -34,9 +35,9 @@ def groups(comparison: Any, *, output: PathLike | None = None) -> Figure:
     record = style.start({"comparison": comparison}, output)
     # Version 0.1.0 stored neither correlations nor undecided links.
     measures = [Column(name, "number", required=False) for name in SIMILARITIES]
-    overlap = result_table(comparison, "overlap", texts("group1", "group2") + measures, record)
+    overlap = OpenResult(comparison).table("overlap", texts("group1", "group2") + measures, record)
     classes = [Column(name, "number", required=False) for name in CLASSES]
-    counts = result_table(comparison, "groups", texts("group") + classes, record)
+    counts = OpenResult(comparison).table("groups", texts("group") + classes, record)
     names = overlap["group1"].unique()
     require(len(names) > 1, "clustering needs two groups or more")
     measure = _clustered_by(comparison) if overlap["jaccard"].any() else "jaccard"
@@ -110,11 +111,13 @@ def features(comparison: Any, *, output: PathLike | None = None) -> Figure:
         output: A .png, .svg or .pdf file to write.
     """
     record = style.start({"comparison": comparison}, output)
-    density = result_table(
-        comparison, "features", texts("feature") + numbers("links_per_peak"), record
-    ).dropna()
-    shares = result_table(
-        comparison, "conservation", texts("feature") + numbers("group_count", "share"), record
+    density = (
+        OpenResult(comparison)
+        .table("features", texts("feature") + numbers("links_per_peak"), record)
+        .dropna()
+    )
+    shares = OpenResult(comparison).table(
+        "conservation", texts("feature") + numbers("group_count", "share"), record
     )
     require_rows(density, "features", comparison)
     means = density.groupby("feature")["links_per_peak"].mean().sort_values()

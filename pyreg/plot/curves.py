@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from pyreg.core.record import PathLike
+from pyreg.io.store.result import OpenResult
 from pyreg.io.tables import Column, TableSource
 from pyreg.plot import style
-from pyreg.plot.results import numbers, require_rows, result_table, texts
+from pyreg.plot.results import numbers, require_rows, texts
 
 _COLUMNS = [*texts("set"), *numbers("observed", "expected", "fold", "p")]
 _THRESHOLD = Column("threshold", "number", required=False)
@@ -27,7 +28,7 @@ def enrichment(table: TableSource, *, output: PathLike | None = None) -> Figure:
         output: A .png, .svg or .pdf file to write.
     """
     record = style.start({"table": table}, output)
-    rows = result_table(table, "enrichment", [*_COLUMNS, _THRESHOLD], record)
+    rows = OpenResult(table).table("enrichment", [*_COLUMNS, _THRESHOLD], record)
     require_rows(rows, "enrichments", table)
     sets = rows["set"].nunique()
     if len(rows) > sets and "threshold" in rows:

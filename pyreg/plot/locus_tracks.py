@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from pyreg.core.intervals import overlaps_any
 from pyreg.core.thresholds import CONFIDENT_Q
+from pyreg.model.intervals import Intervals
 from pyreg.plot import style
 
 # From the least to the most confident: the greatest q, the colour and the line's width.
@@ -26,7 +26,7 @@ class View(NamedTuple):
     end: int
 
     def of(self, table: pd.DataFrame) -> pd.DataFrame:
-        return table[overlaps_any(table, pd.DataFrame([self]))]
+        return table[Intervals.of(table).overlaps(pd.DataFrame([self]))]
 
 
 def _text_centres(items: pd.DataFrame, view: View) -> tuple[np.ndarray, np.ndarray]:

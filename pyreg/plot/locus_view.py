@@ -8,16 +8,17 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pyreg.core.errors import InputError, LimitError, first_names, require
-from pyreg.core.intervals import overlaps_any, require_shared_contigs
 from pyreg.core.record import PathLike, Record, source_name
 from pyreg.core.thresholds import CONFIDENT_Q
-from pyreg.io.cells import CellSource
-from pyreg.io.genes import read_gene_features, read_genes
-from pyreg.io.links import links_with_peaks, select_links
-from pyreg.io.regions import parse_region_names
+from pyreg.io.cells.read import CellSource
+from pyreg.io.reference.genes import read_gene_features, read_genes
+from pyreg.io.reference.regions import parse_region_names
+from pyreg.io.store.links import links_with_peaks, select_links
 from pyreg.io.tables import TableSource
-from pyreg.io.variants import variant_batches
-from pyreg.links.features import DOWNSTREAM, UPSTREAM, promoter_peaks
+from pyreg.io.variants.read import variant_batches
+from pyreg.links.genes.features import DOWNSTREAM, UPSTREAM, promoter_peaks
+from pyreg.model.contigs import require_shared_contigs
+from pyreg.model.intervals import Intervals
 from pyreg.plot import locus_tracks as tracks
 from pyreg.plot import style
 from pyreg.plot.locus_tracks import View
@@ -75,7 +76,7 @@ def locus(
     table = select_links(every, record, max_q=max_q, q_column=q_column, min_score=min_score)
     shown = _choose_groups(table["group"].cat.categories, groups)
     table = table[table["group"].isin(shown)]
-    gene_table = None if genes is None else read_genes(genes, record)
+    gene_table = None if genes is None else read_genes(genes, record).table
     marked = None if gene_table is None or gene is None else _find_gene(gene_table, gene, genes)
     view = _choose_view(region, marked, table if len(table) else every, flank, q_column)
     require_shared_contigs("the view", [view.chrom], source_name(links), peak_table["chrom"])
@@ -170,7 +171,7 @@ def _variants_in(
     sites = (
         pd.concat(parts).drop_duplicates(["start", "name"]).sort_values("start", ignore_index=True)
     )
-    sites["in_peak"] = overlaps_any(sites, peaks)
+    sites["in_peak"] = Intervals.of(sites).overlaps(peaks)
     # Among many variants, only those in peaks are named; among more, none.
     named = sites["in_peak"] | (len(sites) <= _MOST_NAMED_VARIANTS)
     named &= named.sum() <= _MOST_NAMED_VARIANTS

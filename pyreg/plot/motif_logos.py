@@ -14,10 +14,11 @@ from scipy.special import entr
 
 from pyreg.core.errors import InputError, require
 from pyreg.core.record import PathLike
-from pyreg.io.motifs import Motifs, MotifSource, load_motifs
+from pyreg.io.reference.motifs import Motifs, MotifSource, load_motifs
+from pyreg.io.store.result import OpenResult
 from pyreg.io.tables import Column
 from pyreg.plot import style
-from pyreg.plot.results import numbers, require_rows, result_table, texts
+from pyreg.plot.results import numbers, require_rows, texts
 from pyreg.plot.variant_graph import choose
 
 _COLUMNS = [
@@ -50,7 +51,7 @@ def logos(
     record = style.start({"effects": effects}, output)
     require(1 <= top <= 50, f"top must be 1 to 50, not {top}")
     library = load_motifs(motifs, record)
-    rows = choose(result_table(effects, "effects", _COLUMNS, record), "query", queries, effects)
+    rows = choose(OpenResult(effects).table("effects", _COLUMNS, record), "query", queries, effects)
     require_rows(rows, "changed sites", effects)
     site = ["query", "motif_index", "alt_site"]
     rows["TF"] = rows.groupby(site)["TF"].transform(", ".join)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from pyreg.core.errors import InputError, require
 from pyreg.core.record import PathLike, Record
-from pyreg.io.output import atomic_file, check_destination
+from pyreg.io.store.atomic import atomic_file, check_destination
 
 Parameters = ParamSpec("Parameters")
 

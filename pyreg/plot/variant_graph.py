@@ -12,9 +12,10 @@ from matplotlib.patches import FancyArrowPatch
 
 from pyreg.core.errors import no_match, require
 from pyreg.core.record import PathLike, source_name
+from pyreg.io.store.result import OpenResult
 from pyreg.io.tables import Column
 from pyreg.plot import style
-from pyreg.plot.results import numbers, require_rows, result_table, texts
+from pyreg.plot.results import numbers, require_rows, texts
 
 _COLUMNS = [*texts("TF", "TG", "query"), *numbers("Score"), Column("RE", blank_ok=True)]
 _EFFECT = Column("effect", required=False, blank_ok=True)
@@ -63,7 +64,7 @@ def variants(
     """
     record = style.start({"annotation": annotation}, output)
     require(1 <= top <= 50, f"top must be 1 to 50, not {top}")
-    rows = result_table(annotation, "triplets", [*_COLUMNS, _EFFECT], record)
+    rows = OpenResult(annotation).table("triplets", [*_COLUMNS, _EFFECT], record)
     rows = choose(choose(rows, "query", queries, annotation), "TG", targets, annotation)
     rows = rows[~rows["RE"].isin(["", "*"])].sort_values("Score", ascending=False, kind="stable")
     require_rows(rows, "elements", annotation)

@@ -5,7 +5,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from pyreg.core.intervals import overlap_pairs
+from pyreg.model.intervals import Intervals
 
 # Fragments over 0, 1, 2 and more nucleosomes: their share, least length, and mean length beyond.
 # As in 10x's PBMCs, about 3% are longer than 500 bases and 0.3% longer than 1,000.
@@ -38,7 +38,7 @@ def simulate_fragments(cells: AnnData, seed: int = 0) -> pd.DataFrame:
 
 def count_overlaps(fragments: pd.DataFrame, obs: pd.DataFrame, peaks: pd.DataFrame) -> AnnData:
     """The matrix as most tools make it: a fragment counts in every peak that it overlaps."""
-    fragment, peak = overlap_pairs(fragments, peaks)
+    fragment, peak = Intervals.of(fragments).overlap_pairs(peaks)
     cell = obs.index.get_indexer(fragments["barcode"])[fragment]
     counts = sparse.csr_matrix((np.ones(len(cell), np.int32), (cell, peak)), (len(obs), len(peaks)))
     return AnnData(counts, obs=obs.copy(), var=peaks.copy())

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from pyreg.core.intervals import Indices
-from pyreg.io.element_lists import ElementLists, format_elements
+from pyreg.core.arrays import Indices
+from pyreg.io.store.element_lists import ElementLists, format_elements
 
 _ELEMENTS_PER_GENE = 8
 _LEAST_SCORE = 760

@@ -11,8 +11,8 @@ from anndata import AnnData
 from scipy import sparse
 
 from pyreg.core.errors import require
-from pyreg.core.intervals import region_names
 from pyreg.core.record import PathLike
+from pyreg.model.intervals import Intervals
 from pyreg.simulate.cells import Hub, simulate_cells
 from pyreg.simulate.regulation import Landscape, fewest_genes, random_landscape
 from pyreg.simulate.sequence import random_sequence, random_variants
@@ -166,7 +166,7 @@ def _bulk(
 
 def _truth(landscape: Landscape, links: pd.DataFrame, variants: pd.DataFrame) -> Truth:
     place = landscape.peaks[["chrom", "start", "end"]]
-    place = place.assign(RE=region_names(place))
+    place = place.assign(RE=pd.Series(Intervals.of(place).spelled(), place.index))
 
     def named(table: pd.DataFrame) -> pd.DataFrame:
         return table.join(place, on="peak").assign(TG=table["gene"].map(landscape.genes["gene"]))

@@ -5,7 +5,7 @@ from reference.motif import random_bases, word_motif
 
 from pyreg.annotation.annotate import annotate, explain
 from pyreg.core.errors import InputError
-from pyreg.io.motifs import Motifs
+from pyreg.io.reference.motifs import Motifs
 
 NETWORK = pd.DataFrame(
     [

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import pyreg
-from pyreg.cli import COMMANDS
+from pyreg.cli import main
 from pyreg.core.errors import require_extra
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -22,7 +22,7 @@ def test_help_imports_nothing_heavy():
     imported = set(re.findall(r"\| +(\w+)", result.stderr))
     assert "click" in imported
     assert not imported & {"numpy", "pandas", "pyarrow", "scipy", "matplotlib", "anndata"}
-    assert all(f"\n  {name} " in result.stdout for name in COMMANDS)
+    assert all(f"\n  {name} " in result.stdout for name in main.commands)
 
 
 def test_every_public_name_is_documented():

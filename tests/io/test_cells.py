@@ -11,8 +11,9 @@ from scipy import sparse
 from scipy.io import mmread, mmwrite
 
 from pyreg.core.errors import InputError
-from pyreg.io import cell_matrix, matrix_market
-from pyreg.io.cells import has_rna, read_cells, read_rna
+from pyreg.io.cells import matrix as cell_matrix
+from pyreg.io.cells import matrix_market
+from pyreg.io.cells.read import has_rna, read_cells, read_rna
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:.*not unique")
 

@@ -10,15 +10,15 @@ import pytest
 from scipy import sparse
 
 from pyreg.core.errors import PyregError
-from pyreg.io.checkpoints import checkpoints, digest
+from pyreg.io.store.checkpoints import checkpoints, digest
 
 # Prints the pieces that it computes. With a fault, it meets it while writing piece 3.
 RUN = """
 import os, resource, signal, sys
 import numpy as np
 from pyreg.core.record import Record
-from pyreg.io.atomic import atomic_file
-from pyreg.io.checkpoints import checkpoints
+from pyreg.io.store.atomic import atomic_file
+from pyreg.io.store.checkpoints import checkpoints
 
 output, fault = sys.argv[1:]
 with checkpoints(output, "inputs") as pieces, atomic_file(output, Record("test")) as temporary:

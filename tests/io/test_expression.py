@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from pyreg.core.errors import InputError
-from pyreg.io.expression import read_expression
+from pyreg.io.samples.expression import read_expression
 
 GENES = pd.DataFrame({"gene": ["NA", "SEPT2", "NAN"], "gene_id": ["ENSG01.7", "ENSG02", ""]})
 EXPECTED = {"NA": 250_000, "SEPT2": 125_000, "NAN": 625_000}

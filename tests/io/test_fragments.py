@@ -6,9 +6,9 @@ from reference.fragment_counts import count_fragments
 
 from pyreg._native.fragments import FragmentMatcher
 from pyreg.core.errors import InputError
-from pyreg.core.intervals import overlap_pairs, overlaps_any
-from pyreg.io import fragments
-from pyreg.io.cells import read_cells
+from pyreg.io.cells import fragments
+from pyreg.io.cells.read import read_cells
+from pyreg.model.intervals import Intervals
 
 PEAKS = pd.DataFrame({"chrom": ["chr1"], "start": [10], "end": [20]})
 CELLS = pd.DataFrame(index=["a", "b"])
@@ -94,10 +94,10 @@ def test_pbmc_fragments_give_the_published_matrix_less_double_counts(data, recor
     cells = read_cells(path, record, peaks=adata.var, obs=adata.obs)
     ours, theirs = cells.matrix.toarray(), adata.X.toarray()
     rows = pd.read_table(path, header=None, usecols=range(4), names=[*PEAKS, "barcode"])
-    in_peaks = overlaps_any(rows, adata.var) & rows["barcode"].isin(adata.obs_names)
+    in_peaks = Intervals.of(rows).overlaps(adata.var) & rows["barcode"].isin(adata.obs_names)
     assert (ours <= theirs).all() and ours.sum() == in_peaks.sum() < theirs.sum()
     widened = adata.var.assign(start=adata.var["start"] - 5_000, end=adata.var["end"] + 5_000)
-    alone = np.bincount(overlap_pairs(widened, adata.var)[0]) == 1
+    alone = np.bincount(Intervals.of(widened).overlap_pairs(adata.var)[0]) == 1
     assert alone.sum() > 100 and (ours[:, alone] == theirs[:, alone]).all()
     assert list(cells.peaks["name"]) == list(adata.var_names)
     (cut := tmp_path / "cut.tsv.gz").write_bytes(path.read_bytes()[:300_000])

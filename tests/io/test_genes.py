@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from pyreg.core.errors import InputError
-from pyreg.io.genes import read_gene_features, read_genes
+from pyreg.io.reference.genes import read_gene_features, read_genes
 
 # (type, first base, last base) of a forward gene NA and a reverse gene SEPT2.
 PARTS = {
@@ -69,12 +69,12 @@ def test_every_format_gives_the_same_genes_and_features(tmp_path, record, text, 
     path = tmp_path / "genes.gz"
     text = "\ufeff" + text.replace("\n", "\r\n") if windows else text
     path.write_bytes(gzip.compress(text.encode()))
-    genes = read_genes(path, record)
+    genes = read_genes(path, record).table
     assert genes.drop(columns="gene_id").to_numpy().tolist() == GENES
     assert list(genes["gene_id"]) == (["", ""] if "source" not in text else ["G1", "G2"])
     features = read_gene_features(path, record)[["gene", "feature", "start", "end"]]
     assert sorted(features.itertuples(index=False, name=None)) == sorted(FEATURES)
-    assert read_genes(genes, record).equals(genes)
+    assert read_genes(genes, record).table.equals(genes)
     assert not record.left_out
 
 
@@ -84,7 +84,7 @@ def test_transcripts_are_joined_and_further_loci_counted(tmp_path, record):
         "chr6_alt\t0\t9000\tA\t0\t-\nchr6\t100\t500\tA\t0\t-\nchr6\t300\t900\tA\t0\t-\n"
         "chr6\t5\t50\tB\t0\t+\nchr6\t5\t50\tC\t0\t.\n"
     )
-    genes = read_genes(path, record)
+    genes = read_genes(path, record).table
     assert genes[["gene", "chrom", "start", "tss"]].to_numpy().tolist() == [
         ["A", "chr6", 100, 899],
         ["B", "chr6", 5, 5],
@@ -110,11 +110,11 @@ def test_bad_files_are_named(tmp_path, record, text, message):
 
 
 def test_real_annotations(data, record):
-    mouse = read_genes(data / "formats/mm10_chr4.gtf.gz", record)
+    mouse = read_genes(data / "formats/mm10_chr4.gtf.gz", record).table
     assert len(mouse) + sum(entry["count"] for entry in record.left_out) >= 2850
     assert mouse.iloc[0].tolist() == [
         *("Gm27878", "ENSMUSG00000099186", "chr4", 3051713, 3051819, "-", 3051818)
     ]
-    human = read_genes(data / "hg19/genes.bed.gz", record).set_index("gene")
+    human = read_genes(data / "hg19/genes.bed.gz", record).table.set_index("gene")
     assert len(human) == 20629
     assert human.loc["OR4F5", ["gene_id", "tss"]].tolist() == ["ENSG00000186092", 69090]

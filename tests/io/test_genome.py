@@ -7,7 +7,7 @@ import pysam
 import pytest
 
 from pyreg.core.errors import InputError, LimitError
-from pyreg.io.genome import Genome, read_fasta, read_sizes
+from pyreg.io.reference.genome import Genome, read_fasta, read_sizes
 
 FASTA = ">chr1 first\nACGTac\ngtNNAC\nGG\n>chrM\nTTTT\n"
 REGIONS = pd.DataFrame({"chrom": ["MT", "1", "chr1"], "start": [0, 4, 3], "end": [4, 13, 3]})

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from pyreg.core.errors import InputError
-from pyreg.io.links import link_peaks, read_links, select_links
+from pyreg.io.store.links import link_peaks, read_links, select_links
 
 CICERO = """"","Peak1","Peak2","coaccess"
 "1","chr1_900_950","chr1_1000_1100",0.5

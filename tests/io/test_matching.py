@@ -6,15 +6,15 @@ import pytest
 
 import pyreg
 from pyreg.core.errors import InputError
-from pyreg.core.intervals import contig_codes, match_contigs
-from pyreg.io import text
-from pyreg.io.gene_lists import read_gene_list, read_gmt
-from pyreg.io.genes import read_genes
-from pyreg.io.genome import on_contigs
-from pyreg.io.networks import read_network
-from pyreg.io.output import deliver
-from pyreg.io.regions import read_regions
-from pyreg.io.variants import read_variants
+from pyreg.io.reference.gene_lists import read_gene_list, read_gmt
+from pyreg.io.reference.genes import read_genes
+from pyreg.io.reference.genome import on_contigs
+from pyreg.io.reference.regions import read_regions
+from pyreg.io.store.networks import read_network
+from pyreg.io.store.result import save
+from pyreg.io.tables import text
+from pyreg.io.variants.read import read_variants
+from pyreg.model.contigs import contig_codes, match_contigs
 
 
 @pytest.fixture
@@ -132,7 +132,7 @@ def test_rows_that_omit_their_blank_fields_are_not_cut(saved, record):
 
 
 def test_a_stored_result_is_refused_wherever_its_last_line_is_cut(saved, record, tmp_path):
-    deliver(read_network(saved(TABLES["network"][1]), record), record, tmp_path / "out.tsv")
+    save(read_network(saved(TABLES["network"][1]), record), record, tmp_path / "out.tsv")
     content = (tmp_path / "out.tsv").read_text()
     with pytest.raises(InputError, match="truncated"):
         read_network(saved(content[:-2], "out.tsv"), record)
@@ -140,7 +140,7 @@ def test_a_stored_result_is_refused_wherever_its_last_line_is_cut(saved, record,
 
 def test_a_cut_gtf_is_refused_anywhere_in_its_last_line(saved, record):
     content = lines('1\ts\tgene\t{i}\t{i}0\t.\t+\t.\tgene_id "E{i}"; gene_name "G{i}";')
-    assert len(read_genes(saved(content[:-1]), record)) == 20
+    assert len(read_genes(saved(content[:-1]), record).table) == 20
     for end in range(content.rindex("\n", 0, -1) + 2, len(content) - 1):
         with pytest.raises(InputError, match="line 20"):
             read_genes(saved(content[:end]), record)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pyreg.core.errors import InputError, LimitError
-from pyreg.io.motifs import Motifs, load_motifs, read_motifs
+from pyreg.io.reference.motifs import Motifs, load_motifs, read_motifs
 
 MATRIX = [[0.8, 0.1, 0.1, 0], [0, 0, 1, 0], [0.2, 0.3, 0.1, 0.4]]
 ROWS = "0.8\t0.1\t0.1\t0\n0\t0\t1\t0\n0.2\t0.3\t0.1\t0.4\n"

@@ -7,9 +7,9 @@ import pytest
 
 import pyreg
 from pyreg._native.elements import parse_element_lists
-from pyreg.io.element_lists import format_elements, parse_elements
-from pyreg.io.networks import explode_elements, read_network
-from pyreg.io.regions import parse_region_names, read_regions
+from pyreg.io.reference.regions import parse_region_names, read_regions
+from pyreg.io.store.element_lists import format_elements, parse_elements
+from pyreg.io.store.networks import explode_elements, read_network
 
 ROWS = [["NA", "B", 2.5, "chr1_1_5;chr1_7_9"], ["C", "B", 1.0, "*"]]
 PECA = "NA\tB\t2.5\t0.01\tchr1_1_5;chr1_7_9\nC\tB\t1\t0.2\t*\n"

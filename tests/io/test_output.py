@@ -3,10 +3,13 @@ import csv
 import numpy as np
 import pandas as pd
 import pytest
+from reference.results import save_folder
 
 import pyreg
 from pyreg.core.record import Record
-from pyreg.io import output
+from pyreg.io.store import table_files as output
+from pyreg.io.store.atomic import safe_file_name
+from pyreg.io.store.result import save
 from pyreg.io.tables import Column, read_table
 
 NAMES = ["NA", "=SUM(A1)", "-2+3", "@x", "'=kept", 'say "so"', "a,b;c", "+", "é", "#1"]
@@ -18,7 +21,7 @@ def test_tables_read_back_with_their_record(tmp_path, record, suffix):
     record.leave_out("cells", 3, "empty", ["c1"])
     first, second = tmp_path / f"a{suffix}", tmp_path / "new" / f"b{suffix}"
     for path in (first, second):
-        output.deliver(TABLE.copy(), record, path)
+        save(TABLE.copy(), record, path)
     assert first.read_bytes() == second.read_bytes()
     columns = [Column("name"), Column("value", "number", blank_ok=True)]
     assert read_table(first, columns, Record("x")).reset_index(drop=True).equals(TABLE)
@@ -26,7 +29,7 @@ def test_tables_read_back_with_their_record(tmp_path, record, suffix):
 
 
 def test_csv_names_are_not_formulas(tmp_path, record):
-    output.deliver(TABLE.copy(), record, tmp_path / "t.csv")
+    save(TABLE.copy(), record, tmp_path / "t.csv")
     rows = list(csv.reader((tmp_path / "t.csv").read_text().splitlines()))
     assert [row[0] for row in rows[2:5]] == ["'=SUM(A1)", "'-2+3", "'@x"]
     assert (rows[1][1], rows[8][0]) == ("-0.1", "+")
@@ -34,7 +37,7 @@ def test_csv_names_are_not_formulas(tmp_path, record):
 
 @pytest.mark.parametrize("name", ["t.tsv", "t.parquet"])
 def test_a_failed_write_leaves_the_earlier_result(tmp_path, record, name):
-    output.deliver(TABLE.copy(), record, tmp_path / name)
+    save(TABLE.copy(), record, tmp_path / name)
     before = {file.name: file.read_bytes() for file in tmp_path.iterdir()}
     with pytest.raises(KeyboardInterrupt), output.table_writer(tmp_path / name, record) as write:
         write(TABLE[:2])
@@ -51,15 +54,15 @@ def test_an_input_is_never_overwritten(tmp_path):
         with pytest.raises(pyreg.InputError, match="overwrite an input"):
             output.check_output(path, record)
     with pytest.raises(pyreg.InputError, match="overwrite an input"):
-        output.deliver_folder({"genes": TABLE.copy(), "tfs": TABLE.copy()}, record, tmp_path)
+        save_folder({"genes": TABLE.copy(), "tfs": TABLE.copy()}, record, tmp_path)
     assert source.read_text() == "precious"
     assert {file.name for file in tmp_path.iterdir()} == {"tfs.tsv", "alias.tsv"}
 
 
 def test_a_folder_loses_its_own_stale_files_and_nothing_else(tmp_path, record):
-    output.deliver_folder({"old": TABLE.copy()}, record, tmp_path)
+    save_folder({"old": TABLE.copy()}, record, tmp_path)
     (tmp_path / "notes.txt").write_text("mine")
-    output.deliver_folder({"new": TABLE.copy()}, record, tmp_path)
+    save_folder({"new": TABLE.copy()}, record, tmp_path)
     assert {file.name for file in tmp_path.iterdir()} == {"new.tsv", "notes.txt", "record.json"}
     assert pyreg.read_record(tmp_path / "new.tsv")["files"] == ["new.tsv"]
 
@@ -77,7 +80,7 @@ def test_unusable_destinations_are_refused_at_once(tmp_path, record):
 
 def test_names_cannot_leave_the_folder(tmp_path):
     names = ["NK/T", "NK%2FT", "../up", "..", "/etc/x", "a\\b", "-rf", "CD4+ T"]
-    safe = [output.safe_file_name(name) for name in names]
+    safe = [safe_file_name(name) for name in names]
     assert len(set(safe)) == len(names)
     assert {(tmp_path / name).resolve().parent for name in safe} == {tmp_path.resolve()}
     assert safe[-1] == "CD4+ T"

@@ -8,10 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
+from reference.results import save_folder
 
 import pyreg
 from pyreg.core.record import Record
-from pyreg.io.output import deliver, deliver_folder
+from pyreg.io.store.result import save
 from pyreg.simulate.study import simulate_study
 
 TABLES = ["networks.tsv", "regulators.tsv", "element_weights.tsv.gz", "sample_expression.tsv.gz"]
@@ -29,36 +30,36 @@ def tables(*names):
 @pytest.mark.parametrize("has_result", [False, True])
 def test_a_users_file_in_the_folder_is_not_replaced(tmp_path, record, name, has_result):
     if has_result:
-        deliver_folder(tables("links"), record, tmp_path)
+        save_folder(tables("links"), record, tmp_path)
     (tmp_path / name).write_text('{"MINE": 1}')
     before = contents(tmp_path)
     with pytest.raises(pyreg.InputError, match=f"{name}.*did not write"):
-        deliver_folder(tables("links", "genes"), record, tmp_path)
+        save_folder(tables("links", "genes"), record, tmp_path)
     assert contents(tmp_path) == before
 
 
 def test_the_folder_of_another_command_is_refused(tmp_path):
-    deliver_folder(tables("genes"), Record("compare"), tmp_path)
+    save_folder(tables("genes"), Record("compare"), tmp_path)
     with pytest.raises(pyreg.InputError, match="holds a result of pyreg compare"):
-        deliver_folder(tables("other"), Record("architecture"), tmp_path)
+        save_folder(tables("other"), Record("architecture"), tmp_path)
 
 
 def test_a_table_that_another_command_put_in_the_folder_stays(tmp_path, record):
-    deliver_folder(tables("links", "genes"), record, tmp_path)
-    deliver(pd.DataFrame({"mine": [2]}), Record("export"), tmp_path / "genes.tsv")
-    deliver_folder(tables("links"), record, tmp_path)
+    save_folder(tables("links", "genes"), record, tmp_path)
+    save(pd.DataFrame({"mine": [2]}), Record("export"), tmp_path / "genes.tsv")
+    save_folder(tables("links"), record, tmp_path)
     assert (tmp_path / "genes.tsv").read_text() == "mine\n2\n"
 
 
 def test_a_foreign_file_in_the_records_place_is_not_replaced(tmp_path, record):
     (tmp_path / "t.tsv.record.json").write_text("[1]")
     with pytest.raises(pyreg.InputError, match="did not write"):
-        deliver(pd.DataFrame({"x": [1]}), record, tmp_path / "t.tsv")
+        save(pd.DataFrame({"x": [1]}), record, tmp_path / "t.tsv")
 
 
 def test_removed_files_are_named(tmp_path, record, caplog):
-    deliver_folder(tables("links", "genes"), record, tmp_path)
-    deliver_folder(tables("links"), record, tmp_path)
+    save_folder(tables("links", "genes"), record, tmp_path)
+    save_folder(tables("links"), record, tmp_path)
     assert "genes.tsv" in caplog.text
 
 
@@ -68,13 +69,13 @@ def test_what_a_killed_writer_left_is_cleared(tmp_path, record, exists):
     if exists:
         folder.mkdir()
     script = (
-        "import os, sys; from pyreg.io.atomic import *\n"
+        "import os, sys; from pyreg.io.store.atomic import *\n"
         "with atomic_directory(sys.argv[1], Record('test')) as staging:\n"
         "    (staging / 'half.tsv').touch(); os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", script, folder]).returncode == -signal.SIGKILL
     assert list(tmp_path.rglob("half.tsv"))
-    deliver_folder(tables("links"), record, folder)
+    save_folder(tables("links"), record, folder)
     assert {file.name for file in tmp_path.rglob("*")} == {"out", "links.tsv", "record.json"}
 
 

@@ -4,9 +4,9 @@ import pandas as pd
 
 import pyreg
 from pyreg.annotation.axis import Axis
-from pyreg.io.cells import read_cells
-from pyreg.links.windows import in_genomic_order
-from pyreg.networks.openness import measure_openness
+from pyreg.io.cells.read import read_cells
+from pyreg.links.fit.windows import in_genomic_order
+from pyreg.networks.infer.openness import measure_openness
 
 PEAKS = pd.DataFrame({"chrom": ["01", "1"], "start": 100, "end": 200})
 

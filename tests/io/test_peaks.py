@@ -1,7 +1,7 @@
 import pytest
 
 from pyreg.core.errors import InputError
-from pyreg.io.peaks import read_peaks
+from pyreg.io.samples.peaks import read_peaks
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
 from pyreg.core.errors import InputError
-from pyreg.io.samples import read_sample_sheet
+from pyreg.io.samples.sheet import read_sample_sheet
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import pytest
 
 import pyreg
 from pyreg.core.version import FORMAT_VERSION
-from pyreg.io.links import read_links
-from pyreg.io.networks import read_network
+from pyreg.io.store.links import read_links
+from pyreg.io.store.networks import read_network
 
 STORED = Path(__file__).parents[1] / "stored"
 RESULTS = {

@@ -8,9 +8,8 @@ import pysam
 import pytest
 
 import pyreg
-from pyreg.io import text
-from pyreg.io.gene_lists import read_gene_list, read_gmt
-from pyreg.io.tables import Column, read_table
+from pyreg.io.reference.gene_lists import read_gene_list, read_gmt
+from pyreg.io.tables import Column, read_table, text
 
 COLUMNS = [Column("gene"), Column("start", "integer"), Column("value", "number")]
 FIELDS = ["gene", "start", "value"]
@@ -117,7 +116,9 @@ def test_random_tables_survive_any_block_size(tmp_path, record, monkeypatch, see
         lines.insert(rng.integers(len(lines)), "")
     (tmp_path / "table").write_text("\n".join(lines))
     size = int(rng.integers(4, 400))
-    monkeypatch.setattr("pyreg.io.delimited.read_blocks", partial(text.read_blocks, size=size))
+    monkeypatch.setattr(
+        "pyreg.io.tables.delimited.read_blocks", partial(text.read_blocks, size=size)
+    )
     found = read(tmp_path / "table", record)
     assert found.values.tolist() == table.values.tolist()
     assert list(found.index) == [n for n, line in enumerate(lines, 1) if line][1:]

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 from pyreg.core.errors import InputError
-from pyreg.io.liftover import lifted_batches
-from pyreg.io.variants import read_variants, variant_batches
+from pyreg.io.variants.liftover import lifted_batches
+from pyreg.io.variants.read import read_variants, variant_batches
 
 VCF = "##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO"
 LAYOUTS = {

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pyreg.links.ccans import ccans
+from pyreg.links.analyse.ccans import ccans
 
 
 def peak(number):

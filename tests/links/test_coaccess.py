@@ -9,7 +9,7 @@ from reference.covariance import residual_covariance
 from scipy import sparse
 
 from pyreg import InputError, LimitError, coaccess, read_record
-from pyreg.links.calibration import similarity
+from pyreg.links.fit.calibration import similarity
 from pyreg.simulate.cells import random_peaks, simulate_cells
 
 FIXED = {"l1": 0.05, "l2": 0.05}
@@ -37,8 +37,8 @@ def assert_scores(links, cells, expected):
 
 
 def test_default_scores_are_those_of_dense_windows(cells, monkeypatch):
-    monkeypatch.setattr("pyreg.links.windows._BATCH_COST", 1)
-    monkeypatch.setattr("pyreg.links.groups._ENTRIES_PER_BLOCK", 3000)
+    monkeypatch.setattr("pyreg.links.fit.windows._BATCH_COST", 1)
+    monkeypatch.setattr("pyreg.links.fit.groups._ENTRIES_PER_BLOCK", 3000)
     covariances = []
     for name in ["B", "NK/T"]:
         own = cells[cells.obs["group"] == name]

@@ -8,16 +8,16 @@ import sys
 import pytest
 
 from pyreg import coaccess
-from pyreg.links import genome_fit
-from pyreg.links.batch_fit import fit_batch
+from pyreg.links.fit import genome_fit
+from pyreg.links.fit.batch_fit import fit_batch
 from pyreg.simulate.cells import simulate_cells
 
 # The command, with small batches and a real fault once three of them are on disk.
 FAULTY = """
 import os, resource, signal, sys
 from pyreg.cli import main
-from pyreg.io.checkpoints import Checkpoints
-from pyreg.links import windows
+from pyreg.io.store.checkpoints import Checkpoints
+from pyreg.links.fit import windows
 
 windows._BATCH_COST = 1
 fault, store = sys.argv.pop(1), Checkpoints.__setitem__
@@ -36,7 +36,7 @@ main()
 
 @pytest.fixture
 def cells(monkeypatch):
-    monkeypatch.setattr("pyreg.links.windows._BATCH_COST", 1)
+    monkeypatch.setattr("pyreg.links.fit.windows._BATCH_COST", 1)
     return simulate_cells({"a": 200, "b": 200}, 1000, accessibility=0.2).cells
 
 

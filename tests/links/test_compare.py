@@ -7,10 +7,10 @@ import pytest
 from scipy import stats
 
 from pyreg.core.errors import InputError
-from pyreg.io.motifs import Motifs
-from pyreg.io.records import read_record
-from pyreg.links.coaccess import coaccess
-from pyreg.links.compare import compare
+from pyreg.io.reference.motifs import Motifs
+from pyreg.io.store.records import read_record
+from pyreg.links.analyse.compare import compare
+from pyreg.links.fit.coaccess import coaccess
 
 GROUPS = ["B", "NK/T", "Mono", "DC"]
 # Ten genes each: linked in every group, in a pair of groups, or in one.

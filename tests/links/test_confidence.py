@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse, stats
 
 from pyreg import coaccess
-from pyreg.links.q_values import BANDS, count_slots, q_by_slot, slots
+from pyreg.links.confidence.q_values import BANDS, count_slots, q_by_slot, slots
 from pyreg.simulate.cells import random_hubs, random_peaks, simulate_cells
 from pyreg.simulate.scoring import count_calls
 

@@ -4,7 +4,7 @@ from reference.covariance import any_z, difference, pair_moments, residual_covar
 from scipy import sparse
 
 from pyreg._native.covariance import Panel, covariances, evidence
-from pyreg.links.groups import Group
+from pyreg.links.fit.groups import Group
 
 
 def random_group(rng, cells, peaks, width, link):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from pyreg import InputError, coaccess
-from pyreg.links.covariates import as_covariate
+from pyreg.links.fit.covariates import as_covariate
 from pyreg.simulate.cells import simulate_cells
 
 RNG = np.random.default_rng(0)

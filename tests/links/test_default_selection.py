@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pyreg.core.gene_sets import gene_set_enrichment
-from pyreg.io.links import read_links, select_links
-from pyreg.links.ccans import ccans
-from pyreg.links.coaccess import coaccess
-from pyreg.links.compare import compare
-from pyreg.links.gene_activity import gene_activity
-from pyreg.networks.link_evidence import link_evidence
+from pyreg.io.store.links import read_links, select_links
+from pyreg.links.analyse.ccans import ccans
+from pyreg.links.analyse.compare import compare
+from pyreg.links.fit.coaccess import coaccess
+from pyreg.links.genes.gene_activity import gene_activity
+from pyreg.model.gene_sets import gene_set_enrichment
+from pyreg.networks.infer.link_evidence import link_evidence
 from pyreg.pipeline.export import export
 from pyreg.simulate.cells import Hub, random_hubs, random_peaks, simulate_cells
 

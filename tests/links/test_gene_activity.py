@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from pyreg.core.errors import InputError
-from pyreg.links.gene_activity import gene_activity
+from pyreg.links.genes.gene_activity import gene_activity
 
 # The promoters of NA and SEPT2, two peaks nearby, and one far away.
 STARTS = [900, 20_000, 5_000, 7_000, 900_000]

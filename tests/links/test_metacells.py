@@ -8,8 +8,8 @@ from scipy import sparse
 
 from pyreg.core.errors import InputError, MissingExtraError
 from pyreg.core.parallel import ordered_map
-from pyreg.links import embedding
-from pyreg.links.metacells import (
+from pyreg.links.fit import embedding
+from pyreg.links.fit.metacells import (
     FEWEST_BAGS,
     bags_of_neighbours,
     find_bags,

@@ -8,7 +8,7 @@ from scipy import sparse, stats
 
 from pyreg import coaccess
 from pyreg.core.thresholds import LONGEST_FRAGMENT
-from pyreg.links.overlaps import find_copies
+from pyreg.links.fit.overlaps import find_copies
 from pyreg.simulate.cells import Hub, random_peaks, simulate_cells
 from pyreg.simulate.fragments import count_overlaps, simulate_fragments
 from pyreg.simulate.scoring import count_calls

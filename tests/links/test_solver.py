@@ -9,7 +9,7 @@ from reference.glasso import admm_precisions, kkt_violation
 
 from pyreg._native import simd
 from pyreg.core.errors import ConvergenceError, InputError, LimitError
-from pyreg.links.solver import MAX_VARIABLES, GraphicalLassoFit, joint_graphical_lasso
+from pyreg.links.fit.solver import MAX_VARIABLES, GraphicalLassoFit, joint_graphical_lasso
 
 TOLERANCE = 1e-6
 

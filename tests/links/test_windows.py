@@ -4,8 +4,8 @@ import pytest
 from reference.coaccess import window_members
 
 from pyreg import LimitError
-from pyreg.links.twins import MAX_TWINS, Twins
-from pyreg.links.windows import (
+from pyreg.links.confidence.decoys import MAX_TWINS, Twins
+from pyreg.links.fit.windows import (
     MAX_PEAKS_PER_WINDOW,
     find_windows,
     in_genomic_order,
@@ -28,7 +28,7 @@ def test_windows_follow_the_definition_and_batches_settle_each_peak_once(window,
     windows = find_windows(peaks, window, step)
     assert [members.tolist() for members in windows] == list(window_members(peaks, window, step))
 
-    monkeypatch.setattr("pyreg.links.windows._BATCH_COST", 1)
+    monkeypatch.setattr("pyreg.links.fit.windows._BATCH_COST", 1)
     batches = plan_batches(windows)
     owned = np.concatenate([batch.peaks[batch.owned] for batch in batches])
     assert len(batches) > 2

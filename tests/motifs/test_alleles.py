@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from reference.motif import all_sites, random_bases, random_motifs, site_score, word_motif
 
-from pyreg.io.motifs import Motifs
+from pyreg.io.reference.motifs import Motifs
 from pyreg.motifs.alleles import Change, motif_changes
 from pyreg.motifs.scoring import prepare
 

@@ -4,8 +4,8 @@ import pytest
 from reference.motif import random_bases, word_motif
 from scipy.stats import fisher_exact
 
-from pyreg.io.genome import Genome
-from pyreg.io.motifs import Motifs
+from pyreg.io.reference.genome import Genome
+from pyreg.io.reference.motifs import Motifs
 from pyreg.motifs.background import matched_background
 from pyreg.motifs.enrichment import Tally, motif_enrichment, tally
 

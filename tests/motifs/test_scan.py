@@ -9,8 +9,8 @@ from reference.motif import random_bases, random_motifs, word_motif
 from pyreg._native import simd
 from pyreg._native.motif import Scanner
 from pyreg.core.errors import InputError
-from pyreg.io.genome import read_fasta
-from pyreg.io.motifs import Motifs, read_motifs
+from pyreg.io.reference.genome import read_fasta
+from pyreg.io.reference.motifs import Motifs, read_motifs
 from pyreg.motifs.batches import PIECE
 from pyreg.motifs.scan import motif_scores, scan
 from pyreg.motifs.scoring import log_odds, p_value_threshold

@@ -3,7 +3,7 @@ import pytest
 from reference.motif import word_motif
 
 from pyreg.core.errors import InputError
-from pyreg.io.motifs import Motifs, read_motifs
+from pyreg.io.reference.motifs import Motifs, read_motifs
 from pyreg.motifs.tfs import motif_tf_pairs
 
 LIBRARY = Motifs([f"TF{i}" for i in range(200)], [word_motif("ACGT")] * 200)

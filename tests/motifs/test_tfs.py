@@ -3,7 +3,7 @@ import pytest
 from reference.motif import word_motif
 
 from pyreg.core.errors import InputError
-from pyreg.io.motifs import Motifs
+from pyreg.io.reference.motifs import Motifs
 from pyreg.motifs.tfs import motif_tf_pairs
 
 GENES = ["Fos", "Jun", "Nkx2-5", "Gata1", "Tal1", "Spi1", "Ctcf", "Hnf4a", "Dr1", "Disc1", "Trp53"]

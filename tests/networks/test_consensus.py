@@ -105,7 +105,7 @@ def test_odd_contigs_and_coordinates_come_back_unchanged():
 def test_output_does_not_depend_on_threads_batches_or_row_order(monkeypatch):
     _, replicates = random_replicates(np.random.default_rng(2), 3)
     single = pyreg.consensus(replicates, threads=1)
-    monkeypatch.setattr("pyreg.networks.consensus._EDGES_PER_BATCH", 7)
+    monkeypatch.setattr("pyreg.networks.consensus.combine._EDGES_PER_BATCH", 7)
     assert single.equals(pyreg.consensus([each[::-1] for each in replicates], threads=2))
 
 

@@ -5,8 +5,8 @@ from reference.network import element_weights
 
 from pyreg.core.errors import InputError, LimitError
 from pyreg.core.stats import average_precision
-from pyreg.io.priors import Priors
-from pyreg.networks.elements import elements
+from pyreg.io.samples.priors import Priors
+from pyreg.networks.infer.elements import elements
 
 PLACE = ["chrom", "start", "end"]
 GENE = pd.DataFrame([["chr1", 100_000, 105_000, "A", "+"]], columns=[*PLACE, "name", "strand"])

@@ -9,15 +9,15 @@ from scipy.stats import fisher_exact
 
 from pyreg.core.errors import InputError
 from pyreg.core.stats import average_precision
-from pyreg.io.genes import read_genes
-from pyreg.io.genome import Genome
-from pyreg.io.networks import read_network
-from pyreg.io.peaks import read_peaks
-from pyreg.io.priors import Priors
-from pyreg.io.records import read_record
+from pyreg.io.reference.genes import read_genes
+from pyreg.io.reference.genome import Genome
+from pyreg.io.samples.peaks import read_peaks
+from pyreg.io.samples.priors import Priors
+from pyreg.io.store.networks import read_network
+from pyreg.io.store.records import read_record
 from pyreg.motifs.background import matched_background
 from pyreg.motifs.scan import motif_scores
-from pyreg.networks.network import network
+from pyreg.networks.infer.network import network
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +60,7 @@ def test_agrees_with_the_slow_twin(study, sheet, annotation, record, form):
         return np.sqrt(min(-np.log10(p), 100) * fold)
 
     places = list(peaks.itertuples(index=False))
-    genes = read_genes(study.genes, record)[["gene", "chrom", "tss"]]
+    genes = read_genes(study.genes, record).table[["gene", "chrom", "tss"]]
     weights = element_weights(places, list(genes.itertuples(index=False)))
     found = result.networks["typeA_donor1"].set_index(["TF", "TG"])
     assert len(found) == len(motifs_of) * len(genes)

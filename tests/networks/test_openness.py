@@ -7,8 +7,8 @@ import pysam
 import pytest
 
 from pyreg.core.errors import InputError
-from pyreg.networks.elements import elements
-from pyreg.networks.openness import measure_openness
+from pyreg.networks.infer.elements import elements
+from pyreg.networks.infer.openness import measure_openness
 
 LENGTH = 1_500_000
 PEAKS = pd.DataFrame(

@@ -10,11 +10,11 @@ from scipy.io import savemat
 from scipy.optimize import nnls
 
 from pyreg.core.errors import InputError
-from pyreg.io.priors import read_priors
-from pyreg.networks.elements import elements
-from pyreg.networks.network import network
-from pyreg.networks.panel import correlations, expression_level, regress, standardised
-from pyreg.networks.priors import priors
+from pyreg.io.samples.priors import read_priors
+from pyreg.networks.infer.elements import elements
+from pyreg.networks.infer.network import network
+from pyreg.networks.infer.panel import correlations, expression_level, regress, standardised
+from pyreg.networks.infer.priors import priors
 
 STORED = Path(__file__).parents[1] / "stored/v1/priors"
 GENE = pd.DataFrame([{"chrom": "1", "start": 100_000, "end": 105_000, "gene": "A", "strand": "+"}])

@@ -5,9 +5,9 @@ import pytest
 from scipy import sparse
 
 from pyreg.core.errors import InputError
-from pyreg.io.genes import read_genes
-from pyreg.networks.network import network
-from pyreg.networks.pseudobulk import CellInput, pseudobulk
+from pyreg.io.reference.genes import read_genes
+from pyreg.networks.infer.network import network
+from pyreg.networks.infer.pseudobulk import CellInput, pseudobulk
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def summed(study, atac, record):
     def run(**given):
         defaults = dict.fromkeys(CellInput.__dataclass_fields__)
         defaults |= {"cells": atac, "groupby": "celltype", "donor": "donor", "min_cells": 20}
-        genes = read_genes(study.genes, record)
+        genes = read_genes(study.genes, record).table
         samples, panel = pseudobulk(CellInput(**defaults | given), genes, record)
         return {sample.name: sample for sample in samples}, [sample.name for sample in panel]
 

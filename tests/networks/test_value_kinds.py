@@ -8,14 +8,14 @@ from scipy import sparse
 
 from pyreg.core.errors import InputError
 from pyreg.core.record import Record
-from pyreg.io.cells import read_cells, read_rna
-from pyreg.io.expression import expression_columns, read_expression, read_expression_table
-from pyreg.io.peaks import read_peaks
-from pyreg.io.samples import read_sample_sheet
-from pyreg.networks.elements import elements
-from pyreg.networks.network import _control_pairs
-from pyreg.networks.pseudobulk import CellInput, pseudobulk
-from pyreg.networks.samples import sheet_expression
+from pyreg.io.cells.read import read_cells, read_rna
+from pyreg.io.samples.expression import expression_columns, read_expression, read_expression_table
+from pyreg.io.samples.peaks import read_peaks
+from pyreg.io.samples.sheet import read_sample_sheet
+from pyreg.networks.infer.elements import elements
+from pyreg.networks.infer.network import _control_pairs
+from pyreg.networks.infer.pseudobulk import CellInput, pseudobulk
+from pyreg.networks.infer.samples import sheet_expression
 
 NAMES = [f"G{i}" for i in range(200)]
 GENES = pd.DataFrame({"gene": NAMES, "gene_id": ""})

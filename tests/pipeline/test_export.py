@@ -144,7 +144,7 @@ def test_refusals_leave_nothing_behind(tmp_path):
 
 
 def test_the_limit_on_graphml(tmp_path, monkeypatch):
-    monkeypatch.setattr("pyreg.io.graphml.MAX_EDGES", 2)
+    monkeypatch.setattr("pyreg.io.export.graphml.MAX_EDGES", 2)
     with pytest.raises(LimitError, match="3 edges"):
         export(LINKS, "graphml", tmp_path / "a.graphml")
 

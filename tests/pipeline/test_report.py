@@ -6,7 +6,7 @@ import pytest
 
 import pyreg
 from pyreg.core.record import Record
-from pyreg.io.output import deliver
+from pyreg.io.store.result import save
 from pyreg.simulate.networks import simulate_tiers
 
 HOSTILE = '</td><script>document.title = "run"</script><img src=x onerror=alert(1)>'
@@ -27,7 +27,7 @@ def stored_links(path, groups, scores):
     )
     record = Record("coaccess")
     record.leave_out("cells", 7, "no label", [HOSTILE])
-    deliver(links, record, path)
+    save(links, record, path)
     return path
 
 

@@ -11,9 +11,9 @@ from matplotlib.text import Text
 
 from pyreg import plot
 from pyreg.core.errors import InputError, LimitError
-from pyreg.io.motifs import Motifs
-from pyreg.links.compare import compare
-from pyreg.networks.architecture import architecture
+from pyreg.io.reference.motifs import Motifs
+from pyreg.links.analyse.compare import compare
+from pyreg.networks.analyse.architecture import architecture
 from pyreg.simulate.networks import simulate_tiers
 
 ODD = r"$\no{<b>$"  # as mathtext, this would fail to parse

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pyreg.io.motifs import Motifs
+from pyreg.io.reference.motifs import Motifs
 
 
 def reverse_complement(bases):

@@ -1,6 +1,6 @@
 import pandas as pd
 
-from pyreg.io.genome import Genome
+from pyreg.io.reference.genome import Genome
 from pyreg.motifs.scan import scan
 from pyreg.simulate.study import simulate_study
 

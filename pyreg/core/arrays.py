@@ -1,0 +1,13 @@
+"""Index arithmetic that several layers share."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Indices = NDArray[np.int64]
+
+
+def expand_ranges(first: Indices, last: Indices) -> tuple[Indices, Indices]:
+    """Every (i, value) with `first[i] <= value < last[i]`, in order."""
+    counts = np.maximum(last - first, 0)
+    owner = np.repeat(np.arange(len(counts)), counts)
+    return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts - first)[owner]

@@ -1,0 +1,49 @@
+"""Reading a file once for all the stages of a study."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import wraps
+from inspect import signature
+from typing import Any, ParamSpec, TypeVar
+
+from pyreg.core.record import Record
+
+Arguments = ParamSpec("Arguments")
+Read = TypeVar("Read")
+
+_kept: ContextVar[dict[Any, Any] | None] = ContextVar("kept", default=None)
+
+
+@contextmanager
+def reusing() -> Iterator[None]:
+    """Meanwhile, a `reusable` reader reads the same files only once."""
+    token = _kept.set({})
+    try:
+        yield
+    finally:
+        _kept.reset(token)
+
+
+def reusable(reader: Callable[Arguments, Read]) -> Callable[Arguments, Read]:
+    """Marks a reader whose callers leave its result unchanged. Each `record` gets its entries."""
+    parameters = signature(reader)
+
+    @wraps(reader)
+    def read(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Read:
+        kept, given = _kept.get(), parameters.bind(*arguments, **keywords)
+        given.apply_defaults()
+        others = [value for name, value in given.arguments.items() if name != "record"]
+        if kept is None or not all(isinstance(v, os.PathLike | str | int | None) for v in others):
+            return reader(*arguments, **keywords)
+        key, record = (reader, *others), given.arguments.get("record")
+        if key not in kept:
+            own = Record("")
+            given.arguments |= {"record": own} if record else {}
+            kept[key] = reader(*given.args, **given.kwargs), own
+        if record:
+            record.absorb(kept[key][1])
+        return kept[key][0]
+
+    return read

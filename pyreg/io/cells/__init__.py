@@ -1,0 +1,3 @@
+"""Single-cell matrices and fragments, in every container."""
+
+from pyreg.io.cells.read import read_cells

@@ -1,0 +1,159 @@
+"""A cells x features matrix as its format stores it, and loading part of it block by block."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, issparse
+
+from pyreg.core.errors import InputError
+from pyreg.core.parallel import batches
+from pyreg.io.cells.sparse import compact, from_arrays, stack_rows, stack_transposed
+
+BLOCK_VALUES = 4_000_000
+
+
+@dataclass(frozen=True)
+class Compressed:
+    """CSR or CSC arrays, in memory or in an open HDF5 file. Nothing about them is trusted."""
+
+    data: Any
+    indices: Any
+    indptr: Any
+    shape: tuple[int, int]
+    by_cell: bool = True
+
+    @classmethod
+    def of(cls, matrix: Any) -> "Compressed":
+        if matrix.format not in ("csr", "csc"):
+            matrix = matrix.tocsr()
+        return cls(matrix.data, matrix.indices, matrix.indptr, matrix.shape, matrix.format == "csr")
+
+
+def stored_values(values: Any) -> Any:
+    """An AnnData's X or layer, in memory or in a file, as `CellMatrix` holds it."""
+    values = getattr(values, "group", values)  # the matrix of an AnnData in backed mode
+    if isinstance(values, h5py.Group):
+        arrays = values["data"], values["indices"], values["indptr"]
+        by_cell = values.attrs["encoding-type"] == "csr_matrix"
+        return Compressed(*arrays, tuple(values.attrs["shape"]), by_cell)
+    return Compressed.of(values) if issparse(values) else values
+
+
+@dataclass(frozen=True)
+class CellMatrix:
+    """What every format's reader gives. `values` is `Compressed`, a dense array or None.
+
+    Where `values` is an AnnData's X, `counts` is the layer of that name, and `log_base` the base
+    that scanpy's log1p recorded.
+    """
+
+    values: Any
+    obs: pd.DataFrame
+    var: pd.DataFrame
+    embeddings: dict[str, np.ndarray] = field(default_factory=dict)
+    counts: Any = None
+    log_base: float | None = None
+
+    def first_values(self, source: str) -> np.ndarray:
+        """Enough of the non-zero values to tell their kind, without loading the matrix."""
+        return next((b.data for _, b in _blocks(self.values, source) if b.nnz), np.zeros(0))
+
+    def load(
+        self, cells: NDArray[np.bool_], features: NDArray[np.bool_], source: str, signed: bool
+    ) -> csr_array:
+        """The chosen rows and columns as a checked, canonical matrix in a compact type."""
+        if self.values is None:
+            raise InputError("X is empty; name the layer that holds the counts", source)
+        if tuple(self.values.shape) != (len(cells), len(features)):
+            found = " x ".join(map(str, self.values.shape))
+            names = f"{len(cells)} cells and {len(features)} features"
+            raise InputError(f"the matrix is {found}, but there are names for {names}", source)
+        by_cell = not isinstance(self.values, Compressed) or self.values.by_cell
+        step = 1 if by_cell else -1
+        rows, columns = (cells, features)[::step]
+        row_names, column_names = (self.obs.index, self.var.index)[::step]
+
+        def blocks() -> Iterator[csr_array]:
+            for span, block in _blocks(self.values, source):
+                block = block if rows[span].all() else block[rows[span]]
+                block = block if columns.all() else block[:, columns]
+                usable = np.isfinite(block.data) & (signed or block.data >= 0)
+                if not usable.all():
+                    at = int(usable.argmin())
+                    row = np.searchsorted(block.indptr, at, side="right") - 1
+                    place = (
+                        row_names[span][rows[span]][row],
+                        column_names[columns][block.indices[at]],
+                    )
+                    raise _bad_value(block.data[at], *place[::step], source=source)
+                yield _canonical(block)
+
+        if by_cell:
+            return stack_rows(blocks(), int(features.sum()))
+        return stack_transposed(blocks, int(cells.sum()))
+
+
+def _bad_value(value: float, *place: str, source: str) -> InputError:
+    return InputError(
+        f"cell {place[0]} has the value {value:g} for {place[1]}, but counts cannot be negative, "
+        "infinite or NaN; if they are in a layer, name it with --layer",
+        source,
+    )
+
+
+def _blocks(values: Any, source: str) -> Iterator[tuple[slice, csr_array]]:
+    """Copies of consecutive stored rows."""
+    if not isinstance(values, Compressed):
+        rows, columns = values.shape
+        for span in batches(rows, max(BLOCK_VALUES // columns, 1)):
+            yield span, csr_array(_numbers(values[span], source))
+        return
+
+    rows, columns = values.shape if values.by_cell else values.shape[::-1]
+    damaged = InputError("the sparse matrix is damaged: its indices do not fit its shape", source)
+    indptr = np.asarray(values.indptr, dtype=np.int64)
+    if (
+        indptr.shape != (rows + 1,)
+        or values.indices.dtype.kind not in "iu"
+        or (values.indices.ndim, values.data.ndim) != (1, 1)
+        or indptr[0] != 0
+        or (np.diff(indptr) < 0).any()
+        or indptr[-1] > min(len(values.data), len(values.indices))
+    ):
+        raise damaged
+    first = 0
+    while first < rows:
+        last = max(
+            int(np.searchsorted(indptr, indptr[first] + BLOCK_VALUES, "right")) - 1, first + 1
+        )
+        stored = slice(indptr[first], indptr[last])
+        indices, data = np.array(values.indices[stored]), _numbers(values.data[stored], source)
+        if indices.min(initial=0) < 0 or indices.max(initial=0) >= columns:
+            raise damaged
+        starts = indptr[first : last + 1] - indptr[first]
+        yield slice(first, last), from_arrays(data, indices, starts, (last - first, columns))
+        first = last
+
+
+def _numbers(values: Any, source: str) -> np.ndarray:
+    """A copy in a type that SciPy takes."""
+    values = np.asarray(values)
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"the matrix holds {values.dtype}, not real numbers", source)
+    smallest = np.float32 if values.dtype.kind == "f" else np.uint8
+    return values.astype(np.promote_types(values.dtype, smallest))
+
+
+def _canonical(block: csr_array) -> csr_array:
+    if not block.has_canonical_format:
+        block.data = block.data.astype(np.float64)  # repeated entries could overflow
+        block.sum_duplicates()
+    if not block.data.all():
+        block.eliminate_zeros()
+    block.data = compact(block.data)
+    return block

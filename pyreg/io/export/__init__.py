@@ -1,0 +1,1 @@
+"""Formats that only other tools read."""

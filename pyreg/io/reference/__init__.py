@@ -1,0 +1,1 @@
+"""What belongs to a species: genome, genes, motifs, and known answers."""

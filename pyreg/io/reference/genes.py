@@ -1,0 +1,146 @@
+"""Gene annotations: GTF, GFF3 or stranded BED."""
+
+import numpy as np
+import pandas as pd
+
+from pyreg.core.errors import InputError
+from pyreg.core.record import Record, is_path, source_name
+from pyreg.core.reuse import reusable
+from pyreg.io.reference.gff import is_gff, read_gff
+from pyreg.io.reference.regions import read_regions
+from pyreg.io.tables import Column, TableSource
+from pyreg.model.genes import Genes
+from pyreg.model.intervals import Intervals
+
+_BED_FIELDS = (
+    *("chrom", "start", "end", "gene", "score", "strand"),
+    *("thickStart", "thickEnd", "itemRgb", "blockCount", "blockSizes", "blockStarts"),
+)
+_BED_COLUMNS = [
+    Column("gene", aliases=("gene_name", "symbol", "gene_symbol", "name"), blank_ok=True),
+    Column("strand", blank_ok=True),
+    Column("gene_id", aliases=("ensembl_id", "ensembl_gene_id"), required=False, blank_ok=True),
+    *(Column(name, required=False, blank_ok=True) for name in _BED_FIELDS[6:]),
+]
+_STRANDS = {"+": "+", "-": "-", "1": "+", "+1": "+", "-1": "-"}
+_UTR_TYPES = {
+    "five_prime_utr": "utr5",
+    "5utr": "utr5",
+    "three_prime_utr": "utr3",
+    "3utr": "utr3",
+}
+_FEATURE_COLUMNS = ["gene", "feature", "chrom", "start", "end", "strand"]
+
+
+@reusable
+def read_genes(source: TableSource, record: Record) -> Genes:
+    """One row per gene name: `gene gene_id chrom start end strand tss`, all 0-based.
+
+    `tss` is the gene's first transcribed base, and `gene_id` is '' where the file has none. Of a
+    name's separate loci (X and Y copies, alternative haplotypes), the longest on the contig
+    with the most genes is kept.
+    """
+    rows = _read_rows(source, record, parts=False)
+    described = rows["gene_id"].isin(rows.loc[rows["type"] == "gene", "gene_id"])
+    spans = (
+        rows[(rows["type"] == "gene") | ~described]
+        .groupby(["gene", "gene_id", "transcript", "chrom", "strand"], sort=False, as_index=False)
+        .agg(start=("start", "min"), end=("end", "max"))
+    )
+    loci = _join_overlapping(spans)
+    ranked = loci.assign(
+        neighbours=loci.groupby("chrom")["gene"].transform("size"),
+        length=loci["end"] - loci["start"],
+    ).sort_values(["neighbours", "length"], ascending=False, kind="stable")
+    further = ranked["gene"].duplicated().sort_index()
+    reason = "further places of a gene that is already listed"
+    record.leave_out("gene loci", int(further.sum()), reason, loci.loc[further, "gene"])
+    genes = loci[~further].reset_index(drop=True)
+    last_base = np.maximum(genes["end"] - 1, genes["start"])
+    forward = (genes["strand"] == "+").to_numpy()
+    tss = np.where(forward, genes["start"], last_base)
+    return Genes(genes["gene"], genes["gene_id"], Intervals.of(genes), forward, tss)
+
+
+def read_gene_features(source: TableSource, record: Record) -> pd.DataFrame:
+    """Distinct `gene feature chrom start end strand`; a feature is `exon`, `utr5` or `utr3`.
+
+    Exons include their UTRs. The table is empty where the file has only the genes' extents.
+    """
+    rows = _read_rows(source, record, parts=True)
+    if "blockStarts" in rows:
+        rows = _bed12_parts(rows, source_name(source))
+    exons = rows[rows["type"] == "exon"].assign(feature="exon")
+    coding = (
+        rows[rows["type"].isin(["cds", "stop_codon"])]
+        .groupby(["transcript", "chrom"], as_index=False)
+        .agg(coding_start=("start", "min"), coding_end=("end", "max"))
+    )
+    spliced = exons.merge(coding, on=["transcript", "chrom"])
+    forward = spliced["strand"] == "+"
+    left = spliced.assign(
+        end=np.minimum(spliced["end"], spliced["coding_start"]),
+        feature=np.where(forward, "utr5", "utr3"),
+    )
+    right = spliced.assign(
+        start=np.maximum(spliced["start"], spliced["coding_end"]),
+        feature=np.where(forward, "utr3", "utr5"),
+    )
+    stated = rows.assign(feature=rows["type"].map(_UTR_TYPES)).dropna(subset="feature")
+    features = pd.concat(part[_FEATURE_COLUMNS] for part in (exons, stated, left, right))
+    return features[features["end"] > features["start"]].drop_duplicates(ignore_index=True)
+
+
+def _read_rows(source: TableSource, record: Record, parts: bool) -> pd.DataFrame:
+    if is_path(source) and is_gff(source):
+        rows = read_gff(source, parts)
+    else:
+        rows = _read_bed(source, record)
+    stranded = rows["strand"].isin(_STRANDS)
+    named = ~rows["gene"].isin(["", "."])
+    if not (stranded & named).any():
+        cause = "genes need a name and a strand (+ or -); in a BED file, in columns 4 and 6"
+        raise InputError(cause, source_name(source))
+    if not parts:  # features are read beside the genes, so once is enough
+        unstranded = rows.loc[named & ~stranded, "gene"].unique()
+        record.leave_out("genes", len(unstranded), "no strand, so no known start", unstranded)
+        record.leave_out("genes", int((~named).sum()), "no name")
+    rows = rows[stranded & named]
+    return rows.assign(strand=rows["strand"].map(_STRANDS))
+
+
+def _read_bed(source: TableSource, record: Record) -> pd.DataFrame:
+    rows = read_regions(source, record, _BED_COLUMNS, positional=_BED_FIELDS)
+    if "gene_id" not in rows:
+        # A headerless BED6+1 can hold an ID where BED12 has a coordinate.
+        seventh = rows.get("thickStart", pd.Series("", rows.index))
+        rows["gene_id"] = seventh.where(seventh.str.match("ENS"), "")
+    return rows.assign(type="gene", transcript=rows.index)
+
+
+def _join_overlapping(spans: pd.DataFrame) -> pd.DataFrame:
+    """One row for the overlapping transcripts of a name, in the file's order."""
+    place = spans.groupby(["gene", "chrom", "strand"], sort=False).ngroup()
+    loci = Intervals.of(spans.assign(chrom=place)).merged().frame().sort_values(["chrom", "start"])
+    labels = spans.set_index(place)[["gene", "gene_id", "chrom", "strand"]]
+    labels = labels[~labels.index.duplicated()].loc[loci["chrom"]].reset_index(drop=True)
+    return labels.assign(start=loci["start"].to_numpy(), end=loci["end"].to_numpy())
+
+
+def _bed12_parts(rows: pd.DataFrame, source: str) -> pd.DataFrame:
+    """Each transcript's blocks as `exon` rows, and its thick part as a `cds` row."""
+    lists = [rows[name].str.strip(",").str.split(",") for name in ("blockStarts", "blockSizes")]
+    numeric = ["blockStarts", "blockSizes", "thickStart", "thickEnd"]
+    valid = lists[0].str.len() == lists[1].str.len()
+    for name in numeric:
+        valid &= rows[name].str.fullmatch(r"\d{1,12}" + r"(,\d{1,12})*,?" * ("block" in name))
+    if not valid.any():
+        return rows  # twelve columns of some other kind
+    if not valid.all():
+        raise InputError("the BED12 blocks cannot be read", source, int(valid.idxmin()))
+    offset, size = (items.explode().to_numpy(np.int64) for items in lists)
+    exons = rows.loc[rows.index.repeat(lists[0].str.len())]
+    exons = exons.assign(start=exons["start"] + offset, end=exons["start"] + offset + size)
+    coding = rows.assign(start=rows["thickStart"].map(int), end=rows["thickEnd"].map(int))
+    coding = coding[coding["end"] > coding["start"]]
+    return pd.concat([exons.assign(type="exon"), coding.assign(type="cds")], ignore_index=True)

@@ -1,0 +1,1 @@
+"""Bulk samples' files: sheets, peaks, reads, expression and priors."""

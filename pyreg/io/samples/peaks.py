@@ -1,0 +1,86 @@
+"""A sample's peak calls with their signal."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from pyreg.core.errors import InputError
+from pyreg.core.log import log
+from pyreg.core.record import Record, source_name
+from pyreg.io.reference.regions import BED_FIELDS, read_regions
+from pyreg.io.tables import MISSING, NUMBER, Column, Place, TableSource, convert
+
+# Read as text, since a BED file may hold anything in these places.
+_SIGNALS = [
+    Column(
+        "signal",
+        aliases=("signalValue", "fold_enrichment", "openness"),
+        required=False,
+        blank_ok=True,
+    ),
+    Column("score", required=False, blank_ok=True),
+]
+# The fourth field is a bedGraph's value, or a BED file's name.
+BEDGRAPH_VALUE = Column("value", required=False, blank_ok=True)
+BEDGRAPH_FIELDS = (*BED_FIELDS[:3], BEDGRAPH_VALUE.name)
+_BEDGRAPH_NAME = re.compile(r"\.(bedgraph|bdg|bg)(\.gz)?$", re.IGNORECASE)
+
+
+def read_peaks(source: TableSource, record: Record) -> pd.DataFrame:
+    """Distinct `chrom start end` with a `signal`: narrowPeak's, BED's or bedGraph's, else 1.
+
+    An interval that is repeated for each of its summits takes the highest signal.
+    """
+    name = source_name(source)
+    fields = (*BEDGRAPH_FIELDS, *BED_FIELDS[4:])
+    rows = read_regions(source, record, [*_SIGNALS, BEDGRAPH_VALUE], positional=fields)
+    columns = [column.name for column in _SIGNALS if column.name in rows]
+    if (
+        not columns
+        and BEDGRAPH_VALUE.name in rows
+        and _is_bedgraph(rows[BEDGRAPH_VALUE.name], name)
+    ):
+        log.info("The fourth column of %s is read as the peaks' signal.", name)
+        columns = [BEDGRAPH_VALUE.name]
+    signals = (_usable(rows, column, name) for column in columns)
+    rows["signal"] = next((signal for signal in signals if signal is not None), 1.0)
+    empty = rows["start"] == rows["end"]
+    if empty.all():
+        raise InputError("every peak has a length of 0", name)
+    record.leave_out(
+        "peaks", int(empty.sum()), "length 0", (f"{name}:{n}" for n in rows.index[empty])
+    )
+    peaks = rows[~empty].groupby(["chrom", "start", "end"], as_index=False)
+    return peaks["signal"].max()
+
+
+def _is_bedgraph(fourth: pd.Series, source: str) -> bool:
+    """Whether the fourth and last field holds values, and not names or serial numbers."""
+    if _BEDGRAPH_NAME.search(source):
+        return True
+    if not (fourth.str.fullmatch(NUMBER.pattern) | fourth.isin(MISSING)).all():
+        return False
+    if not fourth.str.fullmatch(r"\d{1,18}").all() or not fourth.is_unique:
+        return True
+    # Serial numbers keep their order when peaks are dropped, and stay distinct when sorted.
+    numbers = fourth.astype(np.int64)
+    is_complete = numbers.max() - numbers.min() == len(numbers) - 1
+    is_ordered = len(numbers) >= 10 and numbers.is_monotonic_increasing
+    return not (is_complete or is_ordered or len(numbers) >= 1000)
+
+
+def _usable(rows: pd.DataFrame, column: str, source: str) -> np.ndarray | None:
+    """The column's numbers, or None where it is unset, text, or BED's thickStart."""
+    if not rows[column].str.fullmatch(NUMBER.pattern).any():
+        return None
+    place = Place(source, rows.index.to_numpy())
+    numbers = convert(pa.array(rows[column].to_numpy(object)), Column(column, "number"), place)
+    values = numbers.to_numpy()
+    if (values <= 0).all() or (values == rows["start"]).all():
+        return None
+    if column == "signal" and ((values >= rows["start"]) & (values <= rows["end"])).all():
+        return None
+    place.refuse(pa.array(values < 0), numbers, Column(column), "is negative")
+    return values

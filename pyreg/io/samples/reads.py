@@ -1,0 +1,136 @@
+"""The spans of aligned reads (BAM, CRAM) or of fragments, a batch at a time."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+import pysam
+
+from pyreg.core.arrays import Indices
+from pyreg.core.errors import InputError
+from pyreg.core.record import PathLike, Record
+from pyreg.io.reference.regions import CHROM, END, START, check_coordinates
+from pyreg.io.samples.peaks import BEDGRAPH_FIELDS, BEDGRAPH_VALUE
+from pyreg.io.tables import LINE, NUMBER, column_names, read_batches
+from pyreg.io.text import check_bgzf_end, open_binary, reading
+from pyreg.model.contigs import contig_key
+from pyreg.model.intervals import Intervals
+
+# Unmapped, secondary, failed and duplicate reads, which `samtools bedcov` skips too.
+_SKIPPED_FLAGS = 0x704
+# Flag, contig, position and CIGAR. Without the bases, htslib never looks for a CRAM's reference.
+_CRAM_FIELDS = b"required_fields=0x2e"
+_CRAM_END = b"EOF"
+_CRAM_END_BYTES = 38
+_READS_PER_BATCH = 250_000
+_BIGWIG = (bytes.fromhex("26fc8f88"), bytes.fromhex("888ffc26"))
+_NOT_READS = (
+    "holds a signal, not reads. Give the BAM or the fragments; or give no reads, and peaks as "
+    "`chrom start end value` with each peak's mean signal"
+)
+
+
+class Spans(NamedTuple):
+    """Reads of one contig, 0-based and half-open, and how many more were skipped by their flag."""
+
+    contig: str
+    start: Indices
+    end: Indices
+    skipped: int = 0
+
+
+def contig_lengths(path: PathLike) -> dict[str, int] | None:
+    """What an alignment file's header states; None for fragments. Checks index and format."""
+    if not _is_alignment(path):
+        _refuse_bedgraph(path)
+        return None
+    with _alignments(path) as file:
+        return dict(zip(file.references, file.lengths, strict=True))
+
+
+def read_spans(path: PathLike, contigs: Iterable[str], threads: int = 1) -> Iterator[Spans]:
+    """Spans on `contigs`, however the file spells them. Fragments come from all contigs."""
+    if not _is_alignment(path):
+        yield from _fragment_spans(path)
+        return
+    wanted = set(map(contig_key, contigs))
+    with _alignments(path, threads) as file:
+        for contig in file.references:
+            if contig_key(contig) in wanted:
+                yield from _read_spans(file, contig)
+
+
+def _is_alignment(path: PathLike) -> bool:
+    with open_binary(path) as stream:
+        magic = stream.read(4)
+    if magic.startswith((b"@HD", b"@SQ")):
+        raise InputError("SAM is not read; convert it with `samtools sort -o NAME.bam`", path)
+    if magic in _BIGWIG:
+        raise InputError(f"a bigWig file {_NOT_READS}", path)
+    return magic in (b"BAM\x01", b"CRAM")
+
+
+def _refuse_bedgraph(path: PathLike) -> None:
+    """Fragments too may have a number for their fourth and last field, but they overlap."""
+    columns = [CHROM, START, END]
+    if len(column_names(path, columns)) != len(BEDGRAPH_FIELDS):
+        return
+    value = replace(BEDGRAPH_VALUE, aliases=("score", "signal", "coverage"))
+    batches = read_batches(path, [*columns, value], Record("reads"), positional=BEDGRAPH_FIELDS)
+    for batch in islice(filter(len, batches), 1):
+        rows = batch.to_pandas()
+        numbers = rows.get(value.name, pd.Series([""])).str.fullmatch(NUMBER.pattern)
+        if numbers.all() and len(Intervals.of(rows).merged().frame()) == len(rows):
+            raise InputError(f"a bedGraph file {_NOT_READS}", path)
+
+
+@contextmanager
+def _alignments(path: PathLike, threads: int = 1) -> Iterator[pysam.AlignmentFile]:
+    check_bgzf_end(path)
+    with reading(path, ValueError):
+        with open(path, "rb") as raw:
+            is_cram = raw.read(4) == b"CRAM"
+            raw.seek(max(raw.seek(0, 2) - _CRAM_END_BYTES, 0))
+            if is_cram and _CRAM_END not in raw.read():
+                raise InputError("the file is truncated (no CRAM end marker)", path)
+        # An absolute path cannot be taken for a URL.
+        with pysam.AlignmentFile(
+            str(Path(path).absolute()),
+            threads=threads,
+            format_options=[_CRAM_FIELDS] if is_cram else None,  # type: ignore[list-item]
+        ) as file:
+            if not file.has_index():
+                command = f"samtools index {shlex.quote(str(path))}"
+                raise InputError(f"there is no index; make one with `{command}`", path)
+            yield file
+
+
+def _read_spans(file: pysam.AlignmentFile, contig: str) -> Iterator[Spans]:
+    reads = file.fetch(contig)
+    while True:
+        fields = (
+            (read.flag, read.reference_start, read.reference_end or 0)
+            for read in islice(reads, _READS_PER_BATCH)
+        )
+        flag, start, end = np.fromiter(chain.from_iterable(fields), np.int64).reshape(-1, 3).T
+        if not len(flag):
+            return
+        used = (flag & _SKIPPED_FLAGS == 0) & (end > start)
+        yield Spans(contig, start[used], end[used], int((~used).sum()))
+
+
+def _fragment_spans(path: PathLike) -> Iterator[Spans]:
+    columns, positional = [CHROM, START, END], ("chrom", "start", "end")
+    for batch in read_batches(path, columns, Record("fragments"), positional=positional):
+        names = pc.dictionary_encode(batch["chrom"]).to_pandas()
+        rows = pd.DataFrame({"chrom": names, "start": batch["start"], "end": batch["end"]})
+        check_coordinates(rows, path, batch[LINE].to_numpy())
+        for contig, part in rows.groupby("chrom", observed=True, sort=False):
+            yield Spans(contig, part["start"].to_numpy(), part["end"].to_numpy())

@@ -1,0 +1,88 @@
+"""Sample sheets: which files make up each bulk sample."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyreg.core.errors import InputError, first_names
+from pyreg.core.record import Record, is_path, source_name
+from pyreg.io.samples.scales import check_scale
+from pyreg.io.tables import Column, TableSource, read_table
+
+_COLUMNS = [
+    Column("sample", aliases=("sample_id", "sample_name")),
+    Column("peaks", aliases=("peak",)),
+    Column("expression"),
+    Column("reads", aliases=("bam",), required=False, blank_ok=True),
+    Column("group", required=False, blank_ok=True),
+    Column("columns", aliases=("column",), required=False, blank_ok=True),
+    Column("scale", aliases=("expression_scale",), required=False, blank_ok=True),
+]
+_UNSET = ("", ".", "NA")
+
+
+@dataclass(frozen=True)
+class SampleFiles:
+    """One row of a sheet. `columns` name the sample's own in its expression table."""
+
+    name: str
+    group: str | None
+    peaks: Path
+    expression: Path
+    reads: Path | None
+    columns: tuple[str, ...]
+    scale: str | None = None
+
+
+def read_sample_sheet(source: TableSource, record: Record) -> list[SampleFiles]:
+    """The sheet's samples. Their files must exist, and join the record's inputs.
+
+    Paths are relative to the sheet, or for a DataFrame to the working directory.
+    """
+    name = source_name(source)
+    sheet = read_table(source, _COLUMNS, record)
+    if sheet.empty:
+        raise InputError("the sheet lists no samples", name)
+    # Their files would be one file on macOS and Windows.
+    repeated = sheet["sample"].str.casefold().duplicated()
+    if repeated.any():
+        line = int(repeated.idxmax())
+        raise InputError(f"the sample {sheet.at[line, 'sample']!r} is listed twice", name, line)
+    folder = Path(source).parent if is_path(source) else Path()
+    listed: set[Path] = set()
+
+    def file(line: int, role: str) -> Path:
+        path = folder / Path(sheet.at[line, role]).expanduser()
+        if not path.is_file():
+            raise InputError(f"the {role} file {path} does not exist", name, line)
+        if path not in listed:
+            listed.add(path)
+            record.add_input(role, path)
+        return path
+
+    def scale(line: int) -> str | None:
+        stated = sheet.at[line, "scale"] if "scale" in sheet else ""
+        stated = None if stated in _UNSET else stated.lower()
+        check_scale(stated, name, line)
+        return stated
+
+    samples = [
+        SampleFiles(
+            name=row["sample"],
+            group=row.get("group") or None,
+            peaks=file(line, "peaks"),
+            expression=file(line, "expression"),
+            reads=file(line, "reads") if row.get("reads", "") not in _UNSET else None,
+            columns=tuple(filter(None, map(str.strip, row.get("columns", "").split(",")))),
+            scale=scale(line),
+        )
+        for line, row in sheet.iterrows()
+    ]
+    without = [sample.name for sample in samples if sample.reads is None]
+    if 0 < len(without) < len(samples):
+        raise InputError(
+            f"some samples have reads and others none ({', '.join(first_names(without))}), but "
+            "openness from reads cannot be compared with the peaks' signal. Give reads for all "
+            "samples, or for none",
+            name,
+        )
+    return samples

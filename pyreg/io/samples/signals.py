@@ -1,0 +1,145 @@
+"""A measurement per gene or per peak, such as expression or a histone mark."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyreg.core.errors import InputError, no_match
+from pyreg.core.record import Record, source_name
+from pyreg.io.cells.read import is_matrix, read_rna
+from pyreg.io.reference.gene_lists import GENE
+from pyreg.io.reference.regions import (
+    BED_FIELDS,
+    CHROM,
+    END,
+    START,
+    parse_region_names,
+    read_regions,
+)
+from pyreg.io.samples.expression import check_header, expression_columns, gene_names
+from pyreg.io.tables import (
+    NUMBER,
+    Column,
+    TableSource,
+    column_names,
+    is_text_file,
+    locate,
+    read_table,
+)
+from pyreg.model.contigs import contig_codes, require_shared_contigs
+from pyreg.model.intervals import PLACE, Intervals
+
+_PEAK = Column("peak", aliases=("name", "region"))
+_GENE_LABELS = [GENE, Column("gene_id", aliases=("ensembl_id", "ensembl_gene_id"))]
+_NOT_SIGNAL = ("name", "strand", "peak", "width", "")
+# By the number of fields: bedGraph, BED5, BED6, broadPeak and narrowPeak.
+_HEADERLESS_VALUE = {4: "value", 5: "score", 6: "score", 9: "signal", 10: "signal"}
+
+
+def read_gene_signal(
+    source: Any,
+    genes: pd.DataFrame,
+    record: Record,
+    groupby: str | None = None,
+    obs: TableSource | None = None,
+) -> pd.DataFrame:
+    """Values by gene, as `genes` spells it. Single cells give the mean of each of `groupby`."""
+    if is_matrix(source):
+        values, labels = _group_means(source, record, groupby, obs)
+    else:
+        is_named = isinstance(source, pd.DataFrame) and source.index.dtype.kind not in "iu"
+        table = source.reset_index() if is_named else source
+        names, columns = column_names(table), expression_columns(table)
+        check_header(table, genes)
+        has_header = columns[0] in names
+        keys = [names[i] for i in locate(_GENE_LABELS, names).values()] or names[:1]
+        keys = keys if has_header else ["gene"]
+        wanted = [*(Column(key, blank_ok=True) for key in keys), *_numbers(columns)]
+        positional = () if has_header else (*keys, *columns)
+        values = read_table(table, wanted, record, positional=positional)
+        labels = [values.pop(key) for key in keys]
+    return values.groupby(gene_names(labels, genes, source_name(source), record).to_numpy()).mean()
+
+
+def read_peak_signal(source: TableSource, peaks: pd.DataFrame, record: Record) -> pd.DataFrame:
+    """Values by row of `peaks`, from a table of peak names or of intervals.
+
+    A peak takes the row with its own coordinates. Failing that, among intervals it takes the mean
+    over its bases, with zero where none covers it.
+    """
+    name, names = source_name(source), column_names(source, [CHROM, START, END])
+    place = locate([CHROM, START, END], names)
+    is_headerless = is_text_file(source) and all(NUMBER.fullmatch(n) for n in names[1:3])
+    is_headerless &= bool(names[0]) and not locate([_PEAK], names[:1])
+    is_track = len(place) == len(PLACE) or (is_headerless and len(names) > 2)
+    if not is_track:
+        rows = _read_named(source, names, is_headerless, record)
+    elif is_headerless:
+        if len(names) not in _HEADERLESS_VALUE:
+            raise InputError(
+                "without a header, it must be a bedGraph, BED or narrowPeak file", name
+            )
+        value = Column(_HEADERLESS_VALUE[len(names)], "number", blank_ok=True)
+        fields = (*PLACE, "value") if len(names) == 4 else BED_FIELDS
+        rows = read_regions(source, record, [value], positional=fields)
+    else:
+        others = [n for i, n in enumerate(names) if i not in place.values()]
+        rows = read_regions(source, record, _numbers(others), positional=())
+    if len(rows.columns) == len(PLACE):
+        raise InputError("the table has no column of values", name)
+
+    require_shared_contigs(name, rows["chrom"], "the table of peaks", peaks["chrom"])
+    rows["chrom"], peak_contigs = contig_codes(rows["chrom"], peaks["chrom"])
+    rows, places = rows.groupby(PLACE, as_index=False).mean(), peaks.assign(chrom=peak_contigs)
+    own = Intervals.of(places).rows_in(rows)
+    values = rows.drop(columns=PLACE).reindex(own).set_axis(peaks.index)
+    if is_track:
+        covered = (own < 0) & np.isin(peak_contigs, rows["chrom"])
+        values[covered] = _mean_over_bases(places[covered], rows)
+    elif (own < 0).all():
+        spans = rows["start"].astype(str) + "-" + rows["end"].astype(str)
+        raise no_match("peak", name, spans, "the table of peaks", peaks["name"])
+    return values
+
+
+def _read_named(
+    source: TableSource, names: list[str], is_headerless: bool, record: Record
+) -> pd.DataFrame:
+    if isinstance(source, pd.DataFrame) and source.index.dtype.kind not in "iu":
+        source, names = source.reset_index(names=_PEAK.name), [_PEAK.name, *names]
+    names = [_PEAK.name, "value"] if is_headerless else names
+    key = names[locate([_PEAK], names).get(_PEAK.name, 0)]
+    wanted = [Column(key), *_numbers([name for name in names if name != key])]
+    values = read_table(source, wanted, record, positional=names if is_headerless else ())
+    places = parse_region_names(values.pop(key), source_name(source))
+    return places.join(values.reset_index(drop=True))
+
+
+def _numbers(names: list[str]) -> list[Column]:
+    return [Column(n, "number", blank_ok=True) for n in names if n.lower() not in _NOT_SIGNAL]
+
+
+def _mean_over_bases(peaks: pd.DataFrame, track: pd.DataFrame) -> np.ndarray:
+    peak, row = Intervals.of(peaks).overlap_pairs(track)
+    left, right = peaks[["start", "end"]].to_numpy(), track[["start", "end"]].to_numpy()
+    bases = np.minimum(left[peak, 1], right[row, 1]) - np.maximum(left[peak, 0], right[row, 0])
+    values = track.drop(columns=PLACE).to_numpy()
+    sums = np.zeros((len(peaks), values.shape[1]))
+    np.add.at(sums, peak, values[row] * bases[:, None])
+    return sums / np.maximum(left[:, 1:] - left[:, :1], 1)
+
+
+def _group_means(
+    source: Any, record: Record, groupby: str | None, obs: TableSource | None
+) -> tuple[pd.DataFrame, list[pd.Series]]:
+    if groupby is None:
+        raise InputError("single cells need --groupby, to be averaged by", source_name(source))
+    rna = read_rna(source, record, obs=obs, signed=True)
+    labels = rna.labels(groupby)
+    record.leave_out("RNA cells", int(labels.isna().sum()), "no group", labels.index[labels.isna()])
+    means = {
+        group: rna.matrix[rows].sum(axis=0, dtype=np.float64) / len(rows)
+        for group, rows in labels.groupby(labels.to_numpy()).indices.items()
+    }
+    return pd.DataFrame(means), [rna.genes["gene"], rna.genes["gene_id"]]

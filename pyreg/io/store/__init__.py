@@ -1,0 +1,1 @@
+"""pyreg's own results: writing them safely, and opening them again."""

@@ -1,0 +1,138 @@
+"""Finished pieces of a long run, kept beside its output so that the same command can resume."""
+
+import dataclasses
+import hashlib
+import io
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pyreg.core.errors import PyregError
+from pyreg.core.log import log
+from pyreg.core.record import PathLike, Record
+from pyreg.core.version import VERSION
+from pyreg.io.store.atomic import atomic_file, safe_file_name
+
+Piece = dict[str, np.ndarray]
+
+_CHECKSUM_BYTES = 32
+
+
+class Checkpoints:
+    """Named pieces, each a dict of arrays. Without a folder they are held in memory."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._held: dict[str, Piece] = {}
+
+    def __contains__(self, name: str | int) -> bool:
+        """Whether the piece is there and passes its checksum. A damaged one counts as not done."""
+        if self._folder is None:
+            return str(name) in self._held
+        return _intact_content(_path(self._folder, name)) is not None
+
+    def __setitem__(self, name: str | int, piece: Mapping[str, Any]) -> None:
+        arrays = {key: np.asarray(value) for key, value in piece.items()}
+        if any(array.dtype.hasobject for array in arrays.values()):
+            raise TypeError("a piece cannot hold Python objects, which would need unpickling")
+        if self._folder is None:
+            self._held[str(name)] = arrays
+            return
+        content = io.BytesIO()
+        np.savez(content, **arrays)  # type: ignore[arg-type]
+        path = _path(self._folder, name)
+        with atomic_file(path, Record("checkpoint")) as temporary, temporary.open("wb") as stream:
+            stream.write(hashlib.sha256(content.getbuffer()).digest())
+            stream.write(content.getbuffer())
+
+    def __getitem__(self, name: str | int) -> Piece:
+        if self._folder is None:
+            return self._held[str(name)]
+        path = _path(self._folder, name)
+        content = _intact_content(path)
+        if content is None:
+            raise PyregError(f"{path}: missing or damaged; run the same command again")
+        return dict(np.load(io.BytesIO(content)))
+
+
+def _path(folder: Path, name: str | int) -> Path:
+    return folder / f"{safe_file_name(str(name))}.piece"
+
+
+def _intact_content(path: Path) -> bytes | None:
+    try:
+        with path.open("rb") as stream:
+            checksum, content = stream.read(_CHECKSUM_BYTES), stream.read()
+    except OSError:
+        return None
+    return content if hashlib.sha256(content).digest() == checksum else None
+
+
+@contextmanager
+def checkpoints(output: PathLike | None, *depends_on: object) -> Iterator[Checkpoints]:
+    """The pieces of the run that writes `output`. Write the output inside the block.
+
+    `depends_on` is all that decides the pieces, as values that `digest` takes: the data itself or
+    the fingerprints of its files, and the parameters. Pieces made from anything else are deleted.
+    The rest are deleted when the block ends well, and kept otherwise.
+    """
+    if output is None:
+        yield Checkpoints(None)
+        return
+    output = Path(output).resolve()
+    root = output.with_name(f".{output.name}.pieces")
+    folder = root / digest(VERSION, *depends_on)
+    if folder.is_dir():
+        log.info("Resuming from the pieces in %s", root)
+    elif root.is_dir():
+        log.info("Starting afresh: the unfinished run had other inputs or parameters")
+    if not folder.is_dir():
+        shutil.rmtree(root, ignore_errors=True)
+    try:
+        yield Checkpoints(folder)
+    except BaseException:
+        with suppress(OSError):  # only empty folders go
+            folder.rmdir()
+            root.rmdir()
+        raise
+    shutil.rmtree(root, ignore_errors=True)
+
+
+def digest(*values: object) -> str:
+    """A digest of numbers, text, arrays, sparse matrices, lists, dicts and dataclasses."""
+    hasher = hashlib.sha256()
+    for chunk in _chunks(values):
+        hasher.update(chunk)
+    return hasher.hexdigest()[:32]
+
+
+def _chunks(value: Any) -> Iterator[Any]:
+    """Bytes that say each value's kind and size, so that no two values give the same run."""
+    if value is None or isinstance(value, str | bytes | int | float | np.generic):
+        yield f"{value!r};".encode()
+    elif isinstance(value, list | tuple):
+        yield f"list {len(value)};".encode()
+        for item in value:
+            yield from _chunks(item)
+    elif isinstance(value, Mapping):
+        yield from _chunks(("mapping", *value.items()))
+    elif dataclasses.is_dataclass(value):
+        fields = dataclasses.fields(value)
+        yield from _chunks({field.name: getattr(value, field.name) for field in fields})
+    elif sparse.issparse(value):
+        yield from _chunks((value.format, value.shape, value.indptr, value.indices, value.data))
+    elif hasattr(value, "__array__"):
+        array = np.asarray(value)
+        yield f"array {array.dtype.str} {array.shape};".encode()
+        if array.dtype.hasobject:
+            yield from _chunks(array.ravel().tolist())
+        else:
+            yield np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    else:
+        # A path is refused too: its name says nothing of what the file holds.
+        raise TypeError(f"cannot digest a {type(value).__name__}")

@@ -1,0 +1,66 @@
+"""Writing results as h5ad files."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pyreg.core.errors import InputError
+from pyreg.core.record import PathLike, Record
+from pyreg.io.store.atomic import atomic_file, check_destination
+
+
+def is_h5ad(path: PathLike | None) -> bool:
+    return path is not None and Path(path).suffix.lower() == ".h5ad"
+
+
+def check_h5ad(path: PathLike, record: Record) -> None:
+    check_destination(path, record)
+    if not is_h5ad(path):
+        raise InputError("the name must end in .h5ad", path)
+
+
+class _PatientFile(io.FileIO):
+    """Holds a write error back until HDF5 has closed: met earlier, it crashes the interpreter."""
+
+    error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data)
+        with self._noting():
+            while rest:
+                rest = rest[super().write(rest) :]
+        return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        with self._noting():
+            super().truncate(size)
+        return size or 0
+
+    @contextmanager
+    def _noting(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.error = error
+
+
+def write_h5ad(result: Any, output: PathLike, record: Record) -> None:
+    import h5py  # these are slow to import
+    from anndata.io import write_elem
+
+    result.strings_to_categoricals()
+    with atomic_file(output, record) as path, _PatientFile(path, "w+") as file:
+        try:
+            with h5py.File(file, "w") as root:
+                root.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
+                if result.X is not None:
+                    write_elem(root, "X", result.X)
+                for name in ("obs", "var"):
+                    write_elem(root, name, getattr(result, name))
+                for name in ("obsm", "varp", "uns"):
+                    write_elem(root, name, dict(getattr(result, name)))
+        finally:
+            if file.error:
+                raise file.error

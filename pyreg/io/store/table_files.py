@@ -1,0 +1,131 @@
+"""Writing result tables. The suffix picks the format."""
+
+import gzip
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from pyreg.core.errors import InputError
+from pyreg.core.record import PathLike, Record
+from pyreg.io.store.atomic import atomic_file, check_destination
+from pyreg.io.store.records import PARQUET_KEY, record_json, sidecar_path
+from pyreg.io.tables import text_buffers
+from pyreg.io.tables.spreadsheet import protect
+
+Write = Callable[[pd.DataFrame | pa.Table], None]
+
+SUFFIXES = (".parquet", ".tsv", ".tsv.gz", ".txt", ".txt.gz", ".csv", ".csv.gz")
+_ROWS_PER_WRITE = 100_000
+
+
+def check_output(path: PathLike | None, record: Record, *, folder: bool = False) -> None:
+    """Refuse, before long work, a table (or folder) that could not be written afterwards."""
+    if path is None:
+        return
+    check_destination(path, record, folder=folder)
+    if not folder and not Path(path).name.lower().endswith(SUFFIXES):
+        raise InputError(f"the name must end in one of {', '.join(SUFFIXES)}", path)
+
+
+@contextmanager
+def table_writer(path: PathLike, record: Record) -> Iterator[Write]:
+    """A function that appends rows; call it at least once, with no rows if there are none.
+
+    The file appears when the block ends well, with the record as it stands then.
+    """
+    check_output(path, record)
+    name = Path(path).name.lower()
+    if name.endswith(".parquet"):
+        with atomic_file(path, record) as temporary, _parquet_writer(temporary, record) as write:
+            yield write
+        return
+    with atomic_file(sidecar_path(path), record) as sidecar, atomic_file(path, record) as temporary:
+        with _text_writer(temporary, name) as write:
+            yield write
+        sidecar.write_bytes(record_json(record))
+
+
+def _as_arrow(rows: pd.DataFrame | pa.Table) -> pa.Table:
+    if isinstance(rows, pd.DataFrame):
+        rows = pa.Table.from_pandas(rows, preserve_index=False, nthreads=1)
+    # Categories and empty columns would otherwise give each batch its own types.
+    fields = []
+    for field in rows.schema:
+        kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+        is_text = pa.types.is_null(kind) or pa.types.is_string(kind)
+        fields.append((field.name, pa.large_string() if is_text else kind))
+    return rows.cast(pa.schema(fields))
+
+
+@contextmanager
+def _parquet_writer(path: Path, record: Record) -> Iterator[Write]:
+    with ExitStack() as stack:
+        writer = None
+
+        def write(rows: pd.DataFrame | pa.Table) -> None:
+            nonlocal writer
+            table = _as_arrow(rows)
+            writer = writer or stack.enter_context(pq.ParquetWriter(path, table.schema))
+            writer.write_table(table.cast(writer.schema))
+
+        yield write
+        assert writer is not None, "nothing was written"
+        writer.add_key_value_metadata({PARQUET_KEY: record_json(record)})
+
+
+@contextmanager
+def _text_writer(path: Path, name: str) -> Iterator[Write]:
+    separator = "," if name.removesuffix(".gz").endswith(".csv") else "\t"
+    with path.open("wb") as raw, ExitStack() as stack:
+        # No name or time in the gzip header: equal results are equal files.
+        zipped = name.endswith(".gz")
+        stream = stack.enter_context(gzip.GzipFile("", "wb", 4, raw, mtime=0)) if zipped else raw
+        started = False
+
+        def write(rows: pd.DataFrame | pa.Table) -> None:
+            nonlocal started
+            table = _as_arrow(rows)
+            if not started:
+                header = [pa.array([column], pa.large_string()) for column in table.column_names]
+                stream.write(_lines(header, separator))
+                started = True
+            for batch in table.to_batches(_ROWS_PER_WRITE):
+                if len(batch):
+                    stream.write(_lines(batch.columns, separator))
+
+        yield write
+
+
+def _lines(columns: list[pa.Array], separator: str) -> memoryview:
+    rows = _join(*(_cells(column, separator) for column in columns), between=separator)
+    lines = _join(rows, "", between="\n")
+    return memoryview(lines.buffers()[2])[: pc.sum(pc.binary_length(lines)).as_py()]
+
+
+def _cells(column: pa.Array, separator: str) -> pa.Array:
+    if not pa.types.is_large_string(column.type):
+        return pc.fill_null(column.cast(pa.large_string()), "NA")
+    text = pc.fill_null(column, "")
+    if separator == "\t" and text_buffers(text)[0].min(initial=255) > ord("#"):
+        return text  # quicker than the search below
+    special = '["\n\r\t]|^#'
+    if separator == ",":
+        # Spreadsheets in many countries split at semicolons too.
+        text, special = protect(text), '["\n\r,;]|^#'
+    needs_quotes = pc.match_substring_regex(text, special)
+    if not pc.any(needs_quotes).as_py():
+        return text
+    quoted = _join('"', pc.replace_substring(text, '"', '""'), '"', between="")
+    return pc.if_else(needs_quotes, quoted, text)
+
+
+def _join(*parts: pa.Array | str, between: str) -> pa.Array:
+    typed = (
+        pa.scalar(p, pa.large_string()) if isinstance(p, str) else p for p in (*parts, between)
+    )
+    return pc.binary_join_element_wise(*typed)

@@ -1,0 +1,173 @@
+"""Telling which columns of a variant file hold what."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from pyreg.core.errors import InputError, first_names, require
+from pyreg.core.log import log
+from pyreg.core.record import source_name
+from pyreg.io.reference import regions
+from pyreg.io.tables import MISSING, NUMBER, Column, TableSource, column_names, locate, name_key
+
+
+def _optional(name: str, *aliases: str) -> Column:
+    return Column(name, aliases=aliases, required=False, blank_ok=True)
+
+
+CHROM = Column("chrom", aliases=("hm_chrom", "chr_id", *regions.CHROM.aliases), blank_ok=True)
+POS = Column(
+    "pos",
+    "integer",
+    ("hm_pos", "base_pair_location", "chr_pos", "bp", "position", "genpos"),
+    blank_ok=True,
+)
+P = _optional("p", "p_value", "pval", "p_bolt_lmm", "p_wald")
+MLOG10P = _optional("mlog10p", "neg_log_10_p_value", "pvalue_mlog", "neg_log10_p", "log10_p", "lp")
+VALUE = replace(_optional("value", "pip", "pp", "posterior", "score"), kind="number")
+_DETAILS = [
+    _optional("rsid", "hm_rsid", "rsids", "snps", "snp", "name"),
+    _optional("id", "hm_variant_id", "variant_id", "markername", "markerid", "snpid", "variant"),
+    _optional("ref"),
+    _optional("alt"),
+    _optional("other", "hm_other_allele", "other_allele", "a2", "nea", "allele0", "allele2"),
+    _optional("tested", "hm_effect_allele", "effect_allele", "a1", "ea", "allele1"),
+    _optional("trait", "disease_trait", "phenotype", "mapped_trait"),
+    _optional("test"),
+    _optional("hm_code"),
+    _optional("ref_allele"),
+    _optional("risk", "strongest_snp_risk_allele"),
+    MLOG10P,
+    VALUE,
+]
+# The Catalog's files keep the submitter's other columns, which may be of another genome build.
+_CATALOG_NAMES = {
+    "chrom": ("hm_chrom", "chr_id", "chromosome"),
+    "pos": ("hm_pos", "base_pair_location", "chr_pos"),
+    "p": ("p_value",),
+    "rsid": ("hm_rsid", "rsid", "snps"),
+    "id": ("hm_variant_id", "variant_id"),
+    "other": ("hm_other_allele", "other_allele"),
+    "tested": ("hm_effect_allele", "effect_allele"),
+}
+# In METAL, BOLT-LMM and REGENIE it is Allele1 that is tested.
+_SAIGE_NAMES = {"other": ("allele1",), "tested": ("allele2",)}
+_BIM_FIELDS = ("chrom", "rsid", "centimorgans", "pos", "tested", "other")
+_ALLELE = re.compile(r"[ACGTNacgtn,]+|[IDR]|<.+>")
+
+
+@dataclass(frozen=True)
+class VariantLayout:
+    columns: list[Column]
+    positional: tuple[str, ...] = ()
+    p_column: str = "p"
+    samples: tuple[str, ...] = ()  # of a VCF; in GWAS-VCF each is a trait
+    contig_25: str = "X"  # PLINK's pseudo-autosomal region, but GWAS-SSF's mitochondrion
+
+
+def find_variant_layout(source: TableSource, p_column: str | int | None) -> VariantLayout:
+    """`p_column` names (or numbers, from 1) the column of p-values where the file does not."""
+    if source_name(source).lower().removesuffix(".gz").endswith(".bim"):
+        require(p_column is None, "a .bim file has no p-values")
+        return VariantLayout([CHROM, POS, *_DETAILS], positional=_BIM_FIELDS)
+    names = column_names(source, [CHROM, POS])
+    if len(locate([CHROM, POS], names)) == 2:
+        return _table_layout(source, names, p_column)
+    place = [replace(c, blank_ok=True) for c in (regions.CHROM, regions.START, regions.END)]
+    names = column_names(source, place)
+    if len(locate(place, names)) == 3:
+        p, details = _details(source, names, p_column)
+        return VariantLayout([*place, p, *details], p_column=p.name)
+    if len(names) >= 3 and all(NUMBER.fullmatch(f) or f in MISSING for f in names[1:3]):
+        return _bed_layout(source, place, names, p_column)
+    raise InputError(
+        "variants need a chromosome and a position (such as CHR and BP), or BED's three columns; "
+        f"found {', '.join(first_names(names, 12))}",
+        source_name(source),
+    )
+
+
+def is_association_catalog(source: TableSource) -> bool:
+    return "chrpos" in map(name_key, column_names(source, [CHROM, POS]))
+
+
+def _table_layout(
+    source: TableSource, names: list[str], p_column: str | int | None
+) -> VariantLayout:
+    keys = [name_key(name) for name in names]
+    if keys[:8] == ["chrom", "pos", "id", "ref", "alt", "qual", "filter", "info"]:
+        if p_column is not None:
+            raise InputError("a VCF's p-values are read from its LP field", source_name(source))
+        columns = [CHROM, POS, Column("id"), Column("ref"), Column("alt"), _optional("FORMAT")]
+        return VariantLayout(columns, samples=tuple(names[9:]))
+    if {"chrpos", "hmcode"} & set(keys):
+        log.info("%s is from the GWAS Catalog, whose positions are on GRCh38", source_name(source))
+    # The GWAS Catalog lists the positions of a haplotype's variants in one cell.
+    position = replace(POS, kind="text") if "chrpos" in keys else POS
+    p, details = _details(source, names, p_column)
+    columns = [CHROM, position, p, *details]
+    if {"hmpos", "basepairlocation", "chrpos"} & set(keys):
+        columns = [c if c is p and p is not P else _preferring(c, _CATALOG_NAMES) for c in columns]
+    elif "allele2" in keys and {"markerid", "afallele2", "acallele2"} & set(keys):
+        columns = [_preferring(column, _SAIGE_NAMES) for column in columns]
+    if {"hmcode", "hmpos"} & set(keys):
+        columns = [c for c in columns if c.name not in ("ref", "alt", "ref_allele")]
+    contig_25 = "MT" if "basepairlocation" in keys else "X"
+    return VariantLayout(columns, p_column=p.name, contig_25=contig_25)
+
+
+def _preferring(column: Column, names: Mapping[str, tuple[str, ...]]) -> Column:
+    if column.name not in names:
+        return column
+    return replace(column, aliases=(*names[column.name], column.name, *column.aliases))
+
+
+def _details(
+    source: TableSource, names: list[str], p_column: str | int | None
+) -> tuple[Column, list[Column]]:
+    if p_column is None:
+        return P, _DETAILS
+    header = names[_number(source, names, p_column) - 1] if str(p_column).isdigit() else p_column
+    if not locate([Column(str(header))], names):
+        present = ", ".join(first_names(names, 12))
+        raise InputError(f"no column {header!r}; the columns are {present}", source_name(source))
+    unclaimed = [c for c in _DETAILS if c is not MLOG10P and not locate([c], [str(header)])]
+    return Column(str(header), blank_ok=True), unclaimed
+
+
+def _number(source: TableSource, names: list[str], p_column: str | int) -> int:
+    if not str(p_column).isdigit() or not 1 <= int(p_column) <= len(names):
+        cause = f"--p-column {p_column} is not a column's number, from 1 to {len(names)}"
+        raise InputError(cause, source_name(source))
+    return int(p_column)
+
+
+def _bed_layout(
+    source: TableSource, place: list[Column], row: list[str], p_column: str | int | None
+) -> VariantLayout:
+    """Without a header, the fifth field is a p-value only where two alleles follow it.
+
+    Alone it is as often a posterior probability or a BED score.
+    """
+    fields = ["chrom", "start", "end", "rsid", *(f"column{i + 1}" for i in range(4, len(row)))]
+    has_number = len(row) > 4 and (NUMBER.fullmatch(row[4]) or row[4] in MISSING)
+    first_allele = 5 if has_number else 4
+    alleles = row[first_allele : first_allele + 2]
+    has_alleles = len(alleles) == 2 and all(map(_ALLELE.fullmatch, alleles))
+    if has_alleles:
+        fields[first_allele : first_allele + 2] = ["other", "tested"]
+    if has_number:
+        fields[4] = "value"
+    if p_column is not None:
+        number = _number(source, row, p_column)
+        if number <= 3:
+            raise InputError("the first three columns are coordinates", source_name(source))
+        fields[number - 1] = "p"
+    elif has_alleles and has_number and _could_be_p(row[4]):
+        log.info("Reading column 5 of %s as p-values", source_name(source))
+        fields[4] = "p"
+    return VariantLayout([*place, P, *_DETAILS], positional=tuple(fields))
+
+
+def _could_be_p(field: str) -> bool:
+    return field in MISSING or bool(re.fullmatch(r"0?[.,]\d+|[01]|1[.,]0*|[\d.,]+[eE]-\d+", field))

@@ -1,0 +1,254 @@
+"""Variants from VCF, GWAS-VCF, the GWAS Catalog, GWAS-SSF, PLINK and BED, read as a stream."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pyreg.core.errors import InputError, first_names
+from pyreg.core.record import Record, source_name
+from pyreg.io.reference.regions import check_coordinates
+from pyreg.io.tables import LINE, Column, Place, TableSource, convert, read_batches
+from pyreg.io.variants.layouts import POS, VariantLayout, find_variant_layout
+from pyreg.io.variants.p_values import null_if_missing, parse_logged, parse_p_values
+from pyreg.model.contigs import contig_key
+
+Fields = dict[str, pa.Array]
+
+_TEXT = pa.large_string()
+_GENETIC_TESTS = ("ADD", "ALLELIC", "DOM", "REC", "HET")
+_LIST_SEPARATOR = r"\s*;\s*|\s+x\s+"
+
+
+@dataclass
+class Losses:
+    """Rows dropped over many batches, reported once."""
+
+    counts: dict[str, int] = field(default_factory=dict)
+    examples: dict[str, list[str]] = field(default_factory=dict)
+
+    def keep(self, table: pa.Table, kept: pa.Array, reason: str, shown: str = "name") -> pa.Table:
+        kept = kept if isinstance(kept, pa.ChunkedArray) else pa.array(kept)
+        lost = table[shown].filter(pc.invert(kept))
+        if len(lost) == 0:
+            return table
+        self.counts[reason] = self.counts.get(reason, 0) + len(lost)
+        self.examples.setdefault(reason, first_names(lost[:100].to_pylist()))
+        return table.filter(kept)
+
+    def report(self, record: Record, of: int | None = None, remedy: str = "") -> None:
+        for reason, count in self.counts.items():
+            record.leave_out("variants", count, reason, self.examples[reason], of=of, remedy=remedy)
+
+
+def read_variants(
+    source: TableSource, record: Record, *, p_column: str | int | None = None
+) -> pd.DataFrame:
+    """All of `variant_batches` in one table."""
+    return pa.concat_tables(variant_batches(source, record, p_column=p_column)).to_pandas()
+
+
+def variant_batches(
+    source: TableSource,
+    record: Record,
+    *,
+    p_column: str | int | None = None,
+    contigs: Iterable[str] = (),
+) -> Iterator[pa.Table]:
+    """Tables of `chrom start end name ref alt ref_stated line`, a row per variant and trait.
+
+    `start` is the position less 1; `end` covers the reference allele where the file states which
+    that is. Otherwise `ref` and `alt` are the other and the effect allele. Unknown alleles are
+    empty, and several alternates are joined by commas. `p mlog10p`, `trait` and `value` (a score
+    that is no p-value) follow where the file has them. If `contigs` are those of a human genome,
+    23 to 26 are taken for X, Y and MT.
+    """
+    name, losses = source_name(source), Losses()
+    layout = find_variant_layout(source, p_column)
+    numbered = _numbered_contigs(contigs, layout)
+    main_test, rows = None, 0
+    for batch, traits in _raw_batches(source, layout, record):
+        fields = {column: batch[column].combine_chunks() for column in batch.column_names}
+        if "pos" in fields and fields["pos"].type == _TEXT:
+            fields = _split_haplotypes(fields, name)
+        if traits:
+            fields = _gwas_vcf_rows(fields, traits, name)
+        table = _standardise(fields, layout, name)
+        if "test" in fields:
+            # PLINK and REGENIE also write rows with the p-values of covariates.
+            tests = pc.ascii_upper(fields["test"])
+            present = tests.unique().to_pylist()
+            main_test = main_test or next((t for t in _GENETIC_TESTS if t in present), None)
+            if main_test:
+                reason = f"rows of other tests than {main_test}"
+                table = losses.keep(table, pc.equal(tests, main_test), reason)
+        table = losses.keep(table, pc.is_valid(table["start"]), f"no position in {name}")
+        table = table.set_column(0, "chrom", _renamed(table["chrom"], numbered))
+        check_coordinates(places(table), name, table["line"].to_numpy())
+        rows += len(table)
+        if len(table):
+            yield table
+    losses.report(record)
+    if rows == 0:
+        raise InputError("the table holds no variants with a position", name)
+
+
+def places(table: pa.Table) -> pd.DataFrame:
+    """A batch's `chrom start end`, indexed by line."""
+    frame = table.select(["chrom", "start", "end", "line"]).to_pandas(strings_to_categorical=True)
+    return frame.set_index("line")
+
+
+def require_p_values(table: pa.Table, source: TableSource) -> None:
+    if "p" not in table.column_names:
+        raise InputError(
+            "a p-value threshold was given, but no column is known to hold p-values; if one does "
+            "(and not, say, posterior probabilities), name or number it with --p-column",
+            source_name(source),
+        )
+
+
+def _text(value: str) -> pa.Scalar:
+    return pa.scalar(value, _TEXT)
+
+
+def _numbered_contigs(contigs: Iterable[str], layout: VariantLayout) -> dict[str, str]:
+    keys = set(map(contig_key, contigs))
+    if "x" not in keys or any(key.isdigit() and int(key) > 22 for key in keys):
+        return {}
+    return {"23": "X", "24": "Y", "25": layout.contig_25, "26": "MT"} | dict.fromkeys(
+        ["XY", "PAR1", "PAR2"], "X"
+    )
+
+
+def _renamed(contigs: pa.ChunkedArray, numbered: dict[str, str]) -> pa.ChunkedArray:
+    """Also mends `1.0`, which is how a numeric column with gaps gets saved."""
+    names = contigs.unique()
+    whole = (re.sub(r"^(\d+)\.0+$", r"\1", name) for name in names.to_pylist())
+    return pa.array([numbered.get(name, name) for name in whole], _TEXT).take(
+        pc.index_in(contigs, names)
+    )
+
+
+def _raw_batches(
+    source: TableSource, layout: VariantLayout, record: Record
+) -> Iterator[tuple[pa.Table, tuple[str, ...]]]:
+    """Batches with rows, and the samples that are traits: genotypes are not read."""
+    traits: tuple[str, ...] = ()
+    if layout.samples:
+        probe = read_batches(source, layout.columns, Record("probe"))
+        formats = next((batch["FORMAT"] for batch in probe if len(batch)), pa.array([], _TEXT))
+        if pc.any(pc.match_substring_regex(formats, "(^|:)LP(:|$)")).as_py():
+            traits = layout.samples
+    columns = [*layout.columns, *(Column(trait, blank_ok=True) for trait in traits)]
+    for batch in read_batches(source, columns, record, positional=layout.positional):
+        if len(batch):
+            yield batch, traits
+
+
+def _split_haplotypes(fields: Fields, source: str) -> Fields:
+    """A row for each variant of the Catalog's `rs1; rs2` and `rs1 x rs2`."""
+    positions = pc.split_pattern_regex(fields["pos"], _LIST_SEPARATOR)
+    rows, counts = pc.list_parent_indices(positions), pc.list_value_length(positions)
+    split = {column: values.take(rows) for column, values in fields.items()}
+    for column in {"chrom", "rsid", "risk"} & fields.keys():
+        # Where the Catalog could not place every variant, the lists do not line up.
+        lists = pc.split_pattern_regex(fields[column], _LIST_SEPARATOR)
+        aligned = pc.equal(pc.list_value_length(lists), counts)
+        items = lists.filter(aligned).flatten()
+        split[column] = pc.replace_with_mask(split[column], aligned.take(rows), items)
+    place = Place(source, split[LINE].to_numpy())
+    return split | {"pos": convert(positions.flatten(), POS, place)}
+
+
+def _gwas_vcf_rows(fields: Fields, traits: tuple[str, ...], source: str) -> Fields:
+    """A row per variant and trait that has a result, with the strongest of its alleles' LP."""
+    count, lines = len(fields[LINE]), fields[LINE].to_numpy()
+    strongest = np.full((count, len(traits)), np.nan)
+    for keys in fields["FORMAT"].unique().to_pylist():
+        if "LP" not in keys.split(":"):
+            continue
+        rows = np.flatnonzero(pc.equal(fields["FORMAT"], keys))
+        pattern = rf"^(?:[^:]*:){{{keys.split(':').index('LP')}}}(?P<LP>[^:]*)"
+        for column, trait in enumerate(traits):
+            cells = pc.struct_field(pc.extract_regex(fields[trait].take(rows), pattern), "LP")
+            lists = pc.split_pattern(cells, ",")
+            owners = rows[pc.list_parent_indices(lists).to_numpy()]
+            values = parse_logged(lists.flatten(), Place(source, lines[owners]))
+            np.fmax.at(strongest[:, column], owners, values)
+    reported = ~np.isnan(strongest)
+    reported[~reported.any(axis=1), 0] = True
+    rows, columns = np.nonzero(reported)
+    return {
+        name: fields[name].take(rows) for name in ("chrom", "pos", "id", "ref", "alt", LINE)
+    } | {
+        "mlog10p": pa.array(strongest[rows, columns], from_pandas=True),
+        "trait": pa.array(traits, _TEXT).take(columns),
+    }
+
+
+def _reference_first(
+    other: pa.Array, tested: pa.Array, reference: pa.Array
+) -> tuple[pa.Array, pa.Array, pa.Array]:
+    """`ref alt ref_stated`. GWAS-SSF's `reference` is EA, OA or missing; others spell it out."""
+    is_other, is_tested = (
+        pc.and_(
+            pc.not_equal(allele, ""), pc.or_(pc.equal(reference, code), pc.equal(reference, allele))
+        )
+        for code, allele in (("OA", other), ("EA", tested))
+    )
+    ref, alt = pc.if_else(is_tested, tested, other), pc.if_else(is_tested, other, tested)
+    return ref, alt, pc.or_(is_other, is_tested)
+
+
+def _standardise(fields: Fields, layout: VariantLayout, source: str) -> pa.Table:
+    """`start` is null where a row has no position."""
+    count = len(fields[LINE])
+
+    def first_known(*columns: str) -> pa.Array:
+        known = [null_if_missing(fields[column]) for column in columns if column in fields]
+        return pc.coalesce(*known, pa.nulls(count, _TEXT))
+
+    if "risk" in fields:
+        risk = pc.extract_regex(fields["risk"], r"-(?P<allele>[ACGT]+)$")
+        fields = fields | {"tested": pc.struct_field(risk, "allele")}
+    ref = pc.fill_null(pc.ascii_upper(first_known("ref", "other")), "")
+    alt = pc.fill_null(pc.ascii_upper(first_known("alt", "tested")), "")
+    # Harmonising a GWAS makes the other allele the reference.
+    always_stated = ("ref" in fields and "alt" in fields) or "hm_code" in fields
+    ref_stated = pa.repeat(always_stated, count)
+    if "ref_allele" in fields and not always_stated:
+        ref, alt, ref_stated = _reference_first(ref, alt, pc.ascii_upper(fields["ref_allele"]))
+
+    chrom = null_if_missing(fields["chrom"])
+    if "pos" in fields:
+        # PLINK writes 0 for what it could not place.
+        placed = pc.and_(pc.not_equal(fields["pos"], 0), pc.not_equal(chrom, "0"))
+        start = pc.if_else(placed, pc.subtract(fields["pos"], 1), None)
+        end = fields["pos"]
+    else:
+        end = fields["end"]
+        start = pc.if_else(pc.equal(fields["start"], end), pc.subtract(end, 1), fields["start"])
+        start = pc.if_else(pc.and_(pc.is_valid(chrom), pc.not_equal(end, 0)), start, None)
+    if pc.any(ref_stated).as_py():
+        length = pc.if_else(pc.and_(ref_stated, pc.ascii_is_alpha(ref)), pc.binary_length(ref), 1)
+        end = pc.if_else(
+            pc.greater(start, end), end, pc.max_element_wise(end, pc.add(start, length))
+        )
+
+    name = first_known("rsid", "id")
+    if name.null_count:
+        parts = chrom, pc.add(start, 1).cast(_TEXT)
+        spelled = pc.binary_join_element_wise(*parts, _text(":"))
+        unplaced = pc.binary_join_element_wise(_text("line"), fields[LINE].cast(_TEXT), _text(" "))
+        name = pc.coalesce(name, spelled, unplaced)
+    columns = {"chrom": chrom, "start": start, "end": end, "name": name, "ref": ref, "alt": alt}
+    columns |= {"ref_stated": ref_stated, "line": fields[LINE]}
+    columns |= parse_p_values(
+        fields.get(layout.p_column), fields.get("mlog10p"), fields[LINE], source
+    )
+    return pa.table(columns | {c: fields[c] for c in ("trait", "value") if c in fields})

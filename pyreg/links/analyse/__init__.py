@@ -1,0 +1,1 @@
+"""What groups of links share, and their modules."""

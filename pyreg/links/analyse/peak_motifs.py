@@ -1,0 +1,87 @@
+"""Motifs enriched in sets of peaks, against all peaks."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pyreg.core.record import Record
+from pyreg.core.stats import benjamini_hochberg
+from pyreg.io.reference.genome import Genome
+from pyreg.io.reference.motifs import Motifs
+from pyreg.motifs.batches import score_batches
+from pyreg.motifs.scan import region_sequences
+from pyreg.motifs.scoring import P_VALUE, prepare
+
+_GC_CLASSES, _LENGTH_CLASSES = 10, 4
+_PEAKS_PER_CLASS = 50
+_COLUMNS = ["group", "motif", "peaks", "with_motif", "expected", "fold", "p", "q"]
+
+
+def motif_table(
+    sets: Mapping[str, np.ndarray],
+    peaks: pd.DataFrame,
+    genome: Genome,
+    motifs: Motifs,
+    record: Record,
+    threads: int | None,
+) -> pd.DataFrame:
+    """Test each set (rows of `peaks`) against all peaks of like GC content and length.
+
+    Functional peaks are rich in promoters, so without the matching every GC-rich motif would
+    be enriched in every group.
+    """
+    from scipy.stats import binom  # scipy.stats is slow to import
+
+    covered = genome.covers(peaks, record, "peaks")
+    chosen = np.zeros((len(sets), len(peaks)), dtype=bool)
+    for row, members in enumerate(sets.values()):
+        chosen[row, members] = True
+    peaks, chosen = peaks[covered], chosen[:, covered]
+    if not chosen.any():
+        return pd.DataFrame(columns=_COLUMNS)
+
+    # Each peak stands in for its class's share of the set.
+    stratum = _strata(peaks, genome)
+    shares = np.array([np.bincount(stratum, row) / np.bincount(stratum) for row in chosen])
+    in_stratum = sparse.csc_array((np.ones(len(peaks)), (stratum, np.arange(len(peaks)))))
+    tallies = sparse.vstack([sparse.csc_array(chosen.astype(float)), in_stratum], format="csc")
+    hits = np.zeros((tallies.shape[0], len(motifs)))
+    sequences = region_sequences(genome, peaks)
+    for rows, sums in score_batches(sequences, prepare(motifs, P_VALUE, record), threads):
+        hits += tallies[:, rows] @ (sums != 0)
+
+    tables = []
+    for name, size, found, share in zip(sets, chosen.sum(axis=1), hits, shares, strict=False):
+        if size == 0:
+            continue
+        expected = (share[:, None] * hits[len(sets) :]).sum(axis=0)
+        p = binom.sf(found - 1, size, np.minimum(expected / size, 1))
+        fold = found / np.where(expected, expected, np.nan)
+        columns = [
+            name,
+            motifs.names,
+            size,
+            found.astype(int),
+            expected,
+            fold,
+            p,
+            benjamini_hochberg(p),
+        ]
+        table = pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)))
+        tables.append(table.sort_values(["p", "fold"], ascending=[True, False]))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _strata(peaks: pd.DataFrame, genome: Genome) -> np.ndarray:
+    lengths = (peaks["end"] - peaks["start"]).to_numpy()
+    strong = np.array([s.count("G") + s.count("C") for s in region_sequences(genome, peaks)])
+    gc_classes = int(np.clip(len(peaks) // _PEAKS_PER_CLASS, 1, _GC_CLASSES))
+    length_classes = int(np.clip(len(peaks) // (_PEAKS_PER_CLASS * gc_classes), 1, _LENGTH_CLASSES))
+    gc = _quantile_class(strong / np.maximum(lengths, 1), gc_classes)
+    return pd.factorize(gc * length_classes + _quantile_class(lengths, length_classes))[0]
+
+
+def _quantile_class(values: np.ndarray, count: int) -> np.ndarray:
+    return np.searchsorted(np.quantile(values, np.arange(1, count) / count), values)

@@ -1,0 +1,1 @@
+"""False discovery rates of links, from decoys."""

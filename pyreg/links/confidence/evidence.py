@@ -1,0 +1,114 @@
+"""Cell-level evidence for a batch's links, and for decoys that are selected as the links were.
+
+A pair is reported only if its covariance beats the penalties, which favours accessible pairs and
+large statistics. So decoys count only if they pass the same screen, and a link that the fit
+reports without passing it has no decoys to be compared with, and gets a q of 1.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyreg._native.covariance import Panel, covariances, evidence
+from pyreg.links.confidence.q_values import BANDS, NO_EVIDENCE, count_slots, distance_bands, slots
+from pyreg.links.fit.groups import Group
+from pyreg.links.fit.model import Model
+from pyreg.links.fit.windows import Sites
+
+
+@dataclass(frozen=True)
+class StandIns:
+    """A twin for each peak of a batch: where it lies, and its counts in every group."""
+
+    sites: Sites
+    groups: list[Group]
+
+
+class Tests:
+    """The pairs that a batch owns. Arrays are groups x pairs."""
+
+    def __init__(
+        self,
+        groups: list[Group],
+        panels: list[Panel],
+        sites: Sites,
+        left: np.ndarray,
+        right: np.ndarray,
+        pair_covariances: np.ndarray,
+        model: Model,
+    ) -> None:
+        self.panels, self.sites, self.model = panels, sites, model
+        self.left, self.right = left, right
+        self.testable = np.flatnonzero([group.testable for group in groups])
+        self.log_depths = [np.log(group.depth) for group in groups if group.testable]
+        distances = sites[left].distances(sites[right])
+        self.band = distance_bands(distances)
+        self.threshold = model.l1[0] * model.distance_penalty(distances)
+        # Metacell covariances are not worked out for decoys, so under a preset every one counts.
+        self.screened = model.preset.most_shared_cells is None
+        self.pull = self._pull(pair_covariances, self.threshold)
+        # What one group's pull must exceed, given the other groups' real ones.
+        self.needed = np.maximum(model.l2**2 - (self.pull.sum(axis=0) - self.pull), 0)
+
+    def _pull(self, scaled_covariances: np.ndarray, threshold: np.ndarray) -> np.ndarray:
+        """The squared gradient that the l1 penalty leaves at zero; l2² is set against its sum."""
+        pull = np.abs(scaled_covariances)
+        pull *= self.model.weights[:, None]
+        pull -= threshold
+        return np.square(np.maximum(pull, 0, out=pull), out=pull)
+
+    def _statistics(self, first: list[Panel], second: list[Panel], pairs: np.ndarray) -> np.ndarray:
+        """Pairs x (testable groups, any, difference)."""
+        first, second = ([side[k] for k in self.testable] for side in (first, second))
+        return evidence(first, second, self.left[pairs], self.right[pairs], self.log_depths)
+
+    def of_links(
+        self, pair: np.ndarray, group: np.ndarray, score: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The slots (links x q, q_any, q_diff) of the reported links, and their counts."""
+        tests = len(self.testable)
+        pairs, row = np.unique(pair, return_inverse=True)
+        statistics = self._statistics(self.panels, self.panels, pairs)
+
+        test = np.minimum(np.searchsorted(self.testable, group), tests - 1)
+        z = statistics[row, test]
+        supported = (self.testable[test] == group) & (z * score > 0)
+        joint = slots(np.array([tests, tests + 1]), self.band[pairs, None], statistics[:, tests:])
+        if self.screened:
+            supported &= self.pull[group, pair] > self.needed[group, pair]
+            joint[self.pull[:, pairs].sum(axis=0) <= self.model.l2**2] = NO_EVIDENCE
+        own = np.where(supported, slots(test, self.band[pair], z), NO_EVIDENCE)
+        return np.column_stack([own, joint[row]]), count_slots(np.append(own, joint), tests)
+
+    def of_decoys(self, stand_ins: Iterable[StandIns]) -> tuple[np.ndarray, np.ndarray]:
+        """The counts of decoy slots, and the number of decoys drawn in each band.
+
+        Each pair gives two decoys per set of twins: either peak may be the one replaced.
+        """
+        counts = count_slots(np.empty(0, np.int64), len(self.testable))
+        drawn = np.zeros(BANDS, np.int64)
+        for twins in stand_ins:
+            panels = [group.panel() for group in twins.groups]
+            for first, second, distances in [
+                (self.panels, panels, self.sites[self.left].distances(twins.sites[self.right])),
+                (panels, self.panels, twins.sites[self.left].distances(self.sites[self.right])),
+            ]:
+                far = distances > self.model.window
+                drawn += np.bincount(self.band[far], minlength=BANDS)
+                counts += self._count_decoys(first, second, far)
+        return counts, drawn
+
+    def _count_decoys(self, first: list[Panel], second: list[Panel], far: np.ndarray) -> np.ndarray:
+        tests = len(self.testable)
+        passes = np.ones((tests + 2, len(far)), bool)
+        if self.screened:
+            scaled = self.model.scale * covariances(first, second, self.left, self.right)
+            pull = self._pull(scaled, self.threshold)
+            # For one group's q the other groups stay real: a link there helps a null pair in.
+            passes[:tests] = (pull > self.needed)[self.testable]
+            passes[tests:] = pull.sum(axis=0) > self.model.l2**2
+        pairs = np.flatnonzero(far & passes.any(axis=0))
+        statistics = self._statistics(first, second, pairs)
+        test, row = np.nonzero(passes[:, pairs])
+        return count_slots(slots(test, self.band[pairs[row]], statistics[row, test]), tests)

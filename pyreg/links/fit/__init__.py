@@ -1,0 +1,1 @@
+"""From cells to links: the joint graphical lasso in windows."""

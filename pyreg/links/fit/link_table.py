@@ -1,0 +1,123 @@
+"""Turns finished pieces into rows of the links table, and keeps the tally."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from pyreg.core.log import log
+from pyreg.core.record import Record
+from pyreg.core.thresholds import CONFIDENT_Q
+from pyreg.links.confidence.q_values import q_by_slot
+from pyreg.links.fit.batch_fit import Piece
+from pyreg.links.fit.groups import MIN_CELLS_FOR_Q, Group
+
+MIN_DISTINCT_DECOYS = 1_000
+_SUMMED = (
+    "pairs",
+    "unresolved",
+    "conflicts",
+    "link_counts",
+    "decoy_counts",
+    "pairs_per_band",
+    "decoys_per_band",
+)
+
+
+class LinkTable:
+    """Needs every piece once, since a q depends on the whole genome; then gives rows by piece."""
+
+    def __init__(
+        self,
+        pieces: Iterable[Piece],
+        decoy_pool: int,
+        groups: list[Group],
+        peaks: pd.DataFrame,
+        with_coordinates: bool,
+        record: Record,
+    ) -> None:
+        self._record = record
+        self._names = [group.name for group in groups]
+        self._testable = np.array([group.testable for group in groups])
+        self._peaks = pa.Table.from_pandas(peaks[["name", "chrom", "start", "end"]])
+        self._with_coordinates = with_coordinates
+        self._links, self._passing = np.zeros((2, len(groups)), np.int64)
+        totals: Piece = {}
+        for piece in pieces:
+            totals |= {key: totals.get(key, 0) + piece[key] for key in _SUMMED if key in piece}
+        self._pairs = int(totals["pairs"])
+        record.checks |= {"pairs": self._pairs, "sign_conflicts": int(totals["conflicts"])}
+        record.checks["unresolved_pairs"] = int(totals["unresolved"])
+        self._q = self._estimate_q(totals, decoy_pool - self._pairs)
+
+    def _estimate_q(self, totals: Piece, distinct_decoys: int) -> np.ndarray | None:
+        too_few_cells = f"fewer than {MIN_CELLS_FOR_Q} cells beyond the number of covariates"
+        if not self._testable.any():
+            self._explain("q, q_any and q_diff are missing", f"each group has {too_few_cells}")
+            return None
+        decoys = int(totals["decoys_per_band"].sum())
+        self._record.checks["decoys"] = decoys
+        if distinct_decoys < MIN_DISTINCT_DECOYS or decoys < totals["pairs_per_band"].sum():
+            why = "too few peaks lie more than a window apart to make decoys from"
+            self._explain("q, q_any and q_diff are missing", why)
+            return None
+        if not self._testable.all():
+            small = ", ".join(np.array(self._names)[~self._testable])
+            self._explain(f"q is missing for {small}", too_few_cells)
+        if self._testable.sum() < 2:
+            self._explain("q_diff is missing", "it needs two groups with a q")
+        return q_by_slot(
+            totals["link_counts"],
+            totals["decoy_counts"],
+            totals["pairs_per_band"],
+            totals["decoys_per_band"],
+            distinct_decoys,
+        )
+
+    def _explain(self, what: str, why: str) -> None:
+        log.warning("%s: %s", what, why)
+        self._record.checks.setdefault("missing_q", []).append(f"{what}: {why}")
+
+    def rows(self, piece: Piece) -> pa.Table:
+        group = piece["group"]
+        q = np.full((3, len(group)), np.nan)
+        if self._q is not None:
+            q = self._q[piece["slots"].T]
+            q[0, ~self._testable[group]] = np.nan
+            if self._testable.sum() < 2:
+                q[2] = np.nan
+        self._links += np.bincount(group[~np.isnan(piece["score"])], minlength=len(self._names))
+        self._passing += np.bincount(group[q[0] <= CONFIDENT_Q], minlength=len(self._names))
+        columns = {
+            "peak1": self._peaks["name"].take(piece["left"]),
+            "peak2": self._peaks["name"].take(piece["right"]),
+            "group": pa.array(self._names).take(group),
+        }
+        for name, values in zip(
+            ["score", "q", "q_any", "q_diff"], [piece["score"], *q], strict=True
+        ):
+            columns[name] = pa.array(values, from_pandas=True)
+        if self._with_coordinates:
+            for number, side in enumerate(["left", "right"], 1):
+                for name in ["chrom", "start", "end"]:
+                    columns[f"{name}{number}"] = self._peaks[name].take(piece[side])
+        return pa.table(columns)
+
+    def summarise(self) -> None:
+        """Show and record the tally of the rows given so far."""
+        has_q = self._testable & (self._q is not None)
+        links = dict(zip(self._names, self._links.tolist(), strict=True))
+        passing = {
+            name: self._passing[k] if has_q[k] else None for k, name in enumerate(self._names)
+        }
+        self._record.checks |= {
+            "links_per_group": links,
+            f"links_at_q_{CONFIDENT_Q}": passing,
+            "density": self._links.mean() / self._pairs,
+        }
+        width = max(map(len, [*self._names, "group"]))
+        log.info("%-*s %12s %12s", width, "group", "links", f"q <= {CONFIDENT_Q}")
+        for name, count in passing.items():
+            shown = "no q" if count is None else f"{count:,}"
+            log.info("%-*s %12s %12s", width, name, f"{links[name]:,}", shown)

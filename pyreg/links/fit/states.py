@@ -1,0 +1,86 @@
+"""Cell states: variation among a group's cells that peaks all over the genome share.
+
+States make unrelated peaks correlate, which buries real links among the decoys. Principal
+components would also absorb strong hubs. So the genome is split into two sets of stripes, and a
+state is a singular direction of the covariance between them, to which no local link contributes.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from pyreg.links.fit.covariates import without
+from pyreg.links.fit.groups import Group
+
+_WINDOWS_PER_STRIPE = 10
+_CELLS_PER_STATE = 50
+_PEAKS_PER_STATE = 50
+_LEAST_OPEN_CELLS = 5
+# The most accessible peaks carry most of what can be known about a cell.
+_MOST_PEAKS = 30_000
+_MOST_ENTRIES = 40_000_000
+_ITERATIONS = 3
+# Noise gives many singular values of nearly one size; spare directions find that size.
+_SPARE_DIRECTIONS = 4
+_ABOVE_NOISE = 1.3
+_MOST_IN_ONE_WINDOW = 0.25
+
+
+def _stripes(position: np.ndarray) -> np.ndarray:
+    """0 or 1 for alternating stretches of the genome, and -1 for the gaps that keep them apart."""
+    length = np.clip((position[-1] + 1) / 2, 2, _WINDOWS_PER_STRIPE)
+    stripe, offset = np.divmod(position, length)
+    return np.where(offset <= length - 1, stripe % 2, -1)
+
+
+def cell_states(group: Group, position: np.ndarray, most: int, seed: int) -> np.ndarray:
+    """Cells x states, at most `most` of them and often none. `position` is in windows."""
+    stripe = _stripes(position)
+    open_cells = group.open_cells()
+    information = np.minimum(open_cells, group.cells - open_cells)
+    usable = np.flatnonzero((information >= _LEAST_OPEN_CELLS) & (stripe >= 0))
+    ranked = usable[np.argsort(-information[usable], kind="stable")][:_MOST_PEAKS]
+    ranked = ranked[np.cumsum(open_cells[ranked]) <= _MOST_ENTRIES]
+    halves = [np.sort(ranked[stripe[ranked] == side]) for side in (0, 1)]
+    most = min(
+        most,
+        group.freedom // _CELLS_PER_STATE,
+        min(map(len, halves)) // _PEAKS_PER_STATE,
+    )
+    if most == 0:
+        return np.empty((group.cells, 0))
+    first, second = (_standardised(group.take(peaks).matrix()) for peaks in halves)
+    basis = group.basis.astype(np.float32)
+
+    def orthonormal(columns: np.ndarray) -> np.ndarray:
+        return np.linalg.qr(without(basis, columns))[0]
+
+    shape = (group.cells, most + _SPARE_DIRECTIONS)
+    scores = np.random.default_rng(seed).standard_normal(shape, dtype=np.float32)
+    for half in [second, first] * _ITERATIONS:
+        scores = half @ (half.T @ orthonormal(scores))
+    directions = np.linalg.qr(second.T @ orthonormal(scores))[0]
+    between = first.T @ without(basis, second @ directions)
+    left, strengths, turn = np.linalg.svd(between, full_matrices=False)
+    loadings = left, directions @ turn.T
+    kept = strengths > _ABOVE_NOISE * strengths[most]
+    for peaks, own in zip(halves, loadings, strict=True):
+        kept &= _excess_in_one_window(own, position[peaks]) < _MOST_IN_ONE_WINDOW
+    return (first @ loadings[0][:, kept] + second @ loadings[1][:, kept]).astype(float)
+
+
+def _excess_in_one_window(loadings: np.ndarray, position: np.ndarray) -> np.ndarray:
+    """Per column, the largest share of squared loadings that a window has beyond its due.
+
+    A very strong hub shifts its cells' depth, and so reaches the other stripes after all.
+    """
+    excess = np.cumsum(loadings**2 - 1 / len(loadings), axis=0)
+    window_end = np.searchsorted(position, position + 1) - 1
+    before = np.vstack([np.zeros_like(excess[:1]), excess[:-1]])
+    return (excess[window_end] - before).max(axis=0)
+
+
+def _standardised(counts: sparse.csc_array) -> sparse.csc_array:
+    open_cells = np.diff(counts.indptr)
+    spread = np.sqrt(open_cells * (1 - open_cells / counts.shape[0])).astype(np.float32)
+    values = np.repeat(1 / spread, open_cells)
+    return sparse.csc_array((values, counts.indices, counts.indptr), counts.shape)

@@ -1,0 +1,1 @@
+"""Links at promoters, and what they say about genes."""

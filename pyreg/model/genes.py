@@ -1,0 +1,128 @@
+"""Genes: the one place where a name or ID is matched, and where a promoter is defined."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyreg.core.arrays import Indices
+from pyreg.model.intervals import Intervals, Located
+from pyreg.options.common import PROMOTER_DOWNSTREAM, PROMOTER_UPSTREAM
+
+_VERSIONED_ID = r"^(ENS[A-Z]*\d+)\.\d+(?:_\w+)?$"
+
+
+class GeneNames:
+    """Distinct genes by symbol and, where known, by ID: an annotation's, a network's, a list's."""
+
+    def __init__(self, names: Iterable[str], ids: Iterable[str] | None = None) -> None:
+        self.names = pd.Index(list(names), dtype=object)
+        self.ids = pd.Index([""] * len(self.names) if ids is None else list(ids), dtype=object)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} genes>"
+
+    def find(self, *labels: Iterable[str], distinct: bool = False) -> Indices:
+        """Each item's row, or -1: by symbol, else by ID, else by the symbol in another case.
+
+        An Ensembl ID matches in any version. Further `labels` are other names of the same items.
+        With `distinct`, as for a table's rows, another case does not match a gene that is found.
+        """
+        plain = [unversioned(each) for each in labels]
+        found = np.full(len(plain[0]), -1)
+        for lookup, folds in zip(self._lookups, (False, False, True), strict=True):
+            for names in plain:
+                open_ = np.flatnonzero(found < 0)
+                keys = names[open_].map(str.casefold) if folds else names[open_]
+                rows = lookup.reindex(keys, fill_value=-1).to_numpy()
+                found[open_] = (
+                    np.where(np.isin(rows, found), -1, rows) if folds and distinct else rows
+                )
+        return found
+
+    def spelled(self, *labels: Iterable[str], distinct: bool = False) -> pd.Index:
+        """Each item's symbol here, or else its first label that is not empty."""
+        plain = [unversioned(each) for each in labels]
+        rows = self.find(*plain, distinct=distinct)
+        own = plain[0].where(plain[0] != "", plain[-1])
+        return own.where(rows < 0, np.append(self.names, "")[rows])
+
+    def among(self, names: Iterable[str]) -> "GeneNames":
+        """The distinct `names`, with the IDs that are known here."""
+        distinct = list(dict.fromkeys(names))
+        return GeneNames(distinct, np.append(self.ids, "")[self.names.get_indexer(distinct)])
+
+    @cached_property
+    def _lookups(self) -> list[pd.Series]:
+        """Rows by symbol, by ID and by folded symbol. A key that two genes share finds neither."""
+        symbols = unversioned(self.names)
+        keys = symbols, unversioned(self.ids), symbols.map(str.casefold)
+        rows = np.arange(len(self))
+        return [pd.Series(rows, key)[~key.duplicated(keep=False) & (key != "")] for key in keys]
+
+
+class Genes(GeneNames):
+    """An annotation: a row per gene name, and every annotated start.
+
+    Attributes:
+        bodies: Each gene's extent.
+        forward: Whether it lies on the plus strand.
+        tss: The first transcribed base of its principal transcript.
+        starts: `gene position` of all distinct starts, the principal ones among them.
+    """
+
+    def __init__(
+        self,
+        names: Iterable[str],
+        ids: Iterable[str],
+        bodies: Intervals,
+        forward: NDArray[np.bool_],
+        tss: Indices,
+        starts: pd.DataFrame | None = None,
+    ) -> None:
+        super().__init__(names, ids)
+        self.bodies, self.forward, self.tss = bodies, forward, tss
+        principal = pd.DataFrame({"gene": np.arange(len(tss)), "position": tss})
+        self.starts = pd.concat([principal, starts]).drop_duplicates(ignore_index=True)
+
+    def __getitem__(self, rows: Any) -> "Genes":
+        """The genes at these distinct rows, or under this mask."""
+        rows = np.arange(len(self))[rows]
+        starts = self.starts.assign(gene=pd.Index(rows).get_indexer(self.starts["gene"]))
+        own = self.bodies[rows], self.forward[rows], self.tss[rows], starts[starts["gene"] >= 0]
+        return Genes(self.names[rows], self.ids[rows], *own)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """`gene gene_id chrom start end strand tss`."""
+        names = pd.DataFrame({"gene": self.names, "gene_id": self.ids})
+        strand = np.where(self.forward, "+", "-").astype(object)
+        return names.join(self.bodies.frame()).assign(strand=strand, tss=self.tss)
+
+    def promoter_pairs(
+        self,
+        peaks: Located,
+        upstream: int = PROMOTER_UPSTREAM,
+        downstream: int = PROMOTER_DOWNSTREAM,
+    ) -> tuple[Indices, Indices]:
+        """The rows of each peak and of each gene that has a promoter under it, sorted by peak."""
+        gene, position = self.starts.to_numpy().T
+        forward = self.forward[gene]
+        promoters = Intervals(self.bodies.contigs, self.bodies.contig[gene], position, position + 1)
+        promoters = promoters.widened(
+            np.where(forward, upstream, downstream), np.where(forward, downstream, upstream)
+        )
+        peak, promoter = Intervals.of(peaks).overlap_pairs(promoters)
+        return np.divmod(np.unique(peak * len(self) + gene[promoter]), len(self))
+
+
+def unversioned(names: Iterable[str]) -> pd.Index:
+    """Ensembl IDs without their version, and other names as they are."""
+    text = pd.Index([str(name) for name in names], dtype=object)
+    return text.str.replace(_VERSIONED_ID, r"\1", regex=True) if len(text) else text

@@ -1,0 +1,1 @@
+"""A network's architecture, and its accuracy."""

@@ -1,0 +1,270 @@
+"""A network's TF modules, and its dense TF network in three tiers (hReg-CNCC, eq. 10)."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import linalg, sparse
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import squareform
+from threadpoolctl import threadpool_limits
+
+from pyreg.core.errors import InputError, LimitError, require
+from pyreg.core.log import log
+from pyreg.core.parallel import progress
+from pyreg.core.record import PathLike, Record, is_path, source_name
+from pyreg.io.reference.gene_lists import read_gene_list, read_gmt
+from pyreg.io.store.networks import read_network
+from pyreg.io.store.result import Result, save
+from pyreg.io.store.table_files import check_output
+from pyreg.io.tables import TableSource
+from pyreg.model.gene_sets import gene_set_enrichment
+
+MAX_TFS = 6000
+MAX_PERMUTATIONS = 1_000_000
+TIERS = ("upstream", "core", "downstream")
+_MOST_MODULES_TRIED = 10
+_ENOUGH_AS_DENSE = 50
+_MOST_POWER_STEPS = 100
+
+
+@dataclass(frozen=True)
+class Architecture(Result):
+    """The tables of `architecture`, stored as NAME.tsv.
+
+    tfs: `TF module tier u v strength targets`, in the clustering's order. `tier` is `upstream`,
+        `core`, `downstream` or `none`; module 0 holds the TFs that have no targets.
+    genes: `gene module strength`; a gene belongs to the module that favours it most.
+    dense: `TF TG Score`, the edges among the TFs that have a tier.
+    density: `tfs observed expected fold p`; the dense network's mean score per pair of TFs
+        against that of the tiers found after the targets' names are permuted.
+    enrichment: `module` and the columns of `gene_set_enrichment`, given gene sets.
+    """
+
+    tfs: pd.DataFrame
+    genes: pd.DataFrame
+    dense: pd.DataFrame
+    density: pd.DataFrame
+    enrichment: pd.DataFrame | None
+
+
+def architecture(
+    network: TableSource,
+    *,
+    tfs: PathLike | Iterable[str] | None = None,
+    modules: int | None = None,
+    min_u: float = 0.1,
+    min_v: float = 0.05,
+    gene_sets: PathLike | Mapping[str, Iterable[str]] | None = None,
+    permutations: int = 1000,
+    seed: int = 0,
+    output: PathLike | None = None,
+) -> Architecture:
+    """Find a network's TF modules and its upstream, core and downstream TFs.
+
+    `tfs` names further genes that are TFs, though they have no targets in the network. `modules`
+    is their number; by default the one of 2 to 10 with the best silhouette. A TF is upstream if its
+    weight as a regulator of TFs, u, reaches `min_u`; downstream if its weight as a target, v,
+    reaches `min_v`; and core if both do. With `gene_sets` (a GMT file or a mapping), each module's
+    TFs are tested against the background of all the network's TFs. `output` is a folder.
+    """
+    record = Record(
+        "architecture",
+        {"network": network, "tfs": tfs, "gene_sets": gene_sets},
+        {"min_u": min_u, "min_v": min_v, "permutations": permutations, "seed": seed},
+    )
+    check_output(output, record, folder=True)
+    require(0 < min_u <= 1 and 0 < min_v <= 1, "min_u and min_v must lie above 0, up to 1")
+    require(1 <= permutations <= MAX_PERMUTATIONS, f"permutations is 1 to {MAX_PERMUTATIONS:,}")
+    sets = read_gmt(gene_sets) if is_path(gene_sets) else gene_sets
+    edges = read_network(network, record, need_elements=False)
+    record.leave_out("edges", (edges["Score"] == 0).sum(), "their score is 0")
+    edges = edges.loc[edges["Score"] > 0, ["TF", "TG", "Score"]]
+    if edges.empty:
+        raise InputError("the network holds no edges", source_name(network))
+
+    rows, regulators = pd.factorize(edges["TF"], sort=True)
+    columns, genes = pd.factorize(edges["TG"], sort=True)
+    listed = {name.upper() for name in ([] if tfs is None else read_gene_list(tfs, record))}
+    names = regulators.append(genes[genes.str.upper().isin(listed)].difference(regulators))
+    if len(names) > MAX_TFS:
+        limit = f"{len(names):,} TFs are past the limit of {MAX_TFS:,}"
+        raise LimitError(limit, source_name(network))
+    scores = sparse.csr_array((edges["Score"], (rows, columns)), (len(names), len(genes)))
+    among = np.zeros((len(names), len(names)))
+    is_target = names.isin(genes)
+    among[:, is_target] = scores[:, genes.get_indexer(names[is_target])].toarray()
+
+    # Scores span orders of magnitude; without the logarithm a few edges would set the modules.
+    profiles = scores[: len(regulators)].copy()
+    profiles.data = np.log1p(profiles.data / np.median(profiles.data))
+    with threadpool_limits(1):
+        module, order, silhouette = _cluster(profiles, modules)
+        u, v = _leading_vectors(among)
+    record.parameters["modules"] = module.max()
+    record.checks["silhouette"] = silhouette
+
+    is_source, is_sink = u >= min_u, v >= min_v
+    table = pd.DataFrame(
+        {
+            "TF": names,
+            "module": np.pad(module, (0, len(names) - len(module))),
+            "tier": np.select([is_source & ~is_sink, is_source, is_sink], TIERS, "none"),
+            "u": u,
+            "v": v,
+            "strength": scores.sum(axis=1),
+            "targets": np.diff(scores.indptr),
+        }
+    ).iloc[[*order, *range(len(order), len(names))]]
+    in_tier = np.flatnonzero(is_source | is_sink)
+    dense = edges[edges["TF"].isin(names[in_tier]) & edges["TG"].isin(names[in_tier])]
+    null = _null_densities(scores, genes.get_indexer(names), min_u, min_v, permutations, seed)
+    with threadpool_limits(1):
+        density = _density(among, in_tier, null)
+    result = Architecture(
+        table.reset_index(drop=True),
+        _gene_modules(profiles, module, genes, scores.sum(axis=0)),
+        dense.sort_values(["Score", "TF", "TG"], ascending=[False, True, True], ignore_index=True),
+        density,
+        None if sets is None else _module_enrichment(table, sets, record),
+    )
+    sizes = ", ".join(f"{(table['tier'] == tier).sum()} {tier}" for tier in TIERS)
+    log.info(
+        "%d TFs in %d modules (silhouette %.2f); %s", len(names), module.max(), silhouette, sizes
+    )
+    fold, p = density.loc[0, ["fold", "p"]]
+    if not among.any():
+        log.warning("No TF is a target in this network, so it has no tiers")
+    elif p > 0.05:
+        log.warning("Chance gives tiers as dense as these (p = %.2g): they only rank the TFs", p)
+    elif len(in_tier):
+        log.info("The tiers are %.2g times as dense as chance makes them (p = %.2g)", fold, p)
+    return save(result, record, output)
+
+
+def _cluster(profiles: sparse.csr_array, count: int | None) -> tuple[np.ndarray, np.ndarray, float]:
+    """Ward's clustering: each TF's module (1 is the strongest), the leaves, and the silhouette."""
+    tfs = profiles.shape[0]
+    require(count is None or 1 <= count <= tfs, f"modules must be 1 to the number of TFs, {tfs}")
+    if tfs == 1:
+        return np.ones(1, dtype=int), np.zeros(1, dtype=int), 0.0
+    gram = (profiles @ profiles.T).toarray()
+    squared = np.diag(gram)[:, None] + np.diag(gram) - 2 * gram
+    distances = np.sqrt(np.maximum(squared, 0))
+    tree = hierarchy.linkage(squareform(distances, checks=False), "ward")
+    counts = [count] if count else range(2, min(_MOST_MODULES_TRIED, tfs) + 1)
+    cuts = [hierarchy.fcluster(tree, each, "maxclust") - 1 for each in counts]
+    labels = max(cuts, key=lambda cut: _silhouette(distances, cut))
+    mean_strength = np.bincount(labels, profiles.sum(axis=1)) / np.bincount(labels)
+    module = np.argsort(np.argsort(-mean_strength, kind="stable"))[labels] + 1
+    leaves = hierarchy.leaves_list(tree)
+    return module, leaves[np.argsort(module[leaves], kind="stable")], _silhouette(distances, labels)
+
+
+def _silhouette(distances: np.ndarray, labels: np.ndarray) -> float:
+    members = np.eye(labels.max() + 1, dtype=bool)[labels]
+    sizes, sums = members.sum(axis=0), distances @ members
+    if len(sizes) == 1:
+        return 0.0
+    inside = sums[members] / np.maximum(sizes[labels] - 1, 1)
+    nearest = np.where(members, np.inf, sums / sizes).min(axis=1)
+    widths = (nearest - inside) / np.maximum(np.maximum(nearest, inside), 1e-300)
+    return float(np.mean(widths * (sizes[labels] > 1)))
+
+
+def _leading_vectors(among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The unit vectors u, v >= 0 that maximise u'Sv: by Perron-Frobenius, S's leading pair."""
+    if not among.any():
+        return np.zeros(len(among)), np.zeros(len(among))
+    scaled, last = among / among.max(), len(among) - 1
+    _, leading = linalg.eigh(scaled.T @ scaled, subset_by_index=[last, last])
+    u = scaled @ np.abs(leading[:, 0])
+    v = scaled.T @ u
+    return u / np.linalg.norm(u), v / np.linalg.norm(v)
+
+
+def _gene_modules(
+    profiles: sparse.csr_array, module: np.ndarray, genes: pd.Index, strength: np.ndarray
+) -> pd.DataFrame:
+    totals = np.array([profiles[module == m].sum(axis=0) for m in range(1, module.max() + 1)])
+    favoured = (totals / totals.sum(axis=1, keepdims=True)).argmax(axis=0) + 1
+    table = pd.DataFrame({"gene": genes, "module": favoured, "strength": strength})
+    return table.sort_values(["module", "strength"], ascending=[True, False], ignore_index=True)
+
+
+def _density(among: np.ndarray, members: np.ndarray, null: Iterable[float]) -> pd.DataFrame:
+    """The draws stop once p is plainly large (Besag and Clifford's sequential test)."""
+    columns = ["tfs", "observed", "expected", "fold", "p"]
+    if len(members) == 0:
+        return pd.DataFrame([[0, *[np.nan] * 4]], columns=columns)
+    observed, drawn, as_dense = among[np.ix_(members, members)].mean(), [], 0
+    for density in null:
+        drawn.append(density)
+        as_dense += density >= observed * (1 - 1e-9)
+        if as_dense == _ENOUGH_AS_DENSE:
+            break
+    expected = pd.Series(drawn).mean()
+    row = [len(members), observed, expected, observed / (expected or np.nan)]
+    return pd.DataFrame([[*row, (1 + as_dense) / (1 + len(drawn))]], columns=columns)
+
+
+def _null_densities(
+    scores: sparse.csr_array,
+    own_column: np.ndarray,
+    min_u: float,
+    min_v: float,
+    permutations: int,
+    seed: int,
+) -> Iterator[float]:
+    """The density of the tiers (NaN without any) once the targets' names are permuted.
+
+    Each TF that is a target takes the regulators of a random target. `own_column` is -1 for the
+    other TFs. Every TF's and every target's scores stay whole, however unequal they are. The
+    total among TFs is scaled to the real one, so the test is of how far the tiers concentrate it.
+    """
+    rng, tfs = np.random.default_rng(seed), np.flatnonzero(own_column >= 0)
+    by_target = scores.T.tocsr()
+    # Where no TF may regulate itself, none does in the null: that edge goes to the TF whose place
+    # was taken, which leaves the number of edges among TFs as it was.
+    has_loops = scores[tfs, own_column[tfs]].sum() > 0
+    total = scores[:, own_column[tfs]].sum()
+    owner = np.full(scores.shape[1], -1)
+    owner[own_column[tfs]] = tfs
+    for _ in progress("Permuted networks", iterable=range(permutations)):
+        drawn = rng.choice(scores.shape[1], len(tfs), replace=False)
+        inputs = by_target[drawn]
+        if not has_loops:
+            loops = np.flatnonzero(inputs.indices == np.repeat(tfs, np.diff(inputs.indptr)))
+            heirs = owner[drawn[np.searchsorted(inputs.indptr, loops, "right") - 1]]
+            inputs.data[loops[heirs < 0]] = 0
+            inputs.indices[loops[heirs >= 0]] = heirs[heirs >= 0]
+        u, v = _power_iteration(inputs)
+        members = u >= min_u
+        members[tfs] |= v >= min_v
+        share = members[tfs] @ (inputs @ members) / (inputs.data.sum() or np.nan)
+        yield total * share / (members.sum() ** 2 or np.nan)
+
+
+def _power_iteration(inputs: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """`_leading_vectors` of a targets x TFs matrix, quickly and to a few digits."""
+    outputs, v = inputs.T, np.ones(inputs.shape[0])
+    for _ in range(_MOST_POWER_STEPS):
+        u = outputs @ v
+        u /= np.linalg.norm(u) or 1
+        v, last = inputs @ u, v
+        v /= np.linalg.norm(v) or 1
+        if np.abs(v - last).max() < 1e-4:
+            break
+    return u, v
+
+
+def _module_enrichment(
+    tfs: pd.DataFrame, gene_sets: Mapping[str, Iterable[str]], record: Record
+) -> pd.DataFrame:
+    record.parameters["enrichment_background"] = "the network's TFs"
+    parts = {
+        module: gene_set_enrichment(members["TF"], gene_sets, tfs["TF"], record)
+        for module, members in tfs[tfs["module"] > 0].groupby("module")
+    }
+    return pd.concat(parts, names=["module"]).reset_index(0).reset_index(drop=True)

@@ -1,0 +1,1 @@
+"""From replicate networks to one (hReg-CNCC)."""

@@ -1,0 +1,123 @@
+"""How strongly each TF binds each element (B), and how enriched its motifs are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyreg.core.parallel import batches, ordered_map
+from pyreg.core.record import Record
+from pyreg.io.reference.genome import Genome
+from pyreg.io.reference.motifs import Motifs
+from pyreg.motifs.background import matched_background
+from pyreg.motifs.enrichment import Tally, motif_enrichment
+from pyreg.motifs.scan import motif_scores
+
+BINDING_FORMS = ("log", "sum")
+
+_REGIONS_PER_BATCH = 1024
+_MOST_SIGNIFICANT = 1e-100
+_GC_CLASSES, _LENGTH_CLASSES = 8, 4
+
+
+@dataclass(frozen=True)
+class Binding:
+    strength: NDArray[np.float32]  # elements x TFs
+    enrichment: list[NDArray[np.float64]]  # per foreground, by TF
+
+
+@dataclass(frozen=True)
+class BindingModel:
+    """`motifs_of` holds, for each of `tfs`, its motifs' positions in `motifs`."""
+
+    genome: Genome
+    motifs: Motifs
+    tfs: pd.Index
+    motifs_of: list[NDArray[np.int64]]
+    form: str
+    p_value: float
+    seed: int
+
+    def bind(
+        self,
+        elements: pd.DataFrame,
+        foregrounds: NDArray[np.bool_],
+        record: Record,
+        threads: int | None,
+    ) -> Binding:
+        """Scan the elements once for all samples, each of which is a row of `foregrounds`."""
+        background = matched_background(self.genome, elements, record, seed=self.seed)
+        sums = self._scan(background, threads)
+        usual = (sums.mean(axis=0, dtype=np.float64) + 0.1).astype(np.float32)
+        background_hits, background_makeup = sums > 0, _makeup(background)
+        del sums
+
+        strength = np.empty((len(elements), len(self.tfs)), np.float32)
+        makeup = np.empty((len(elements), 2))
+
+        def scan(rows: slice) -> NDArray[np.float32]:
+            sequences = self.genome.sequences(elements.iloc[rows])
+            makeup[rows] = _makeup(sequences)
+            sums = self._scan(sequences, threads=1)
+            if self.form == "log":
+                strength[rows] = np.log1p(self._best_motif(sums / usual))
+            else:
+                strength[rows] = self._best_motif(sums)
+            return foregrounds[:, rows].astype(np.float32) @ (sums > 0).astype(np.float32)
+
+        with_hit = np.zeros((len(foregrounds), len(self.motifs)), np.int64)
+        parts = batches(len(elements), _REGIONS_PER_BATCH)
+        for counts in ordered_map(scan, parts, threads=threads, description="Scanning elements"):
+            with_hit += counts.astype(np.int64)
+
+        classes = _classes(makeup, background_makeup)
+        class_of_background = _classes(background_makeup, background_makeup)
+        present, sizes = np.unique(class_of_background, return_counts=True)
+        shares = np.stack([background_hits[class_of_background == c].mean(axis=0) for c in present])
+        enrichment = []
+        for chosen, hits in zip(foregrounds, with_hit, strict=True):
+            # A foreground that is only part of the elements has its own mix of GC and length.
+            mix = (classes[chosen] == present[:, None]).sum(axis=1)
+            mix = sizes if chosen.all() or not mix.any() else mix
+            expected = np.average(shares, axis=0, weights=mix)
+            enrichment.append(self._enrichment(hits, chosen.sum(), expected, len(background)))
+        return Binding(strength, enrichment)
+
+    def _scan(self, sequences: Sequence[str], threads: int | None) -> NDArray[np.float32]:
+        sums = motif_scores(sequences, self.motifs, p_value=self.p_value, threads=threads)
+        # A HOMER threshold may be negative.
+        return np.maximum(sums, 0, out=sums)
+
+    def _best_motif(self, values: np.ndarray) -> np.ndarray:
+        """From rows x motifs to rows x TFs."""
+        by_motif = np.ascontiguousarray(values.T)
+        return np.stack([by_motif[own].max(axis=0) for own in self.motifs_of]).T
+
+    def _enrichment(
+        self, with_hit: NDArray[np.int64], regions: int, expected: np.ndarray, background: int
+    ) -> NDArray[np.float64]:
+        unused = np.zeros(len(with_hit))
+        table = motif_enrichment(
+            self.motifs,
+            Tally(int(regions), with_hit, unused),
+            Tally(background, np.rint(expected * background).astype(np.int64), unused),
+        )
+        significance = np.abs(np.log10(np.maximum(table["p"], _MOST_SIGNIFICANT)))
+        return self._best_motif(np.sqrt(significance * table["fold"]).to_numpy()[None])[0]
+
+
+def _makeup(sequences: Sequence[str]) -> NDArray[np.float64]:
+    """Each sequence's GC share and length."""
+    return np.array([((s.count("G") + s.count("C")) / len(s), len(s)) for s in sequences])
+
+
+def _classes(makeup: NDArray[np.float64], reference: NDArray[np.float64]) -> NDArray[np.int64]:
+    gc, length = (
+        np.digitize(values, np.quantile(scale, np.arange(1, count) / count))
+        for values, scale, count in zip(
+            makeup.T, reference.T, (_GC_CLASSES, _LENGTH_CLASSES), strict=True
+        )
+    )
+    return gc * _LENGTH_CLASSES + length

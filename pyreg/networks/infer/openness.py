@@ -1,0 +1,96 @@
+"""Openness: a peak's mean coverage over the mean coverage around it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyreg.core.arrays import Indices
+from pyreg.core.errors import InputError, no_match
+from pyreg.core.parallel import progress
+from pyreg.core.record import PathLike
+from pyreg.io.samples.reads import contig_lengths, read_spans
+from pyreg.model.contigs import contig_keys, match_contigs, require_shared_contigs
+
+BACKGROUND_BASES = 500_000
+
+
+@dataclass(frozen=True)
+class Openness:
+    values: NDArray[np.float64]  # 0 for a peak without reads
+    skipped_reads: int
+    contigs: list[str]  # the file's own, less the peaks' contigs on which it has no read
+
+
+class _Coverage:
+    """The summed coverage to the left of fixed points, built from reads in any order."""
+
+    def __init__(self, peaks: pd.DataFrame) -> None:
+        start, end = peaks["start"].to_numpy(), peaks["end"].to_numpy()
+        centre = (start + end) // 2
+        low = np.clip(centre - BACKGROUND_BASES, 0, start)
+        self.bounds = np.stack([start, end, low, np.maximum(centre + BACKGROUND_BASES, end)])
+        self.points = np.unique(self.bounds)
+        self.depth_change = np.zeros(len(self.points) + 1, np.int64)
+        self.added_bases = np.zeros(len(self.points) + 1)
+        self.last_base = int(end.max())
+
+    def add(self, start: Indices, end: Indices) -> None:
+        for edges, sign in ((start, 1), (end, -1)):
+            following = np.searchsorted(self.points, edges)
+            gap = self.points.take(following, mode="clip") - edges
+            self.depth_change += sign * np.bincount(following, minlength=len(self.depth_change))
+            self.added_bases += sign * np.bincount(following, gap, len(self.added_bases))
+        self.last_base = int(end.max(initial=self.last_base))
+
+    def openness(self, contig_length: int | None) -> NDArray[np.float64]:
+        carried = np.cumsum(self.depth_change)[:-2] * np.diff(self.points)
+        total = np.cumsum(self.added_bases[:-1] + np.concatenate([[0], carried]))
+        to_start, to_end, to_low, to_high = total[np.searchsorted(self.points, self.bounds)]
+        start, end, low, high = self.bounds
+        around = (to_high - to_low) / (np.minimum(high, contig_length or self.last_base) - low)
+        inside = (to_end - to_start) / (end - start)
+        return np.divide(inside, around, out=np.zeros_like(inside), where=inside > 0)
+
+
+def check_reads(reads: PathLike, peaks: pd.DataFrame) -> dict[str, int]:
+    """The contigs' lengths, where the file states them; peaks must fit them."""
+    lengths = contig_lengths(reads)
+    if lengths is None:
+        return {}
+    require_shared_contigs("the peak file", peaks["chrom"], reads, list(lengths))
+    beyond = peaks[peaks["end"] > match_contigs(peaks["chrom"], lengths).map(lengths)]
+    if len(beyond):
+        chrom, start, end = beyond.iloc[0][["chrom", "start", "end"]]
+        raise InputError(
+            f"the peak {chrom}:{start}-{end} lies past the end of its contig; the peaks and the "
+            "reads are probably of different genome builds",
+            reads,
+        )
+    return lengths
+
+
+def measure_openness(reads: PathLike, peaks: pd.DataFrame, threads: int = 1) -> Openness:
+    """Each peak's openness. Its surroundings reach 500 kb from its centre, within the contig."""
+    header = check_reads(reads, peaks)
+    key_of = contig_keys(peaks["chrom"], header)
+    lengths = {key_of(name): length for name, length in header.items()}
+    rows = peaks.groupby(peaks["chrom"].map(key_of).to_numpy()).indices
+    coverage = {key: _Coverage(peaks.iloc[positions]) for key, positions in rows.items()}
+    contigs: dict[str, None] = {}
+    skipped = 0
+    with progress("Reading reads", unit=" reads", unit_scale=True) as bar:
+        for spans in read_spans(reads, peaks["chrom"].unique(), threads):
+            contigs[spans.contig] = None
+            if (key := key_of(spans.contig)) in coverage:
+                coverage[key].add(spans.start, spans.end)
+            skipped += spans.skipped
+            bar.update(len(spans.start))
+    values = np.zeros(len(peaks))
+    for key, positions in rows.items():
+        values[positions] = coverage[key].openness(lengths.get(key))
+    if not values.any():
+        raise no_match("covered region", reads, contigs, "the peak file", peaks["chrom"])
+    unread = [name for name in header if key_of(name) not in coverage]
+    return Openness(values, skipped, [*contigs, *unread])

@@ -1,0 +1,93 @@
+"""The commands that explain variants, regions and genes."""
+
+from collections.abc import Sequence
+
+from pyreg.options import common
+from pyreg.options.kinds import (
+    REQUIRED,
+    Destination,
+    Options,
+    Source,
+    destination,
+    file,
+    main_file,
+    number,
+    numbers_of,
+    share,
+    text,
+    whole,
+)
+from pyreg.options.networks import NETWORK
+
+QUERY_KINDS = ("variants", "regions", "targets")
+
+
+class Annotate(Options, command="annotate"):
+    """Find the edges whose elements hold variants or overlap regions, or that reach some genes.
+
+    With `genome` and `motifs`, also find the motif sites that each variant creates or destroys.
+    """
+
+    network: Source = NETWORK
+    variants: Source = common.VARIANTS
+    regions: Source = file("A BED file of regions, in place of `variants`.")
+    targets: Source = file("A list of target genes, in place of `variants`.")
+    min_z: float | None = number(
+        "Keep the edges with at least this z-score among their gene's matching edges.", unset="all"
+    )
+    max_p: float | None = share("Use only variants with at most this p-value.", needs="variants")
+    p_column: str | int | None = common.P_COLUMN
+    chain: Source = common.CHAIN
+    genome: Source = file("The network's genome, to check the alleles against.", needs="variants")
+    motifs: Source = common.MOTIFS.but(needs="genome")
+    motif_tfs: Source = common.MOTIF_TFS
+    motif_p_value: float = common.P_VALUE
+    expression: Source = file(
+        "Says which TFs are expressed.", unset="the network's TFs", needs="motifs"
+    )
+    sample: str | None = text("The column to take from a table of many.", needs="expression")
+    expression_scale: str | None = common.EXPRESSION_SCALE.but(needs="expression")
+    min_expression: float = number("The least per million of an expressed TF.", 1.0, least=0)
+    output: Destination = common.TABLE
+    effects: Destination = destination(
+        "table", "Table of the motif sites changed.", unset="NAME.effects.tsv", needs="motifs"
+    )
+    query_summary: Destination = destination("table", "Table with a row per query item.")
+    element_summary: Destination = destination("table", "Table with a row per element.")
+    threads: int | None = common.THREADS
+
+    def check(self) -> None:
+        self.require_one(*QUERY_KINDS)
+
+
+class Enrich(Options, command="enrich"):
+    """Test a set of elements for an excess of regions or variants.
+
+    Chance is taken within each contig, or part of one, that the regions or variants cover. Where
+    the whole genome gives nearly the same expectation, that is used, as in the paper.
+    """
+
+    elements: Source = main_file("A BED file or a network. Overlapping elements are merged.")
+    sizes: Source = file("Contig lengths: a chrom.sizes, .fai or FASTA file.", REQUIRED)
+    regions: Source = file("A BED file of regions, in place of `variants`.")
+    variants: Source = common.VARIANTS
+    controls: Source = file(
+        "Further sets of elements to test alike. In Python they may be given by name.",
+        (),
+        many=True,
+    )
+    shuffles: int = whole("The shuffles or shifts behind p.", 10_000, 1, limit=10_000_000)
+    thresholds: Sequence[float] | None = numbers_of(
+        share("P-value thresholds for the variants."),
+        unset="1, 0.1, ..., 1e-9",
+        needs="variants",
+        metavar="P,P,...",
+    )
+    p_column: str | int | None = common.P_COLUMN
+    chain: Source = common.CHAIN
+    seed: int = common.SEED
+    output: Destination = common.TABLE
+    threads: int | None = common.THREADS
+
+    def check(self) -> None:
+        self.require_one("regions", "variants")

@@ -1,0 +1,76 @@
+"""Options that several commands share."""
+
+from pyreg.core.thresholds import CONFIDENT_Q
+from pyreg.options.kinds import (
+    REQUIRED,
+    Option,
+    choice,
+    destination,
+    file,
+    number,
+    text,
+    whole,
+)
+
+Q_COLUMNS = ("q", "q_any", "q_diff")
+MOTIF_P_VALUE = 1e-4
+PROMOTER_UPSTREAM, PROMOTER_DOWNSTREAM = 200, 100
+
+TABLE = destination("table", "Table to write: .parquet, .tsv, .tsv.gz, .txt or .csv.")
+FOLDER = destination("folder", "Folder to write.")
+THREADS = whole("Threads to use.", least=1, unset="the allowed cores")
+SEED = whole("Seeds all sampling.", 0)
+SCHEDULER = Option(
+    "text",
+    "A Dask scheduler's address (in Python, also a Client), to run the batches on its cluster.",
+    metavar="ADDRESS",
+).but()
+COLLECT = Option(
+    "python",
+    "Whether to return the long tables. If false they only go to `output`, batch by batch.",
+    True,
+).but()
+
+GENOME = file("The genome: FASTA, plain or bgzip.")
+GENES = file("Genes: GTF, GFF3 or stranded BED.")
+REQUIRED_GENES = GENES.but(default=REQUIRED)
+MOTIFS = file("A HOMER, JASPAR or MEME file, or 'jaspar' for that library.")
+MOTIF_TFS = file("A motif and a TF per row.", unset="from the motifs' names", needs="motifs")
+P_VALUE = number(
+    "Sets the threshold of motifs that have none of their own (JASPAR, MEME).",
+    MOTIF_P_VALUE,
+    above=0,
+    below=1,
+)
+UPSTREAM = whole("A promoter's bases before a gene's start.", PROMOTER_UPSTREAM)
+DOWNSTREAM = whole("A promoter's bases after a gene's start.", PROMOTER_DOWNSTREAM)
+
+GROUPBY = text("The cells' column of types or tissues.", metavar="COLUMN")
+OBS = file("A table of barcodes and their labels. Only these cells are used.")
+COUNTED_PEAKS = file("The peaks to count a fragments file in.")
+LAYER = text("The layer of ATAC counts to use in place of X.")
+EXPRESSION_SCALE = choice(
+    "The scale of expression that is not counts, TPM or FPKM; a logarithm is of 1 + x.",
+    ("linear", "log", "log2", "log10"),
+)
+
+LINKS = file("Links, from coaccess or as Cicero's connections.")
+MAIN_LINKS = LINKS.but(default=REQUIRED, argument=True)
+ALL_PEAKS = file("All peaks: a BED file or the cells' matrix.", unset="those with any link")
+GROUP = text("Use only this group's links.")
+MAX_Q = number(
+    "Use only the links whose `q_column` is at most this; 1 takes all.",
+    least=0,
+    most=1,
+    unset=f"{CONFIDENT_Q} if the links have a q",
+)
+Q_COLUMN = choice("The q that selects links.", Q_COLUMNS, "q")
+MIN_SCORE = number("Use only what scores above this.", 0.0)
+
+VARIANTS = file("Variants: VCF, GWAS-VCF, GWAS Catalog, GWAS-SSF, PLINK or BED.")
+P_COLUMN = text(
+    "The variants' p-value column, by name or number from 1, where it is not recognised.",
+    needs="variants",
+    metavar="NAME|N",
+)
+CHAIN = file("A UCSC chain file that lifts the variants to the elements' build.", needs="variants")

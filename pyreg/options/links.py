@@ -1,0 +1,228 @@
+"""The commands that make and read co-accessibility links."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pyreg.core.errors import LimitError, require
+from pyreg.options import common
+from pyreg.options.kinds import (
+    REQUIRED,
+    Destination,
+    Option,
+    Options,
+    Source,
+    choice,
+    destination,
+    file,
+    main_file,
+    named_lists,
+    names,
+    number,
+    switch,
+    whole,
+)
+
+MAX_STEPS_PER_WINDOW = 50
+LINK_FORMATS = ("cicero", "signac", "bedpe", "interact", "longrange", "h5ad", "graphml")
+NETWORK_FORMATS = ("graphml", "decoupler", "celloracle")
+
+_CELLS = main_file(
+    "Single cells: an h5ad, h5mu, 10x h5 or mtx folder, a table of peak, cell and count, or "
+    "fragments with `peaks` and `obs`. In Python also an AnnData or MuData, left unchanged."
+)
+
+
+class Coaccess(Options, command="coaccess"):
+    """Link peaks that open together, for all groups of cells in one joint fit.
+
+    Each link has a score and three false discovery rates: q (in this group), q_any (in any group)
+    and q_diff (differs between groups). After an interruption, the same call resumes.
+    """
+
+    cells: Source = _CELLS
+    groupby: str | None = common.GROUPBY.but(unset="one group, 'all'")
+    obs: Source = common.OBS
+    peaks: Source = common.COUNTED_PEAKS
+    layer: str | None = common.LAYER
+    covariates: str | Sequence[str] | None = names(
+        "Columns such as donor or batch, whose effects are not links.", metavar="COLUMN,..."
+    )
+    preset: str | None = choice(
+        "Fit single cells, or metacells as JRIM or Cicero does. The q columns always come from "
+        "single cells.",
+        ("default", "jrim", "cicero"),
+        unset="default",
+    )
+    metacells: Source = file("For a preset: a table of cell and metacell, to use as the metacells.")
+    embedding: Source = Option(
+        "text",
+        "For a preset: where to find neighbours, as a key of obsm or a table of barcodes and "
+        "coordinates.",
+        unset="X_tsne, X_umap, else a t-SNE per group",
+        metavar="KEY|TABLE",
+    )
+    l1: float | None = number("The distance penalty.", least=0, unset="calibrated")
+    l2: float | None = number(
+        "The group penalty. Several groups take both penalties or neither.",
+        least=0,
+        unset="calibrated",
+        needs="l1",
+    )
+    window: int = whole("A window's length in bases, and so the longest link.", 500_000, 1)
+    step: int | None = whole("The distance between windows.", least=1, unset="half a window")
+    exponent: float = number("How fast the penalty grows with distance.", 0.75, above=0)
+    states: int = whole("The most genome-wide cell states to regress out in each group.", 12)
+    output: Destination = common.TABLE
+    collect: bool = common.COLLECT
+    scheduler: Any = common.SCHEDULER
+    threads: int | None = common.THREADS
+    seed: int = common.SEED
+
+    @property
+    def stride(self) -> int:
+        return self.step or max(self.window // 2, 1)
+
+    def check(self) -> None:
+        given = self.is_given("metacells"), self.is_given("embedding")
+        require(
+            self.preset in ("jrim", "cicero") or not any(given),
+            "`metacells` and `embedding` are for the presets jrim and cicero",
+        )
+        require(not all(given), "give `metacells` or `embedding`, not both")
+        require(
+            self.preset != "cicero" or not self.l2,
+            "the cicero preset fits each group alone, and so has no `l2`",
+        )
+        require(self.stride <= self.window, "`step` cannot be longer than `window`")
+        if self.window > MAX_STEPS_PER_WINDOW * self.stride:
+            raise LimitError(f"a window may be at most {MAX_STEPS_PER_WINDOW} steps long")
+
+
+class Compare(Options, command="compare"):
+    """Find what groups' links share, and what sets them apart."""
+
+    links: Source = common.MAIN_LINKS
+    genes: Source = file("GTF, GFF3 or stranded BED, for the tables on features and genes.")
+    peaks: Source = common.ALL_PEAKS
+    max_q: float | None = common.MAX_Q
+    q_column: str = common.Q_COLUMN
+    min_score: float = common.MIN_SCORE
+    subsets: Mapping[str, Sequence[str]] | None = named_lists(
+        "Related groups, under a name.",
+        unset="the clustering's branches",
+        flag="subset",
+        metavar="NAME=GROUP,...",
+    )
+    gene_sets: Source = file(
+        "GMT files, or files that list one set's genes. In Python also mappings of names to genes.",
+        many=True,
+        needs="genes",
+    )
+    genome: Source = file("FASTA, to look for `motifs` in the functional peaks.", needs="motifs")
+    motifs: Source = common.MOTIFS.but(needs="genome")
+    gene_signal: Source = file(
+        "A table of genes with a column per group or measure, or single-cell RNA.", needs="genes"
+    )
+    groupby: str | None = common.GROUPBY.but(
+        help="The column of groups in single-cell `gene_signal`."
+    )
+    obs: Source = file("A table of barcodes that holds that column.")
+    peak_signal: Source = file(
+        "A table of peaks with a column per group or measure; bedGraph or narrowPeak.",
+        needs="genes",
+    )
+    upstream: int = common.UPSTREAM
+    downstream: int = common.DOWNSTREAM
+    min_z: float | None = number(
+        "Call genes differential above this z-score, as JRIM does (2 for its 13 groups).",
+        unset="by a test",
+    )
+    cluster_by: str = choice(
+        "The correlation of the groups' scores, or the overlap of their links.",
+        ("correlation", "jaccard"),
+        "correlation",
+    )
+    top_genes: int = whole("A group's most specific genes to test in `gene_sets`.", 200, 1)
+    output: Destination = common.FOLDER
+    collect: bool = common.COLLECT
+    threads: int | None = common.THREADS
+    seed: int = common.SEED
+
+    def check(self) -> None:
+        require(self.is_given("genes") or not self.is_given("motifs"), "`motifs` needs `genes`")
+
+
+class Ccans(Options, command="ccans"):
+    """Find each group's modules of co-accessible peaks (CCANs), by Louvain clustering."""
+
+    links: Source = common.MAIN_LINKS
+    group: str | None = common.GROUP
+    cutoff: float | None = number(
+        "The least score of a link.",
+        least=0,
+        most=1,
+        unset="per group, the one that gives the most modules",
+    )
+    max_q: float | None = common.MAX_Q
+    q_column: str = common.Q_COLUMN
+    min_peaks: int = whole("The fewest peaks of a module.", 3, 2)
+    output: Destination = common.TABLE
+    seed: int = common.SEED
+
+
+class Activity(Options, command="activity"):
+    """Score each gene in each cell by its open promoter peaks and the open peaks linked to them.
+
+    A promoter peak counts 1, and the peaks linked to it share another 1 in proportion to their
+    scores. All cells get the same weights, so that groups can be compared.
+    """
+
+    cells: Source = _CELLS
+    links: Source = common.LINKS.but(default=REQUIRED)
+    genes: Source = common.REQUIRED_GENES
+    obs: Source = common.OBS
+    peaks: Source = common.COUNTED_PEAKS
+    layer: str | None = common.LAYER
+    group: str | None = common.GROUP.but(unset="the sum over all groups")
+    max_q: float | None = common.MAX_Q.but(
+        unset=f"{common.MAX_Q.unset}, and also the links whose peaks open together at least twice "
+        "as often as by chance"
+    )
+    q_column: str = common.Q_COLUMN
+    min_score: float = number(common.MIN_SCORE.help, 0.0, least=0)
+    max_distance: int = whole("The longest link to use, in bases.", 250_000)
+    upstream: int = common.UPSTREAM
+    downstream: int = common.DOWNSTREAM
+    normalise: bool = switch("Scale each cell to 10,000 open peaks.", True)
+    output: Destination = destination(
+        "output", "File to write: .h5ad, or a table of the non-zero scores."
+    )
+    threads: int | None = common.THREADS
+
+
+class Export(Options, command="export"):
+    """Write links or a network for another tool."""
+
+    source: Source = main_file("Links, a network, or the result of annotate.")
+    format: str = choice(
+        "The layout. decoupler and celloracle take a network, graphml either, and the rest links; "
+        "cicero, signac and longrange hold one group.",
+        dict.fromkeys(LINK_FORMATS + NETWORK_FORMATS),
+        REQUIRED,
+        positional=True,
+    )
+    output: Any = destination("output", "File to write.", REQUIRED, positional=True)
+    group: str | None = common.GROUP
+    max_q: float | None = common.MAX_Q
+    q_column: str = common.Q_COLUMN
+    min_score: float | None = common.MIN_SCORE.but(default=None)
+    peaks: Source = file("For h5ad: the cells' matrix or a BED file, to keep all peaks in order.")
+    track_line: bool = switch("For interact: start with the line of a custom track.", False)
+    collect: bool = common.COLLECT
+
+    def check(self) -> None:
+        require(self.peaks is None or self.format == "h5ad", "`peaks` goes with the format h5ad")
+        require(
+            not self.track_line or self.format == "interact",
+            "`track_line` goes with the format interact",
+        )

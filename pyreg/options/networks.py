@@ -1,0 +1,221 @@
+"""The commands that make and read TF-element-gene networks."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pyreg.core.errors import require
+from pyreg.core.thresholds import MAX_COORDINATE
+from pyreg.options import common
+from pyreg.options.kinds import (
+    REQUIRED,
+    Destination,
+    Options,
+    Source,
+    choice,
+    file,
+    main_file,
+    named_lists,
+    number,
+    numbers_of,
+    share,
+    switch,
+    text,
+    whole,
+)
+
+NETWORK = main_file("A network: pyreg's, PECA's or hReg-CNCC's.")
+
+_SHEET = "sample, peaks and expression, and optionally reads, group, columns and scale"
+_PRIORS = file("Results of priors, or folders or files of PECA's priors.", many=True)
+_REACH = whole(
+    "How far from a gene's start an element may lie, in bases.", 1_000_000, 1, MAX_COORDINATE
+)
+_COMPETITION = switch("Whether the open promoters around an element compete for it.", True)
+
+
+class Scan(Options, command="scan"):
+    """List every motif hit, on both strands, in sequences or in regions of a genome."""
+
+    motifs: Source = common.MOTIFS.but(default=REQUIRED, positional=True)
+    sequences: Source = file(
+        "A FASTA file. In Python also a mapping of names to sequences, or a list (named from 0).",
+        positional=True,
+    )
+    genome: Source = file("FASTA, given with `regions` in place of `sequences`.", needs="regions")
+    regions: Source = file(
+        "BED or narrowPeak. Regions keep their names if all differ, and are otherwise named like "
+        "chr1_100_200.",
+        needs="genome",
+    )
+    p_value: float = common.P_VALUE
+    output: Destination = common.TABLE
+    collect: bool = common.COLLECT
+    threads: int | None = common.THREADS
+
+    def check(self) -> None:
+        usage = "give either `sequences`, or `genome` and `regions`"
+        require((self.sequences is None) != (self.genome is None), usage)
+
+
+class Priors(Options, command="priors"):
+    """Learn TF-gene correlations, element-gene evidence and medians from a panel of samples."""
+
+    samples: Source = file(
+        f"A sheet of five or more samples: {_SHEET}. The more they differ, the better.",
+        REQUIRED,
+        positional=True,
+    )
+    genes: Source = common.REQUIRED_GENES.but(positional=True)
+    expression_scale: str | None = common.EXPRESSION_SCALE
+    reach: int = _REACH
+    output: Destination = common.FOLDER
+    threads: int | None = common.THREADS
+    scheduler: Any = common.SCHEDULER
+
+
+class Elements(Options, command="elements"):
+    """Weigh how much each open peak matters to each nearby gene."""
+
+    peaks: Source = file("Peaks: BED, narrowPeak or bedGraph.", REQUIRED, positional=True)
+    genes: Source = common.REQUIRED_GENES.but(positional=True)
+    reads: Source = file("BAM, CRAM or fragments, for openness.", unset="the peaks' signal")
+    priors: Source = _PRIORS
+    links: Source = file("Co-accessibility links, as further evidence.")
+    group: str | None = text("Whose links to use, where there are several groups.", needs="links")
+    reach: int = _REACH
+    competition: bool = _COMPETITION
+    output: Destination = common.TABLE
+    threads: int | None = common.THREADS
+
+
+class Network(Options, command="network"):
+    """Infer which TFs regulate which genes, through which elements, in each sample.
+
+    Samples that the output folder holds from earlier runs are kept.
+    """
+
+    samples: Source = file(f"A sheet of bulk samples: {_SHEET}.", positional=True)
+    genome: Source = common.GENOME.but(default=REQUIRED)
+    genes: Source = common.REQUIRED_GENES
+    motifs: Source = common.MOTIFS.but(default=REQUIRED)
+    motif_tfs: Source = common.MOTIF_TFS
+    priors: Source = _PRIORS.but(unset="for single cells, learned from the groups")
+    links: Source = file("Co-accessibility links; each sample uses those of its group.")
+    group: str | None = text("Use this group's links for all samples.", needs="links")
+    cells: Source = file("Single-cell ATAC or multiome, in place of `samples`.")
+    groupby: str | None = common.GROUPBY.but(needs="cells")
+    donor: str | None = text(
+        "The cells' column of donors: a sample per group and donor.",
+        needs="cells",
+        metavar="COLUMN",
+    )
+    obs: Source = common.OBS.but(needs="cells")
+    peaks: Source = common.COUNTED_PEAKS.but(needs="cells")
+    layer: str | None = common.LAYER.but(needs="cells")
+    rna: Source = file("Single-cell RNA.", unset="from `cells`", needs="cells")
+    rna_layer: str | None = text("The layer of RNA counts.", needs="cells")
+    expression: Source = file(
+        "Bulk RNA with a column per group, in place of single-cell RNA.", needs="cells"
+    )
+    expression_scale: str | None = common.EXPRESSION_SCALE
+    columns: Mapping[str, Sequence[str]] | None = named_lists(
+        "The bulk columns whose mean stands for a group.", needs="expression", metavar="GROUP=A,B"
+    )
+    min_cells: int = whole("The fewest cells that make a sample.", 20, 1)
+    top: float = share("The share of non-zero scores to keep as edges.", 0.1)
+    controls: Source = file("TF-gene pairs known not to regulate; edges must beat 99% of them.")
+    binding: str = choice(
+        "Motif scores against the background, as PECA does, or the paper's plain sum.",
+        ("log", "sum"),
+        "log",
+    )
+    p_value: float = common.P_VALUE
+    reach: int = _REACH
+    competition: bool = _COMPETITION
+    output: Destination = common.FOLDER
+    threads: int | None = common.THREADS
+    seed: int = common.SEED
+    scheduler: Any = common.SCHEDULER
+
+    def check(self) -> None:
+        self.require_one("samples", "cells")
+        require(self.rna is None or self.expression is None, "give `rna` or `expression`, not both")
+
+
+class Consensus(Options, command="consensus"):
+    """Combine replicate networks into one.
+
+    Scores may be on any scale: the parameters apply as if the median score were 700.
+    """
+
+    networks: Sequence[Source] = main_file(
+        "The replicates.", many=True, role="network", metavar="NETWORK..."
+    )
+    weights: Sequence[float] | None = numbers_of(
+        number("Each replicate's say.", above=0), unset="equal", metavar="W1,W2,..."
+    )
+    min_support: int | None = whole(
+        "The replicates that must have an edge.",
+        least=1,
+        unset="more than half of the weight, and never one of several",
+    )
+    preset: str | None = choice(
+        "As published: scores are not rescaled, and an edge needs no support.", ["hreg-cncc"]
+    )
+    update: str = choice(
+        "The published script's update, or the one in the paper's text.",
+        ("rescale", "clip"),
+        "rescale",
+    )
+    alpha: float = number("Weighs the replicates' elements against their scores.", 3700.0, above=0)
+    beta: float = number("Ties an edge's score to its elements' length.", 0.05, least=0)
+    theta: float = number("The mean score that an edge must pass.", 200.0, least=0)
+    continuity: float = number("Smooths along the genome.", 0.1, least=0, below=0.5)
+    cutoff: float = number("The bases above this form the elements.", 0.3, above=0, below=1)
+    threads: int | None = common.THREADS
+    output: Destination = common.TABLE
+
+
+class Architecture(Options, command="architecture"):
+    """Find a network's TF modules, and its upstream, core and downstream TFs.
+
+    A TF is upstream by its weight u as a regulator of TFs, downstream by its weight v as their
+    target, and core by both.
+    """
+
+    network: Source = NETWORK
+    tfs: Source = file("A list of further genes that are TFs, though they have no targets.")
+    modules: int | None = whole(
+        "The number of TF modules.", least=1, unset="2 to 10, by the silhouette"
+    )
+    min_u: float = share("The least u of upstream and core TFs.", 0.1)
+    min_v: float = share("The least v of core and downstream TFs.", 0.05)
+    gene_sets: Source = file("A GMT file to test each module's TFs in, against all TFs.")
+    permutations: int = whole("The most permutations behind p.", 1000, 1, limit=1_000_000)
+    seed: int = common.SEED
+    output: Destination = common.FOLDER
+
+
+class Evaluate(Options, command="evaluate"):
+    """Measure a network against each reference that is given."""
+
+    network: Source = NETWORK.but(default=None, unset="the replicates' consensus")
+    replicates: Sequence[Source] = file(
+        "Replicate networks to measure too, and for `known` their union and intersection.",
+        (),
+        many=True,
+        flag="replicate",
+        role="replicate",
+    )
+    known: Source = file("Known TF-gene pairs, for precision, recall and F1 among their genes.")
+    chip: Source = file("ChIP peaks, as BED with the factor for a name, for precision per TF.")
+    peaks: Source = file("All peaks, for the ChIP base rate.", unset="the network's elements")
+    crispr: Source = file("CRISPR tests (chrom, start, end, gene, regulated).")
+    elements: Source = file("Element-gene weights to judge by the CRISPR tests.", needs="crispr")
+    targets: Source = file("Genes expected among the targets, for their fold enrichment.")
+    regions: Source = file("With `targets`: count only the targets of these regions.")
+    background: Source = file("All genes that could be targets.", unset="the network's targets")
+    other: Source = file("A second network, for what the two share.")
+    tune: bool = switch("Rank consensus parameters on the replicates by F1 on `known`.", False)
+    threads: int | None = common.THREADS
+    output: Destination = common.FOLDER
