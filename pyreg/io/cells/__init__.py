@@ -1,3 +1,1 @@
 """Single-cell matrices and fragments, in every container."""
-
-from pyreg.io.cells.read import read_cells
