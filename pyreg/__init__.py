@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pyreg.annotation.enrich import enrich as enrich
     from pyreg.io.reference.gene_lists import read_gmt as read_gmt
     from pyreg.io.reference.motifs import read_motifs as read_motifs
+    from pyreg.io.store.network_folder import read_network as read_network
     from pyreg.io.store.records import read_record as read_record
     from pyreg.links.analyse.ccans import ccans as ccans
     from pyreg.links.analyse.compare import compare as compare
@@ -58,6 +59,7 @@ _MODULES = {
     "priors": "networks.infer.priors",
     "read_gmt": "io.reference.gene_lists",
     "read_motifs": "io.reference.motifs",
+    "read_network": "io.store.network_folder",
     "read_record": "io.store.records",
     "report": "pipeline.report",
     "run": "pipeline.run",

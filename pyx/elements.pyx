@@ -1,9 +1,9 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
-"""Element lists such as `chr1_100_200;chr1_500_900` to arrays of coordinates, and back."""
+"""Element lists such as `chr1_100_200;chr1_500_900` to numbered elements, and back."""
 
 import numpy as np
 
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memchr, memcmp, memcpy
 
 ctypedef const uint8_t* Cursor
@@ -70,7 +70,7 @@ def format_element_lists(
     const uint8_t[::1] names,
     const int64_t[::1] name_offsets,
 ):
-    """The inverse of `parse_element_lists`: the lists' bytes and their offsets."""
+    """The lists' bytes and their offsets. Row i has the elements from `first_element[i]` on."""
     cdef Py_ssize_t rows = first_element.shape[0] - 1, size = 1, row, i, length
     check_offsets(first_element, min(contig.shape[0], start.shape[0], end.shape[0]))
     check_offsets(name_offsets, names.shape[0])
@@ -95,68 +95,116 @@ def format_element_lists(
     return np.array(text[: offsets[rows]]), np.asarray(offsets)
 
 
-def parse_element_lists(const uint8_t[::1] text, const int64_t[::1] offsets):
-    """Parse the lists `text[offsets[i]:offsets[i + 1]]`, whose items are joined by `;`.
+cdef inline uint64_t hash_of(Cursor first, Cursor last) noexcept nogil:
+    cdef uint64_t mixed = 0, word = 0
+    while last - first >= 8:
+        last -= 8
+        memcpy(&word, last, 8)
+        mixed = (mixed ^ word ^ mixed >> 32) * 0x9E3779B97F4A7C15ULL
+    while first < last:
+        word = word << 8 | first[0]
+        first += 1
+    return (mixed ^ word ^ mixed >> 32) * 0x9E3779B97F4A7C15ULL >> 32
 
-    Return `first_element` per row (and one past the last row); `contig`, `start` and `end` per
-    element; and the bytes and offsets of the names that `contig` numbers. A name is stored anew
-    whenever it differs from the one before, so names repeat.
-    """
-    cdef Py_ssize_t rows = offsets.shape[0] - 1, row
-    check_offsets(offsets, text.shape[0])
 
-    # The shortest element, 1_2_3, has five bytes. Pages that are never written cost nothing.
-    cdef Py_ssize_t size = offsets[rows] - offsets[0], most = size // 5 + 1
-    cdef int64_t[::1] first_element = np.zeros(rows + 1, np.int64)
-    cdef int64_t[::1] contig = np.empty(most, np.int64)
-    cdef int64_t[::1] start = np.empty(most, np.int64), end = np.empty(most, np.int64)
-    cdef int64_t[::1] name_offsets = np.empty(most + 1, np.int64)
-    cdef uint8_t[::1] names = np.empty(size + 1, np.uint8)
-    name_offsets[0] = 0
+cdef class ElementNumbers:
+    """Numbers the distinct names in element lists as they first appear, and parses each once."""
 
-    cdef const uint8_t* base = &text[0] if text.shape[0] else &names[0]
-    cdef Cursor at, row_end, first, last, joint
-    cdef Py_ssize_t count = 0, name_count = 0, length, previous_length = 0, used = 0
-    with nogil:
-        for row in range(rows):
-            at, row_end = base + offsets[row], base + offsets[row + 1]
-            while at < row_end:
-                first = at
-                last = <const uint8_t*>memchr(at, c';', row_end - at)
-                if last == NULL:
-                    at = last = row_end
-                else:
-                    at = last + 1
-                while first < last and first[0] == c' ':
-                    first += 1
-                while first < last and (last - 1)[0] == c' ':
-                    last -= 1
-                if first == last or (last - first == 1 and first[0] == c'*'):
-                    continue
+    cdef readonly Py_ssize_t count
+    cdef int32_t[::1] slots  # a hash table of numbers, at most a quarter full; -1 is free
+    cdef uint8_t[::1] names, contigs
+    cdef int64_t[::1] name_offsets, contig_offsets, start, end
 
-                joint = read_last_number(first, last, &end[count])
-                if joint != NULL:
-                    joint = read_last_number(first, joint, &start[count])
-                if joint == NULL or joint == first:
-                    with gil:
-                        raise MalformedElement(row, first[: last - first])
+    def __cinit__(self):
+        self.names = self.contigs = np.zeros(64, np.uint8)
+        self.name_offsets = self.contig_offsets = self.start = self.end = np.zeros(64, np.int64)
+        self.grow(0)
 
-                length = joint - first
-                if length != previous_length or memcmp(&names[used - length], first, length):
-                    memcpy(&names[used], first, length)
-                    used += length
-                    previous_length = length
-                    name_count += 1
-                    name_offsets[name_count] = used
-                contig[count] = name_count - 1
-                count += 1
-            first_element[row + 1] = count
+    def number(self, const uint8_t[::1] text, const int64_t[::1] offsets):
+        """Split the lists `text[offsets[i]:offsets[i + 1]]` at `;`.
 
-    return (
-        np.asarray(first_element),
-        np.asarray(contig[:count]),
-        np.asarray(start[:count]),
-        np.asarray(end[:count]),
-        np.asarray(names[:used]),
-        np.asarray(name_offsets[: name_count + 1]),
-    )
+        Return where each row's numbers start (and one past the last row), and the numbers.
+        """
+        cdef Py_ssize_t rows = offsets.shape[0] - 1, row, listed = 0
+        check_offsets(offsets, text.shape[0])
+        cdef int64_t[::1] first_listed = np.zeros(rows + 1, np.int64)
+        # The shortest element, 1_2_3, has five bytes. Pages that are never written cost nothing.
+        cdef int32_t[::1] numbers = np.empty((offsets[rows] - offsets[0]) // 5 + 1, np.int32)
+        cdef Cursor base = &text[0] if text.shape[0] else &self.names[0]
+        cdef Cursor at, row_end, first, last
+        cdef int32_t number
+        with nogil:
+            for row in range(rows):
+                at, row_end = base + offsets[row], base + offsets[row + 1]
+                while at < row_end:
+                    first = at
+                    last = <Cursor>memchr(at, c';', row_end - at)
+                    if last == NULL:
+                        at = last = row_end
+                    else:
+                        at = last + 1
+                    while first < last and first[0] == c' ':
+                        first += 1
+                    while first < last and (last - 1)[0] == c' ':
+                        last -= 1
+                    if first == last or (last - first == 1 and first[0] == c'*'):
+                        continue
+                    number = self.slots[self.slot_of(first, last)]
+                    numbers[listed] = number if number >= 0 else self.add(first, last, row)
+                    listed += 1
+                first_listed[row + 1] = listed
+        return np.asarray(first_listed), np.array(numbers[:listed])
+
+    def distinct(self):
+        """By number: the names and the contigs, each as bytes and offsets; `start`; `end`."""
+        return (
+            (np.asarray(self.names), np.asarray(self.name_offsets[: self.count + 1])),
+            (np.asarray(self.contigs), np.asarray(self.contig_offsets[: self.count + 1])),
+            np.asarray(self.start[: self.count]),
+            np.asarray(self.end[: self.count]),
+        )
+
+    cdef inline Py_ssize_t slot_of(self, Cursor first, Cursor last) noexcept nogil:
+        """Where the name's number stands, or the free slot for it."""
+        cdef Py_ssize_t mask = self.slots.shape[0] - 1, slot = hash_of(first, last) & mask
+        cdef int64_t* own
+        while self.slots[slot] >= 0:
+            own = &self.name_offsets[self.slots[slot]]
+            if own[1] - own[0] == last - first:
+                if memcmp(&self.names[own[0]], first, last - first) == 0:
+                    break
+            slot = (slot + 1) & mask
+        return slot
+
+    cdef int32_t add(self, Cursor first, Cursor last, Py_ssize_t row) except -1 nogil:
+        cdef Py_ssize_t new = self.count, used = self.name_offsets[new] + (last - first)
+        if new == self.start.shape[0] or used > self.names.shape[0]:
+            with gil:
+                self.grow(used)
+        cdef Cursor joint = read_last_number(first, last, &self.end[new])
+        if joint != NULL:
+            joint = read_last_number(first, joint, &self.start[new])
+        if joint == NULL or joint == first:
+            with gil:
+                raise MalformedElement(row, first[: last - first])
+        memcpy(&self.names[self.name_offsets[new]], first, last - first)
+        memcpy(&self.contigs[self.contig_offsets[new]], first, joint - first)
+        self.name_offsets[new + 1] = used
+        self.contig_offsets[new + 1] = self.contig_offsets[new] + (joint - first)
+        self.slots[self.slot_of(first, last)] = new
+        self.count += 1
+        return new
+
+    cdef grow(self, Py_ssize_t name_bytes):
+        cdef Py_ssize_t room = 1 << max(8, int(self.count).bit_length()), number
+        cdef Cursor first, last
+        self.names = np.resize(self.names, 32 * room + 2 * name_bytes)
+        self.contigs = np.resize(self.contigs, self.names.shape[0])
+        self.name_offsets = np.resize(self.name_offsets, room + 1)
+        self.contig_offsets = np.resize(self.contig_offsets, room + 1)
+        self.start, self.end = np.resize(self.start, room), np.resize(self.end, room)
+        self.slots = np.full(4 * room, -1, np.int32)
+        for number in range(self.count):
+            first = &self.names[self.name_offsets[number]]
+            last = first + (self.name_offsets[number + 1] - self.name_offsets[number])
+            self.slots[self.slot_of(first, last)] = number

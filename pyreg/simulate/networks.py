@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 
 from pyreg.core.arrays import Indices
-from pyreg.io.store.element_lists import ElementLists, format_elements
+from pyreg.io.store.element_lists import format_elements
+from pyreg.model.intervals import Intervals
 
 _ELEMENTS_PER_GENE = 8
 _LEAST_SCORE = 760
-_CONTIGS = [f"chr{number}" for number in range(1, 23)]
+_CONTIGS = pd.Index([f"chr{number}" for number in range(1, 23)])
 
 
 def simulate_replicates(
@@ -56,15 +57,9 @@ def simulate_replicates(
         row, slot = np.nonzero(seen)
         gene = pairs[row] % genes
         start, end = (side + rng.integers(-80, 80, side.shape) for side in (starts, ends))
-        lists = ElementLists(
-            np.concatenate([[0], np.cumsum(seen.sum(axis=1))]),
-            (gene % len(_CONTIGS)).astype(np.int32),
-            start[gene, slot],
-            end[gene, slot],
-            _CONTIGS,
-        )
+        listed = Intervals(_CONTIGS, gene % len(_CONTIGS), start[gene, slot], end[gene, slot])
         rank = np.arange(len(pairs)) / len(pairs)
-        elements = format_elements(lists).to_pandas()
+        elements = format_elements(np.append(0, np.cumsum(seen.sum(axis=1))), listed).to_pandas()
         networks.append(names(pairs).assign(Score=scores.round(2), FDR=rank.round(5), REs=elements))
     return names(truth), networks
 

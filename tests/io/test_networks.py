@@ -6,10 +6,9 @@ import pyarrow as pa
 import pytest
 
 import pyreg
-from pyreg._native.elements import parse_element_lists
+from pyreg._native.elements import ElementNumbers
 from pyreg.io.reference.regions import parse_region_names, read_regions
-from pyreg.io.store.element_lists import format_elements, parse_elements
-from pyreg.io.store.networks import explode_elements, read_network
+from pyreg.io.store.element_lists import ElementParser, format_elements
 
 ROWS = [["NA", "B", 2.5, "chr1_1_5;chr1_7_9"], ["C", "B", 1.0, "*"]]
 PECA = "NA\tB\t2.5\t0.01\tchr1_1_5;chr1_7_9\nC\tB\t1\t0.2\t*\n"
@@ -26,14 +25,12 @@ PECA = "NA\tB\t2.5\t0.01\tchr1_1_5;chr1_7_9\nC\tB\t1\t0.2\t*\n"
         'tf;tg;score;res\nNA;B;2,5;"chr1_1_5;chr1_7_9"\nC;B;1;*\n',
     ],
 )
-def test_network_layouts(tmp_path, record, content):
+def test_network_layouts(tmp_path, content):
     (tmp_path / "network").write_text(content)
-    network = read_network(tmp_path / "network", record)
-    assert network[["TF", "TG", "Score", "REs"]].values.tolist() == ROWS
-    assert explode_elements(network).values.tolist() == [
-        [0, "chr1_1_5", "chr1", 1, 5],
-        [0, "chr1_7_9", "chr1", 7, 9],
-    ]
+    network = pyreg.read_network(tmp_path / "network")
+    assert network.to_frame()[["TF", "TG", "Score", "REs"]].values.tolist() == ROWS
+    assert network.elements.frame().values.tolist() == [["chr1", 1, 5], ["chr1", 7, 9]]
+    assert np.array_equal(network.element_pairs(), [[0, 0], [0, 1]])
 
 
 def slow_parse(text):
@@ -54,18 +51,45 @@ def test_element_parser_matches_its_twin():
         text = "".join(rng.choice(pieces, rng.integers(6)))
         if slow_parse(text) is None:
             with pytest.raises(pyreg.InputError, match="line 8"):
-                parse_elements(pa.array(["", text]), "file", np.array([7, 8]))
+                ElementParser("file").parse(pa.array(["", text]), np.array([7, 8]))
         else:
             accepted.append(text)
     assert 300 < len(accepted) < 1200
-    parsed = parse_elements(pa.array(accepted)[1:], "file", np.arange(len(accepted)))
-    assert format_elements(parsed).to_pylist() == [slow_parse(text) for text in accepted[1:]]
+    parser = ElementParser("file")
+    first, listed = parser.parse(pa.array(accepted)[1:], np.arange(len(accepted)))
+    formatted = format_elements(first, parser.elements()[listed])
+    assert formatted.to_pylist() == [slow_parse(text) for text in accepted[1:]]
+
+
+def test_elements_keep_their_numbers_from_batch_to_batch():
+    rng, parser = np.random.default_rng(0), ElementParser("file")
+    names = np.array([f"{'c' * rng.integers(1, 300)}:{i}-{i + 5}" for i in range(5000)], object)
+    given = rng.choice(names, (4, 3000, 3))
+    listed = [parser.parse(pa.array(map(";".join, b)), np.arange(3000))[1] for b in given]
+    numbers, distinct = pd.factorize(given.ravel())
+    assert np.array_equal(np.concatenate(listed), numbers)
+    assert np.array_equal(parser.elements().spelled(":-"), distinct)
+    assert np.array_equal(parser.elements().labels, distinct)
+    with pytest.raises(pyreg.InputError, match="line 8: an element starts after its end"):
+        parser.parse(pa.array([names[0], f"{names[1]};c_9_2"]), np.array([7, 8]))
+
+
+def test_a_network_keeps_its_spelling_and_columns_and_any_number_of_elements():
+    many = ";".join(f"1:{i}-{i + 9}" for i in range(300))
+    table = pd.DataFrame({"TF": ["A", "B"], "TG": "G", "Score": [2.0, 1.0], "FDR": [0.1, np.nan]})
+    table = table.assign(REs=[many, "chr1_7_16;1:7-16"], Support=[3, 2], RESupport=["3", "2;1"])
+    network = pyreg.read_network(table)
+    pd.testing.assert_frame_equal(network.to_frame(), table)
+    pd.testing.assert_frame_equal(network[1:].to_frame(), table[1:].reset_index(drop=True))
+    assert (list(network[1:].tfs), len(network[1:].elements)) == (["B"], 2)
+    assert list(network[:0].to_frame()) == list(table)
+    pd.testing.assert_frame_equal(pyreg.consensus([network]), pyreg.consensus([table]))
 
 
 @pytest.mark.parametrize("offsets", [[], [-1, 2], [0, 9], [3, 1, 4]])
 def test_element_parser_refuses_bad_offsets(offsets):
     with pytest.raises(ValueError, match="offsets"):
-        parse_element_lists(np.zeros(4, np.uint8), np.array(offsets, np.int64))
+        ElementNumbers().number(np.zeros(4, np.uint8), np.array(offsets, np.int64))
 
 
 def test_region_names_split_at_the_last_two_numbers():
@@ -98,5 +122,5 @@ def test_a_list_split_with_its_row_is_refused(start, tmp_path):
 def test_a_frame_read_without_a_header_is_taken_by_position(record):
     regions = read_regions(pd.DataFrame([["chr1", 5, 9, "a"]]), record)
     assert regions.to_dict("records") == [{"chrom": "chr1", "start": 5, "end": 9, "name": "a"}]
-    network = read_network(pd.DataFrame([["A", "B", 2.0, 0.01, "chr1_1_5"]]), record)
+    network = pyreg.read_network(pd.DataFrame([["A", "B", 2.0, 0.01, "chr1_1_5"]])).to_frame()
     assert network[["FDR", "REs"]].to_numpy().tolist() == [[0.01, "chr1_1_5"]]

@@ -1,58 +1,62 @@
 """A network's `REs` column: per edge, elements such as `chr1_100_200` joined by semicolons."""
 
-from dataclasses import dataclass
-
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pyreg._native.elements import MalformedElement, format_element_lists, parse_element_lists
+from pyreg._native.elements import ElementNumbers, MalformedElement, format_element_lists
 from pyreg.core.arrays import Indices
 from pyreg.core.errors import InputError, LimitError
 from pyreg.core.thresholds import MAX_COORDINATE
 from pyreg.io.tables import text_buffers
+from pyreg.model.intervals import Intervals
 
 
-@dataclass(frozen=True)
-class ElementLists:
-    """Row i has the elements `offsets[i]:offsets[i + 1]`; `contig` indexes `contig_names`."""
+class ElementParser:
+    """Parses the column batch by batch, and numbers its distinct names."""
 
-    offsets: Indices
-    contig: NDArray[np.int32]
-    start: Indices
-    end: Indices
-    contig_names: list[str]
+    def __init__(self, source: object) -> None:
+        self._source, self._numbers = source, ElementNumbers()
+
+    def parse(self, lists: pa.Array, lines: Indices) -> tuple[Indices, NDArray[np.int32]]:
+        """Where each row's elements start, and their numbers. `*` or nothing means none."""
+        text, offsets = text_buffers(lists)
+        if (text == ord(",")).any():
+            text, offsets = text_buffers(pc.replace_substring(lists, ",", ";"))
+        known = self._numbers.count
+        try:
+            first, listed = self._numbers.number(text, offsets)
+        except MalformedElement as error:
+            row, element = error.args
+            cause = f"{element.decode()[:80]!r} is not an element such as chr1_100_200"
+            raise InputError(cause, self._source, int(lines[row])) from None
+        start, end = (each[known:] for each in self._numbers.distinct()[2:])
+        for bad, kind, cause in [
+            (start > end, InputError, "starts after its end"),
+            (end > MAX_COORDINATE, LimitError, f"ends past the limit of {MAX_COORDINATE:,}"),
+        ]:
+            if bad.any():
+                row = np.searchsorted(first, (listed == known + bad.argmax()).argmax(), "right") - 1
+                raise kind(f"an element {cause}", self._source, int(lines[row]))
+        return first, listed
+
+    def elements(self) -> Intervals:
+        """By number, labelled as they were spelled."""
+        names, contigs, start, end = self._numbers.distinct()
+        chrom = _text_array(*contigs).dictionary_encode()
+        distinct = pd.Index(chrom.dictionary.to_pylist(), dtype=object)
+        labels = _text_array(*names).to_numpy(zero_copy_only=False)
+        return Intervals(distinct, chrom.indices.to_numpy(), start, end, labels)
 
 
-def parse_elements(lists: pa.Array, source: object, lines: Indices) -> ElementLists:
-    """Parse a column without nulls; `*` or nothing means no elements."""
-    text, offsets = text_buffers(lists)
-    if (text == ord(",")).any():
-        text, offsets = text_buffers(pc.replace_substring(lists, ",", ";"))
-    try:
-        first, contig, start, end, names, name_offsets = parse_element_lists(text, offsets)
-    except MalformedElement as error:
-        row, element = error.args
-        cause = f"{element.decode()[:80]!r} is not an element such as chr1_100_200"
-        raise InputError(cause, source, int(lines[row])) from None
-    for bad, kind, cause in [
-        (start > end, InputError, "an element starts after its end"),
-        (end > MAX_COORDINATE, LimitError, f"an element ends past the limit of {MAX_COORDINATE:,}"),
-    ]:
-        if bad.any():
-            raise kind(cause, source, int(lines[np.searchsorted(first, bad.argmax(), "right") - 1]))
-    distinct = _text_array(names, name_offsets).dictionary_encode()
-    codes = distinct.indices.to_numpy()[contig]
-    return ElementLists(first, codes, start, end, distinct.dictionary.to_pylist())
-
-
-def format_elements(elements: ElementLists) -> pa.Array:
-    numbers = (elements.offsets, elements.contig, elements.start, elements.end)
+def format_elements(first: Indices, elements: Intervals) -> pa.Array:
+    """Row i lists `elements[first[i]:first[i + 1]]`."""
+    numbers = (first, elements.contig, elements.start, elements.end)
     first, contig, start, end = (np.ascontiguousarray(each, np.int64) for each in numbers)
-    names, name_offsets = text_buffers(pa.array(elements.contig_names, pa.large_string()))
-    text, offsets = format_element_lists(first, contig, start, end, names, name_offsets)
-    return _text_array(text, offsets)
+    names = text_buffers(pa.array(list(elements.contigs), pa.large_string()))
+    return _text_array(*format_element_lists(first, contig, start, end, *names))
 
 
 def join_lists(items: pa.Array, offsets: Indices) -> pa.Array:

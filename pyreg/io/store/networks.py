@@ -3,19 +3,22 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pyreg.core.arrays import Indices
 from pyreg.core.errors import InputError
 from pyreg.core.record import Record, source_name
-from pyreg.io.store.element_lists import ElementLists, parse_elements
+from pyreg.io.store.element_lists import ElementParser
 from pyreg.io.tables import LINE, NUMBER, Column, Place, TableSource, is_text_file, read_batches
 from pyreg.io.tables.layout import find_layout, split_fields
 from pyreg.io.text import read_lines
+from pyreg.model.network import Network
+
+NetworkSource: TypeAlias = TableSource | Network
 
 TF = Column("TF", aliases=("source", "regulator"))
 TG = Column("TG", aliases=("target", "gene", "target_gene"))
@@ -28,26 +31,48 @@ _OPTIONAL = [
 ]
 
 
-def read_network(
-    source: TableSource, record: Record, *, need_elements: bool = True
-) -> pd.DataFrame:
-    """`TF TG Score REs`, and `FDR`, `Support` and `RESupport` where present; a row per edge."""
-    columns = [replace(ELEMENTS, required=need_elements), *_OPTIONAL]
-    table = pa.concat_tables(batch for batch, _ in network_batches(source, record, columns))
-    if "REs" not in table.column_names:
-        table = table.append_column("REs", pa.repeat("*", len(table)))
-    network = table.to_pandas()
-    keys = network.groupby(["TF", "TG"], sort=False).ngroup().to_numpy()
-    lines = network.pop(LINE).to_numpy()
-    order = np.argsort(keys, kind="stable")
-    refuse_repeated_edges(keys[order], order, lines, source)
+def load_network(
+    source: NetworkSource,
+    record: Record,
+    *,
+    need_elements: bool = True,
+    columns: Sequence[Column] = _OPTIONAL,
+) -> Network:
+    """The network, with the further `columns`. An inferred one comes as its file would."""
+    if isinstance(source, Network):
+        return source if source.bound is None else source[:]
+    parser, parts, counts, listed = ElementParser(source_name(source)), [], [], []
+    for batch in _batches(source, record, [replace(ELEMENTS, required=need_elements), *columns]):
+        has_lists = "REs" in batch.column_names
+        lists = batch["REs"].combine_chunks() if has_lists else pa.repeat("", len(batch))
+        first, numbers = parser.parse(lists.cast(pa.large_string()), batch[LINE].to_numpy())
+        parts.append(batch.drop_columns("REs") if has_lists else batch)
+        counts.append(np.diff(first))
+        listed.append(numbers)
+    table = pa.concat_tables(parts)
+    tf, gene = (table[name].combine_chunks().dictionary_encode() for name in ("TF", "TG"))
+    network = Network(
+        pd.Index(tf.dictionary.to_pylist(), dtype=object),
+        pd.Index(gene.dictionary.to_pylist(), dtype=object),
+        parser.elements(),
+        tf.indices.to_numpy(),
+        gene.indices.to_numpy(),
+        table["Score"].to_numpy(),
+        np.cumsum(np.concatenate([[0], *counts])),
+        np.concatenate(listed),
+        {c.name: table[c.name] for c in columns if c.name in table.column_names},
+    )
+    _refuse_repeated_edges(network, table[LINE], source)
     return network
 
 
-def network_batches(
-    source: TableSource, record: Record, columns: Sequence[Column] = (ELEMENTS,)
-) -> Iterator[tuple[pa.Table, ElementLists | None]]:
-    """Checked batches of rows, each with its parsed elements."""
+def read_network(
+    source: NetworkSource, record: Record, *, need_elements: bool = True
+) -> pd.DataFrame:
+    return load_network(source, record, need_elements=need_elements).to_frame()
+
+
+def _batches(source: TableSource, record: Record, columns: Sequence[Column]) -> Iterator[pa.Table]:
     name, wanted = source_name(source), [TF, TG, SCORE, *columns]
     fields = _headerless_fields(source)
     # The field after the elements holds more of them if their list was split with the row.
@@ -62,17 +87,14 @@ def network_batches(
             Place(name, lines).refuse(split, batch[spill.name], spill, cause)
             batch = batch.drop_columns(spill.name)
         Place(name, lines).refuse(pc.less(scores, 0), scores, SCORE, "is negative")
-        has_elements = "REs" in batch.column_names
-        lists = batch["REs"].combine_chunks() if has_elements else None
-        yield batch, parse_elements(lists, name, lines) if has_elements else None
+        yield batch
 
 
-def refuse_repeated_edges(
-    sorted_keys: Indices, order: Indices, lines: Indices, source: TableSource
-) -> None:
-    repeats = np.flatnonzero(sorted_keys[1:] == sorted_keys[:-1])
-    if len(repeats):
-        first, again = sorted(lines[order[repeats[0] : repeats[0] + 2]])
+def _refuse_repeated_edges(network: Network, lines: pa.ChunkedArray, source: TableSource) -> None:
+    keys = network.tf.astype(np.int64) * len(network.genes) + network.gene
+    ordered = np.sort(keys)
+    if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
+        first, again = lines.to_numpy()[keys == repeated[0]][:2]
         cause = f"this TF and target also stand on line {first}; a network has each edge once"
         raise InputError(cause, source_name(source), int(again))
 
@@ -83,18 +105,15 @@ def explode_elements(network: pd.DataFrame) -> pd.DataFrame:
     `edge` is the row's position in `network`; `RE` (as spelled there) and `chrom` are categorical;
     `start` and `end` are the name's two numbers.
     """
-    text = pa.chunked_array([pa.array(network["REs"].to_numpy(object), pa.large_string())])
-    lists = pc.split_pattern(pc.replace_substring(text.combine_chunks(), ",", ";"), ";")
-    names = pc.utf8_trim(lists.flatten(), " ")
-    is_element = pc.invert(pc.is_in(names, pa.array(["", "*"], names.type)))
-    distinct = names.filter(is_element).dictionary_encode()
-    which, spelled = distinct.indices.to_numpy(), distinct.dictionary
-    parsed = parse_elements(spelled, "the network", np.arange(len(spelled)))
+    parser = ElementParser("the network")
+    lists = pa.array(network["REs"].to_numpy(object), pa.large_string())
+    first, which = parser.parse(lists, np.arange(len(lists)))
+    parsed = parser.elements()
     return pd.DataFrame(
         {
-            "edge": pc.list_parent_indices(lists).filter(is_element).to_numpy(),
-            "RE": pd.Categorical.from_codes(which, spelled.to_pylist()),
-            "chrom": pd.Categorical.from_codes(parsed.contig[which], parsed.contig_names),
+            "edge": np.repeat(np.arange(len(lists)), np.diff(first)),
+            "RE": pd.Categorical.from_codes(which, parsed.names),
+            "chrom": parsed[which].chrom,
             "start": parsed.start[which],
             "end": parsed.end[which],
         }

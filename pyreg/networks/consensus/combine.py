@@ -14,10 +14,12 @@ from pyreg.core.errors import require
 from pyreg.core.log import log
 from pyreg.core.parallel import batches, ordered_map
 from pyreg.core.record import PathLike, Record, is_path
-from pyreg.io.store.element_lists import ElementLists, format_elements, join_lists
+from pyreg.io.store.element_lists import format_elements, join_lists
 from pyreg.io.store.result import save
 from pyreg.io.store.table_files import check_output, table_writer
 from pyreg.io.tables import TableSource
+from pyreg.model.intervals import Intervals
+from pyreg.model.network import Network
 from pyreg.networks.consensus.replicates import Replicates, agreement, load_replicates
 
 # The median score for which the published parameters were chosen.
@@ -117,7 +119,7 @@ def consensus(
 
 
 def as_sources(networks: Sequence[TableSource]) -> list[TableSource]:
-    is_single = is_path(networks) or isinstance(networks, pd.DataFrame)
+    is_single = is_path(networks) or isinstance(networks, pd.DataFrame | Network)
     require(not is_single, "give the replicate networks as a list")
     return [Path(source) if is_path(source) else source for source in networks]
 
@@ -191,7 +193,7 @@ def combine(
             "TF": tfs.take(replicates.edge_tf[edges][kept]),
             "TG": targets.take(replicates.edge_target[edges][kept]),
             "Score": scores[kept],
-            "REs": format_elements(ElementLists(offsets, contig, start, end, replicates.contigs)),
+            "REs": format_elements(offsets, Intervals(replicates.contigs, contig, start, end)),
             "Support": np.diff(first)[kept],
             "RESupport": join_lists(pa.array(support), offsets),
         }

@@ -1,14 +1,13 @@
 """Replicate networks as arrays, with their rows lined up edge by edge."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from pyreg._native.consensus import CONTIG_SHIFT
@@ -17,9 +16,9 @@ from pyreg.core.errors import InputError, LimitError, no_match, require
 from pyreg.core.log import log
 from pyreg.core.parallel import ordered_map
 from pyreg.core.record import Record, is_path, source_name
-from pyreg.io.store.networks import network_batches, refuse_repeated_edges
-from pyreg.io.tables import LINE, TableSource
+from pyreg.io.store.networks import NetworkSource, load_network
 from pyreg.model.contigs import contig_keys
+from pyreg.model.network import Network
 
 MAX_REPLICATES = 1000
 # Agreement between replicates is estimated on this many edge-replicate cells at the most.
@@ -27,7 +26,7 @@ _AGREEMENT_CELLS = 300_000
 
 
 class Block(NamedTuple):
-    """A batch of one replicate's rows, laid out as cpp/consensus/consensus.hpp describes."""
+    """One replicate's rows, laid out as cpp/consensus/consensus.hpp describes."""
 
     replicate: int
     scores: NDArray[np.float64]
@@ -38,14 +37,14 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class Replicates:
-    """Edge e is in `entries[first[e]:first[e + 1]]`, each a block times 2**32 plus its row.
+    """Edge e is in `entries[first[e]:first[e + 1]]`, each a replicate times 2**32 plus its row.
 
     Edges are sorted by target and TF.
     """
 
     names: list[str]
-    blocks: list[Block]
-    contigs: list[str]
+    blocks: Sequence[Block]
+    contigs: pd.Index
     tfs: pd.Index
     targets: pd.Index
     edge_tf: Indices
@@ -64,69 +63,47 @@ class Replicates:
         )
 
 
-@dataclass(frozen=True)
-class _Loaded:
-    """One file before it is lined up with the others; each block has its own contig names."""
-
-    source: TableSource
-    record: Record
-    parts: list[tuple[NDArray[np.float64], Indices, Indices, list[str]]]
-    tfs: pa.DictionaryArray
-    targets: pa.DictionaryArray
-    lines: pa.ChunkedArray
-
-
 def load_replicates(
-    sources: Sequence[TableSource], record: Record, threads: int | None
+    sources: Sequence[NetworkSource], record: Record, threads: int | None
 ) -> Replicates:
     require(len(sources) > 0, "at least one network is needed")
     if len(sources) > MAX_REPLICATES:
         raise LimitError(f"{len(sources):,} replicates are past the limit of {MAX_REPLICATES:,}")
     _refuse_repeats(sources)
-    files = list(ordered_map(_load, sources, threads=threads, description="Reading networks"))
-    _require_shared_names(files)
-    tfs = _sorted_names(file.tfs for file in files)
-    targets = _sorted_names(file.targets for file in files)
-    spelling: dict[str, str] = {}
-    key = contig_keys(*([n for *_, names in file.parts for n in names] for file in files))
-    for file in files:
-        record.left_out += file.record.left_out
-        for name in (name for *_, names in file.parts for name in names):
-            spelling.setdefault(key(name), name)
-    number = {contig: index for index, contig in enumerate(sorted(spelling))}
-    blocks = [
-        Block(
-            index,
-            scores,
-            offsets,
-            elements,
-            np.array([number[key(n)] for n in names], np.int32),
-        )
-        for index, file in enumerate(files)
-        for scores, offsets, elements, names in file.parts
-    ]
-    first_block = np.cumsum([0, *(len(file.parts) for file in files)])
+    loaded = ordered_map(_load, sources, threads=threads, description="Reading networks")
+    networks, records = zip(*loaded, strict=True)
+    record.left_out += [entry for own in records for entry in own.left_out]
+    names = list(map(source_name, sources))
+    _require_shared_names(networks, names)
+    tfs = pd.Index(sorted({name for each in networks for name in each.tfs}))
+    targets = pd.Index(sorted({name for each in networks for name in each.genes}))
+    key = contig_keys(*(each.elements.contigs for each in networks))
+    spelling = {key(n): n for each in networks[::-1] for n in each.elements.contigs[::-1]}
+    keyed = pd.Index(sorted(spelling), dtype=object)
 
-    def sort_rows(index: int) -> tuple[Indices, Indices]:
-        file = files[index]
-        keys = _number(file.targets, targets) * len(tfs) + _number(file.tfs, tfs)
+    def laid_out(index: int) -> tuple[Block, Indices, Indices]:
+        network, own = networks[index], networks[index].elements
+        packed = np.column_stack([own.contig.astype(np.int64) << CONTIG_SHIFT | own.start, own.end])
+        contigs = keyed.get_indexer(own.contigs.map(key)).astype(np.int32)
+        scores = np.asarray(network.score, np.float64)
+        block = Block(index, scores, network.first, packed.take(network.listed, axis=0), contigs)
+        keys = (targets.get_indexer(network.genes) * len(tfs)).take(network.gene)
+        keys += tfs.get_indexer(network.tfs).take(network.tf)
         order = np.argsort(keys)
-        keys = keys[order]
-        refuse_repeated_edges(keys, order, file.lines.to_numpy(), file.source)
-        own = range(first_block[index], first_block[index + 1])
-        return keys, np.concatenate([np.arange(len(blocks[b].scores)) + (b << 32) for b in own])[
-            order
-        ]
+        return block, keys[order], order + (index << 32)
 
-    rows = list(ordered_map(sort_rows, range(len(files)), threads=threads))
+    blocks, own_keys, own_entries = zip(
+        *ordered_map(laid_out, range(len(networks)), threads=threads), strict=True
+    )
+    networks = ()  # the blocks hold all that is needed
     # A stable sort merges the sorted replicates, and keeps each edge's entries in their order.
-    keys = np.concatenate([keys for keys, _ in rows])
+    keys = np.concatenate(own_keys)
     merged = np.argsort(keys, kind="stable")
     keys = keys[merged]
     first = np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1, [len(keys)]])
     edge_target, edge_tf = np.divmod(keys[first[:-1]], len(tfs))
-    entries = np.concatenate([entries for _, entries in rows], out=keys)[merged]
-    names, contigs = [source_name(s) for s in sources], [spelling[key] for key in number]
+    entries = np.concatenate(own_entries, out=keys)[merged]
+    contigs = keyed.map(spelling)
     return Replicates(names, blocks, contigs, tfs, targets, edge_tf, edge_target, first, entries)
 
 
@@ -137,13 +114,11 @@ def agreement(replicates: Replicates) -> list[dict[str, Any]]:
         edges, min(edges, _AGREEMENT_CELLS // count), replace=False
     )
     column, index = expand_ranges(replicates.first[chosen], replicates.first[chosen + 1])
-    scores, sizes = np.full((count, len(chosen)), np.nan), np.zeros(count, dtype=int)
-    order = np.argsort(replicates.entries[index])
-    column, entries = column[order], replicates.entries[index][order]
-    for number, block in enumerate(replicates.blocks):
-        own = slice(*np.searchsorted(entries, [number << 32, (number + 1) << 32]))
-        scores[block.replicate, column[own]] = block.scores[entries[own] - (number << 32)]
-        sizes[block.replicate] += len(block.scores)
+    replicate, row = np.divmod(replicates.entries[index], 1 << 32)
+    scores = np.full((count, len(chosen)), np.nan)
+    for block in replicates.blocks:
+        own = replicate == block.replicate
+        scores[block.replicate, column[own]] = block.scores[row[own]]
 
     present = ~np.isnan(scores)
     jaccard = np.full((count, count), np.nan)
@@ -153,14 +128,14 @@ def agreement(replicates: Replicates) -> list[dict[str, Any]]:
     correlation = pd.DataFrame(scores.T).rank().corr().mask(np.eye(count, dtype=bool))
     table = {
         "replicate": replicates.names,
-        "edges": sizes,
+        "edges": [len(block.scores) for block in replicates.blocks],
         "jaccard_with_others": pd.DataFrame(jaccard).mean(),
         "rank_correlation_with_others": correlation.mean(),
     }
     return pd.DataFrame(table).to_dict("records")
 
 
-def _refuse_repeats(sources: Sequence[TableSource]) -> None:
+def _refuse_repeats(sources: Sequence[NetworkSource]) -> None:
     seen: dict[object, int] = {}
     for number, source in enumerate(sources, 1):
         identity: object = id(source)
@@ -175,37 +150,18 @@ def _refuse_repeats(sources: Sequence[TableSource]) -> None:
             )
 
 
-def _load(source: TableSource) -> _Loaded:
-    record = Record("consensus")
-    parts, labels = [], []
-    for batch, lists in network_batches(source, record):
-        assert lists is not None
-        packed = np.empty((len(lists.start), 2), np.int64)
-        packed[:, 0] = lists.contig.astype(np.int64) << CONTIG_SHIFT | lists.start
-        packed[:, 1] = lists.end
-        parts.append((batch["Score"].to_numpy(), lists.offsets, packed, lists.contig_names))
-        labels.append(batch.select(["TF", "TG", LINE]))
-    table = pa.concat_tables(labels)
-    tfs, targets = (table[name].dictionary_encode().combine_chunks() for name in ("TF", "TG"))
-    return _Loaded(source, record, parts, tfs, targets, table[LINE])
+def _load(source: NetworkSource) -> tuple[Network, Record]:
+    record = Record("consensus")  # one to a thread
+    return load_network(source, record, columns=()), record
 
 
-def _sorted_names(columns: Iterable[pa.DictionaryArray]) -> pd.Index:
-    return pd.Index(sorted({name for each in columns for name in each.dictionary.to_pylist()}))
-
-
-def _number(column: pa.DictionaryArray, names: pd.Index) -> Indices:
-    return names.get_indexer(column.dictionary.to_pylist()).take(column.indices.to_numpy())
-
-
-def _require_shared_names(files: list[_Loaded]) -> None:
-    filled = [file for file in files if len(file.lines)]
+def _require_shared_names(networks: Sequence[Network], names: list[str]) -> None:
+    genes = [(n, [*each.tfs, *each.genes]) for n, each in zip(names, networks, strict=True)]
+    filled = [(name, own) for name, own in genes if own]
     if not filled:
-        raise InputError("no network holds an edge", source_name(files[0].source))
-    for name in (source_name(file.source) for file in files if not len(file.lines)):
+        raise InputError("no network holds an edge", names[0])
+    for name in (name for name, own in genes if not own):
         log.warning("%s holds no edges; it counts as a replicate that has none", name)
-    names = [[*f.tfs.dictionary.to_pylist(), *f.targets.dictionary.to_pylist()] for f in filled]
-    for file, own in zip(filled[1:], names[1:], strict=True):
-        if not set(own) & set(names[0]):
-            left, right = source_name(filled[0].source), source_name(file.source)
-            raise no_match("TF or gene", left, names[0], right, own)
+    for name, own in filled[1:]:
+        if set(own).isdisjoint(filled[0][1]):
+            raise no_match("TF or gene", *filled[0], name, own)
