@@ -1,6 +1,7 @@
 """Over-representation of a list of genes in gene sets."""
 
 from collections.abc import Iterable, Mapping
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -8,12 +9,13 @@ import pandas as pd
 from pyreg.core.errors import no_match
 from pyreg.core.record import Record
 from pyreg.core.stats import benjamini_hochberg
+from pyreg.model.genes import GeneNames
 
 
 def gene_set_enrichment(
     genes: Iterable[str],
     gene_sets: Mapping[str, Iterable[str]],
-    background: Iterable[str],
+    background: Iterable[str] | GeneNames,
     record: Record | None = None,
 ) -> pd.DataFrame:
     """Hypergeometric test of `genes` in each set, with Benjamini-Hochberg q-values.
@@ -27,31 +29,35 @@ def gene_set_enrichment(
     from scipy.stats import hypergeom  # scipy.stats is slow to import
 
     record = record or Record("gene_set_enrichment")
-    spelling = {gene.upper(): gene for gene in _names(background)}
-    listed = {gene.upper() for gene in _names(genes)}
-    outside = sorted(listed - spelling.keys())
+    if not isinstance(background, GeneNames):
+        background = GeneNames(dict.fromkeys(_names(background)))
+    asked, size = background.spelled(_names(genes)).unique(), len(background)
+    outside = sorted(asked.difference(background.names))
     reason, remedy = "not in the enrichment background", "Name the genes alike in both."
-    record.leave_out("genes", len(outside), reason, outside, of=len(listed), remedy=remedy)
-    listed &= spelling.keys()
+    record.leave_out("genes", len(outside), reason, outside, of=len(asked), remedy=remedy)
+    listed = set(asked).difference(outside)
 
-    members = {name: {gene.upper() for gene in _names(each)} for name, each in gene_sets.items()}
-    tested = {name: known for name, each in members.items() if (known := each & spelling.keys())}
-    if not tested:
-        offered = (gene for each in members.values() for gene in sorted(each))
-        raise no_match("gene", "the background", spelling.values(), "the gene sets", offered)
+    members = {name: list(_names(each)) for name, each in gene_sets.items()}
+    offered = np.array(list(dict.fromkeys(chain(*members.values()))), object)
+    rows = background.find(offered)
+    symbol = dict(zip(offered[rows >= 0], background.names[rows[rows >= 0]], strict=True))
+    if not symbol:
+        raise no_match("gene", "the background", background.names, "the gene sets", offered)
+    within = {name: {symbol[g] for g in each if g in symbol} for name, each in members.items()}
+    tested = {name: known for name, known in within.items() if known}
 
-    shared = [sorted(spelling[gene] for gene in known & listed) for known in tested.values()]
+    shared = [sorted(known & listed) for known in tested.values()]
     overlap = np.array([len(each) for each in shared])
     set_size = np.array([len(known) for known in tested.values()])
-    p = hypergeom.sf(overlap - 1, len(spelling), set_size, len(listed))
+    p = hypergeom.sf(overlap - 1, size, set_size, len(listed))
     table = pd.DataFrame(
         {
             "gene_set": list(tested),
             "overlap": overlap,
             "set_size": set_size,
             "list_size": len(listed),
-            "background_size": len(spelling),
-            "fold": overlap * len(spelling) / (set_size * (len(listed) or np.nan)),
+            "background_size": size,
+            "fold": overlap * size / (set_size * (len(listed) or np.nan)),
             "p": p,
             "q": benjamini_hochberg(p),
             "genes": [";".join(each) for each in shared],

@@ -1,5 +1,6 @@
 """Genes: the one place where a name or ID is matched, and where a promoter is defined."""
 
+import re
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -21,6 +22,12 @@ class GeneNames:
     def __init__(self, names: Iterable[str], ids: Iterable[str] | None = None) -> None:
         self.names = pd.Index(list(names), dtype=object)
         self.ids = pd.Index([""] * len(self.names) if ids is None else list(ids), dtype=object)
+
+    @staticmethod
+    def listed(names: Iterable[str]) -> "GeneNames":
+        """The genes of a list that may spell one in several ways, by its first spelling."""
+        plain = unversioned(dict.fromkeys(names))
+        return GeneNames(plain[~plain.map(str.casefold).duplicated()])
 
     def __len__(self) -> int:
         return len(self.names)
@@ -46,6 +53,12 @@ class GeneNames:
                 )
         return found
 
+    def symbol(self, label: str) -> str | None:
+        """The symbol of the gene that `find` gives for one label; quick enough for a loop."""
+        plain = re.sub(_VERSIONED_ID, r"\1", label)
+        keys = zip(self._symbols, (plain, plain, plain.casefold()), strict=True)
+        return next((symbols[key] for symbols, key in keys if key in symbols), None)
+
     def spelled(self, *labels: Iterable[str], distinct: bool = False) -> pd.Index:
         """Each item's symbol here, or else its first label that is not empty."""
         plain = [unversioned(each) for each in labels]
@@ -57,6 +70,10 @@ class GeneNames:
         """The distinct `names`, with the IDs that are known here."""
         distinct = list(dict.fromkeys(names))
         return GeneNames(distinct, np.append(self.ids, "")[self.names.get_indexer(distinct)])
+
+    @cached_property
+    def _symbols(self) -> list[dict[str, str]]:
+        return [dict(zip(rows.index, self.names[rows], strict=True)) for rows in self._lookups]
 
     @cached_property
     def _lookups(self) -> list[pd.Series]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pyreg.core.arrays import Indices, expand_ranges
 from pyreg.core.parallel import batches, ordered_map
-from pyreg.io.variants.liftover import reverse_complement
+from pyreg.model.dna import reverse_complement
 from pyreg.motifs.batches import PIECE
 from pyreg.motifs.scoring import Scoring
 

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from pyreg.core.errors import require
 from pyreg.core.record import Record
 from pyreg.io.reference.genome import Genome
-from pyreg.model.intervals import Intervals
+from pyreg.model.dna import gc_count
+from pyreg.model.intervals import Intervals, Located
 
 _BLOCK = 1 << 16
 _POOL_BLOCKS = 512
@@ -34,7 +35,7 @@ class _Pool:
 
 def matched_background(
     genome: Genome,
-    regions: pd.DataFrame,
+    regions: Located,
     record: Record,
     *,
     count: int | None = None,
@@ -46,11 +47,11 @@ def matched_background(
     match, the region's own letters are shuffled; `record.checks` counts those.
     """
     require(len(regions), "a background needs at least one region")
-    random = np.random.default_rng(seed)
+    regions, random = Intervals.of(regions), np.random.default_rng(seed)
     count = count or int(np.clip(2 * len(regions), 2_000, 30_000))
     rows = np.resize(random.permutation(len(regions)), count)
     chosen, model = np.unique(rows, return_inverse=True)
-    models = genome.sequences(regions.iloc[chosen])
+    models = genome.sequences(regions[chosen])
     lengths = np.array([len(bases) for bases in models])[model]
     gc = np.array([_gc_share(bases) for bases in models])[model]
 
@@ -71,14 +72,14 @@ def matched_background(
 
 
 def _gc_share(bases: str) -> float:
-    return (bases.count("C") + bases.count("G")) / max(len(bases) - bases.count("N"), 1)
+    return gc_count(bases) / max(len(bases) - bases.count("N"), 1)
 
 
 def _shuffled(bases: str, random: np.random.Generator) -> str:
     return random.permutation(np.frombuffer(bases.encode(), np.uint8)).tobytes().decode()
 
 
-def _sample_pool(genome: Genome, regions: pd.DataFrame, random: np.random.Generator) -> _Pool:
+def _sample_pool(genome: Genome, regions: Intervals, random: np.random.Generator) -> _Pool:
     sizes = np.array(list(genome.sizes.values()))
     per_contig = -(-sizes // _BLOCK)
     ends = np.cumsum(per_contig)
@@ -86,18 +87,16 @@ def _sample_pool(genome: Genome, regions: pd.DataFrame, random: np.random.Genera
     contig = np.searchsorted(ends, drawn, side="right")
     start = (drawn - (ends - per_contig)[contig]) * _BLOCK
     end = np.minimum(start + _BLOCK, sizes[contig])
-    blocks = pd.DataFrame(
-        {"chrom": np.array(list(genome.sizes), dtype=object)[contig], "start": start, "end": end}
-    )
+    blocks = Intervals(pd.Index(list(genome.sizes)), contig, start, end)
     bases = "N".join([*genome.sequences(blocks), ""])
 
     letters = np.frombuffer(bases.encode("ascii", "replace"), np.uint8)
     is_gc = (letters == ord("C")) | (letters == ord("G"))
     unusable = ~(is_gc | (letters == ord("A")) | (letters == ord("T")))
-    block, region = Intervals.of(blocks).overlap_pairs(regions)
+    block, region = blocks.overlap_pairs(regions)
     shift = (np.cumsum(end - start + 1) - end - 1)[block]
-    lows = np.maximum(regions["start"].to_numpy()[region], start[block]) + shift
-    highs = np.minimum(regions["end"].to_numpy()[region], end[block]) + shift
+    lows = np.maximum(regions.start[region], start[block]) + shift
+    highs = np.minimum(regions.end[region], end[block]) + shift
     for low, high in zip(lows.tolist(), highs.tolist(), strict=True):
         unusable[low:high] = True
 

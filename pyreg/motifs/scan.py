@@ -16,7 +16,7 @@ from pyreg.io.reference.genome import Genome, open_genome, read_fasta
 from pyreg.io.reference.motifs import Motifs, MotifSource, load_motifs, read_motifs
 from pyreg.io.reference.regions import read_regions
 from pyreg.io.store.result import save_batches
-from pyreg.model.intervals import Intervals
+from pyreg.model.intervals import Intervals, Located
 from pyreg.motifs.batches import hit_batches, score_batches
 from pyreg.motifs.scoring import P_VALUE, Scoring, prepare
 from pyreg.options.networks import Scan
@@ -65,10 +65,11 @@ def scan(options: Scan, record: Record) -> pd.DataFrame:
     return save_batches(hits, record, options.output, options.collect)
 
 
-def region_sequences(genome: Genome, regions: pd.DataFrame) -> Iterator[str]:
+def region_sequences(genome: Genome, regions: Located) -> Iterator[str]:
     """The regions' sequences, read as they are needed."""
-    for rows in batches(len(regions), _REGIONS_PER_READ):
-        yield from genome.sequences(regions.iloc[rows])
+    spans = Intervals.of(regions)
+    for rows in batches(len(spans), _REGIONS_PER_READ):
+        yield from genome.sequences(spans[rows])
 
 
 def _hit_tables(

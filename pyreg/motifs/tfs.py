@@ -1,7 +1,7 @@
 """Which transcription factors bind which motifs."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from pyreg.core.errors import InputError, first_names, no_match
 from pyreg.core.record import Record, source_name
 from pyreg.io.reference.motifs import Motifs
 from pyreg.io.tables import Column, TableSource, read_table
+from pyreg.model.genes import GeneNames
 
 _MOTIF = Column("motif", aliases=("motif_name", "motif_id", "matrix_id", "motifs"))
 _TF = Column(
@@ -46,7 +47,7 @@ _SYMBOLS = {
 def motif_tf_pairs(
     motifs: Motifs,
     table: TableSource | None,
-    genes: Iterable[str],
+    genes: GeneNames | Iterable[str],
     record: Record,
     *,
     only_tfs: bool = False,
@@ -54,22 +55,22 @@ def motif_tf_pairs(
     """Distinct pairs of `motif` (a position in `motifs`) and `TF` (spelled as in `genes`).
 
     `table` lists a motif and a TF per row. Without it the TFs are read from the motifs' names.
-    Names match in any case, so a human library serves mouse genes, and `FOS::JUN` names two TFs.
+    IDs match, and names in any case, so a human library serves mouse genes. `FOS::JUN` is two TFs.
     `only_tfs` says that `genes` are a choice of TFs, so that most motifs are expected to go unused.
     """
-    symbols = list(dict.fromkeys(map(str, genes)))
-    spelling = {gene.casefold(): gene for gene in reversed(symbols)} | {g: g for g in symbols}
+    known = genes if isinstance(genes, GeneNames) else GeneNames(dict.fromkeys(map(str, genes)))
+    symbols = known.names
     if table is None:
         pairs = [
             (position, tf)
             for position, name in enumerate(motifs.names)
-            for tf in _tfs_in_name(name, spelling)
+            for tf in _tfs_in_name(name, known)
         ]
         if not pairs:
             raise no_match("TF", motifs.origin, motifs.names, "the list of genes", symbols)
         offered = len(motifs)
     else:
-        pairs, listed = _listed_pairs(motifs, table, spelling, symbols, record)
+        pairs, listed = _listed_pairs(motifs, table, known, record)
         offered = min(len(motifs), listed)  # a short table is a choice of motifs
     frame = pd.DataFrame(sorted(set(pairs)), columns=["motif", "TF"])
     unused = [motifs.names[i] for i in np.setdiff1d(np.arange(len(motifs)), frame["motif"])]
@@ -77,7 +78,7 @@ def motif_tf_pairs(
 
     remedy = (
         f"The genes are named like {', '.join(first_names(symbols))}. Give motifs of their "
-        "species, or a --motif-tfs table that names the motifs as the library does and the TFs as "
+        "species, or a `motif_tfs` table that names the motifs as the library does and the TFs as "
         "the genes are named; it may list as few as you mean to use."
     )
     fewest = (
@@ -101,45 +102,45 @@ def motif_tf_pairs(
     return frame
 
 
-def _find(name: str, spelling: Mapping[str, str]) -> str | None:
+def _find(name: str, genes: GeneNames) -> str | None:
     folded = name.casefold()
     symbol = _SYMBOLS.get(folded, folded)
     # Nkx2.5 is NKX2-5, HIF-1a is HIF1A, and the mouse's p53 is Trp53.
     forms = (name, folded, symbol, folded.replace(".", "-"), folded.replace("-", ""))
     mouse = re.sub(r"^tp(?=\d\d$)", "trp", symbol)
-    return next((spelling[form] for form in (*forms, mouse) if form in spelling), None)
+    return next(filter(None, map(genes.symbol, dict.fromkeys([*forms, mouse]))), None)
 
 
-def _tfs_in_name(name: str, spelling: Mapping[str, str]) -> Iterator[str]:
+def _tfs_in_name(name: str, genes: GeneNames) -> Iterator[str]:
     """A whole name goes before its pieces, which may spell another gene."""
+
+    def find(word: str) -> str | None:
+        return None if word.isdigit() else _find(word, genes)  # a counter, and not an Entrez ID
+
     jaspar = _JASPAR_NAME.fullmatch(name)
     if jaspar:
         for partner in jaspar[1].split("::"):
-            if tf := _find(partner, spelling) or _find(_VARIANT.sub("", partner), spelling):
+            if tf := find(partner) or find(_VARIANT.sub("", partner)):
                 yield tf
         return
-    whole = _find(name, spelling) or _find(name.partition("/")[0], spelling)
+    whole = find(name) or find(name.partition("/")[0])
     if whole and not _NOT_A_TF.fullmatch(name.partition("/")[0]):
         yield whole
         return
     if "/" not in name:
-        yield from filter(None, (_find(symbol, spelling) for symbol in _FLY_SYMBOL.findall(name)))
+        yield from filter(None, (find(symbol) for symbol in _FLY_SYMBOL.findall(name)))
         name = _FLY_SYMBOL.sub(" ", name)
     title = _NOT_A_TF.sub(" ", name).partition("/")[0]  # HOMER puts the experiment after a slash
     for word in re.split(r"[\s:+_,;|]+", title):
-        if tf := _find(word, spelling) or _find(word.partition(".")[0], spelling):
+        if tf := find(word) or find(word.partition(".")[0]):
             yield tf
         else:
-            parts = (_find(part, spelling) for part in _JOINING_HYPHEN.split(word) if len(part) > 1)
+            parts = (find(part) for part in _JOINING_HYPHEN.split(word) if len(part) > 1)
             yield from filter(None, parts)
 
 
 def _listed_pairs(
-    motifs: Motifs,
-    source: TableSource,
-    spelling: Mapping[str, str],
-    symbols: list[str],
-    record: Record,
+    motifs: Motifs, source: TableSource, genes: GeneNames, record: Record
 ) -> tuple[list[tuple[int, str]], int]:
     """The pairs, and how many motifs the table names."""
     table = read_table(source, [_MOTIF, _TF], record, positional=["motif", "TF"])
@@ -158,14 +159,14 @@ def _listed_pairs(
     absent = table["motif"][~known].unique()
     record.leave_out("motifs", len(absent), f"in {source_name(source)} but not the library", absent)
     table = table[known]
-    genes = {tf: _find(tf, spelling) for tf in table["TF"].unique()}
-    unknown = [tf for tf, gene in genes.items() if gene is None]
-    if len(unknown) == len(genes):
-        raise no_match("TF", source_name(source), unknown, "the list of genes", symbols)
+    found = {tf: _find(tf, genes) for tf in table["TF"].unique()}
+    unknown = [tf for tf, gene in found.items() if gene is None]
+    if len(unknown) == len(found):
+        raise no_match("TF", source_name(source), unknown, "the list of genes", genes.names)
     record.leave_out("TFs", len(unknown), "not among the genes", unknown)
     return [
         (position, gene)
         for motif, tf in zip(table["motif"], table["TF"], strict=True)
-        if (gene := genes[tf])
+        if (gene := found[tf])
         for position in positions[motif]
     ], listed

@@ -7,7 +7,8 @@ from scipy.stats import fisher_exact
 from pyreg.io.reference.genome import Genome
 from pyreg.io.reference.motifs import Motifs
 from pyreg.motifs.background import matched_background
-from pyreg.motifs.enrichment import Tally, motif_enrichment, tally
+from pyreg.motifs.enrichment import expected_hits, fisher_enrichment
+from pyreg.motifs.scan import motif_scores
 
 PLANTED = "AGATAAGGTC"
 MOTIFS = Motifs(["planted", "gc_rich"], [word_motif(PLANTED), word_motif("GCGGCC")], [12, 7])
@@ -46,9 +47,12 @@ def test_background_matches_gc_and_length_and_avoids_the_peaks(study, record):
     assert background == matched_background(genome, peaks, record, count=1500)
     assert background != matched_background(genome, peaks, record, count=1500, seed=1)
 
-    found = motif_enrichment(MOTIFS, tally(foreground, MOTIFS), tally(background, MOTIFS))
-    assert found["foreground"][0] == 1 and found["background"][0] < 0.005 and found["q"][0] < 1e-100
-    assert found["p"][1] > 0.01
+    hits, usual = (
+        (motif_scores(each, MOTIFS) > 0).sum(axis=0) for each in (foreground, background)
+    )
+    _, p = fisher_enrichment(hits, len(foreground), usual, len(background))
+    assert hits[0] == len(peaks) and usual[0] < 0.005 * len(background) and p[0] < 1e-100
+    assert p[1] > 0.01
 
 
 def test_letters_are_shuffled_where_the_genome_has_no_room(tmp_path, record):
@@ -60,10 +64,11 @@ def test_letters_are_shuffled_where_the_genome_has_no_room(tmp_path, record):
 
 
 def test_enrichment_is_fishers_test():
-    sums = np.zeros((100, 2))
-    sums[:12, 0] = sums[90:, 0] = sums[:3, 1] = 2.5
-    subset = Tally.of(sums[:20])
-    found = motif_enrichment(MOTIFS, subset, Tally.of(sums) - subset)
-    assert found["p"][0] == pytest.approx(fisher_exact([[12, 8], [10, 70]], "greater").pvalue)
-    assert found["fold"].tolist() == pytest.approx([0.6 / 0.125, 0.15 / (1 / 80)])
-    assert subset.mean_score.tolist() == pytest.approx([1.5, 0.375])
+    fold, p = fisher_enrichment(np.array([12, 3]), 20, np.array([10, 0]), 80)
+    assert p[0] == pytest.approx(fisher_exact([[12, 8], [10, 70]], "greater").pvalue)
+    assert fold.tolist() == pytest.approx([0.6 / 0.125, 0.15 / (1 / 80)])
+
+
+def test_each_region_is_expected_to_be_like_its_stratum():
+    hits = np.array([[50, 0], [10, 20]])
+    assert expected_hits(np.array([10, 2]), np.array([100, 20]), hits).tolist() == [6, 2]

@@ -46,7 +46,7 @@ def test_a_piece_of_a_name_is_not_another_gene(record, name, tf, piece):
 
 @pytest.mark.parametrize(("tfs", "others"), [(1, 50), (1, 20_000), (8, 15_000)])
 def test_chance_matches_stop_the_run_and_the_remedy_works(record, tfs, others):
-    with pytest.raises(InputError, match=rf"only {tfs} of the 200 motifs.*--motif-tfs"):
+    with pytest.raises(InputError, match=rf"only {tfs} of the 200 motifs.*`motif_tfs`"):
         motif_tf_pairs(LIBRARY, None, genes(tfs, others), record)
     table = pd.DataFrame({"motif": LIBRARY.names, "TF": LIBRARY.names})
     with pytest.raises(InputError, match="only"):

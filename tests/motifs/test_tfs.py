@@ -4,6 +4,7 @@ from reference.motif import word_motif
 
 from pyreg.core.errors import InputError
 from pyreg.io.reference.motifs import Motifs
+from pyreg.model.genes import GeneNames
 from pyreg.motifs.tfs import motif_tf_pairs
 
 GENES = ["Fos", "Jun", "Nkx2-5", "Gata1", "Tal1", "Spi1", "Ctcf", "Hnf4a", "Dr1", "Disc1", "Trp53"]
@@ -50,3 +51,12 @@ def test_a_table_names_motifs_in_full_or_by_identifier(record):
 def test_a_join_that_matches_nothing_shows_both_sides(record, table, message):
     with pytest.raises(InputError, match=message):
         motif_tf_pairs(library("m1"), table, GENES, record)
+
+
+def test_a_tf_is_found_by_its_gene_id(record):
+    genes = GeneNames(["GATA1", "LHY", "A1BG"], ["ENSG00000102145.15", "AT1G01060", "1"])
+    table = pd.DataFrame({"motif": ["m1", "m2"], "TF": ["ENSG00000102145.3", "1"]})
+    listed = motif_tf_pairs(library("m1", "m2"), table, genes, record)
+    assert listed["TF"].tolist() == ["GATA1", "A1BG"]
+    named = motif_tf_pairs(library("MA0001.1 AT1G01060", "GATA1_1"), None, genes, record)
+    assert named["TF"].tolist() == ["LHY", "GATA1"]

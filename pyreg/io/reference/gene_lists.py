@@ -8,6 +8,7 @@ import pandas as pd
 from pyreg.core.errors import InputError
 from pyreg.core.log import log
 from pyreg.core.record import PathLike, Record, is_path, source_name
+from pyreg.core.reuse import reusable
 from pyreg.io.tables import MISSING, NUMBER, Column, is_text_file, locate, read_table
 from pyreg.io.tables.layout import COMMENT, SPACES, find_layout, is_filler, split_fields
 from pyreg.io.text import ROWS_TO_SHOW_A_HABIT, read_lines
@@ -24,6 +25,7 @@ GENE = Column(
 _NO_HEADING = ("x", "0", "")
 
 
+@reusable
 def read_gene_list(source: PathLike | pd.DataFrame | Iterable[str], record: Record) -> list[str]:
     """The distinct genes of a list, of lines of genes, or of a table's `gene` or first column."""
     if is_text_file(source) and not _has_gene_column(source):
@@ -116,6 +118,7 @@ def _is_cut_set(earlier: list[tuple[int, str]], last: str) -> bool:
     return has_no_genes or (end_in_tabs and not last.endswith("\t"))
 
 
+@reusable
 def read_gmt(path: PathLike) -> dict[str, list[str]]:
     """Gene sets by name, from a GMT file: per line a name, a description and the genes."""
     gene_sets: dict[str, list[str]] = {}

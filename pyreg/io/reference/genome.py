@@ -18,11 +18,13 @@ from numpy.typing import NDArray
 from pyreg.core.errors import InputError, LimitError, first_names, require
 from pyreg.core.log import log
 from pyreg.core.record import PathLike, Record, is_path, source_name
+from pyreg.core.reuse import reusable
 from pyreg.core.thresholds import MAX_COORDINATE
 from pyreg.io.reference.regions import CHROM
 from pyreg.io.tables import Column, TableSource, read_table
 from pyreg.io.text import open_binary, read_lines, reading
 from pyreg.model.contigs import contig_codes, match_contigs, on_shared_contigs
+from pyreg.model.intervals import Intervals, Located
 
 _SIZE = Column("size", "integer", aliases=("length", "len", "bp"))
 _FASTA_NAME = re.compile(r"\.(fa|fasta|fna)(\.b?gz)?$", re.IGNORECASE)
@@ -54,19 +56,24 @@ class Genome:
         return Genome, (self.path.absolute(),)
 
     def covers(
-        self, regions: pd.DataFrame, record: Record, what: str = "regions", source: object = None
+        self, regions: Located, record: Record, what: str = "regions", source: object = None
     ) -> NDArray[np.bool_]:
         """Which regions lie on the genome's contigs; see `on_contigs`."""
         return on_contigs(regions, self.sizes, self.path, record, what, source)
 
-    def sequences(self, regions: pd.DataFrame) -> list[str]:
-        """The upper-case sequence of each row of `chrom start end`. `1` finds `chr1`."""
-        contigs = match_contigs(regions["chrom"], self.sizes)
+    def lengths(self, chrom: pd.Series) -> NDArray[np.float64]:
+        """The length of each of these contigs, or NaN."""
+        return match_contigs(chrom, self.sizes).map(self.sizes).to_numpy(np.float64)
+
+    def sequences(self, regions: Located) -> list[str]:
+        """The upper-case sequence of each region. `1` finds `chr1`."""
+        spans = Intervals.of(regions)
+        contigs = match_contigs(spans.chrom, self.sizes)
         if contigs.isna().any():
-            absent = regions["chrom"][contigs.isna().to_numpy()].iloc[0]
+            absent = spans.chrom[contigs.isna()].iloc[0]
             raise InputError(f"the genome has no contig {absent!r}", self.path)
         check_ends(regions, contigs.map(self.sizes).to_numpy(float), self.path, None)
-        places = list(zip(contigs, regions["start"].tolist(), regions["end"].tolist(), strict=True))
+        places = list(zip(contigs, spans.start.tolist(), spans.end.tolist(), strict=True))
         found = [""] * len(places)
         with self._lock, reading(self.path, ValueError):
             # In order of position, each compressed block is unpacked once.
@@ -91,16 +98,16 @@ class Genome:
 
         folder = Path(tempfile.mkdtemp(prefix="pyreg-"))
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        stand_in = folder / "genome"
+        indexed = folder / "genome"
         if is_plain or is_bgzip:
             log.info("Indexing %s; `samtools faidx` would do that once for all runs", self.path)
-            stand_in.symlink_to(path)
+            indexed.symlink_to(path)
         else:
             log.info("Unpacking %s; a plain or bgzip file would open at once", self.path)
-            with open_binary(self.path) as packed, stand_in.open("wb") as unpacked:
+            with open_binary(self.path) as packed, indexed.open("wb") as unpacked:
                 shutil.copyfileobj(packed, unpacked)
         try:
-            return pysam.FastaFile(str(stand_in))
+            return pysam.FastaFile(str(indexed))
         except OSError as error:
             cause = "cannot be indexed; within a contig, all lines but the last need one length"
             raise InputError(cause, self.path) from error
@@ -110,10 +117,12 @@ GenomeSource: TypeAlias = Genome | PathLike
 SizesSource: TypeAlias = Genome | TableSource | Mapping[str, int]
 
 
+@reusable
 def open_genome(source: GenomeSource) -> Genome:
     return source if isinstance(source, Genome) else Genome(source)
 
 
+@reusable
 def read_sizes(source: SizesSource, record: Record) -> dict[str, int]:
     """Contig lengths from a chrom.sizes or .fai file, a FASTA file, a table or a mapping."""
     if isinstance(source, Genome) or (is_path(source) and _FASTA_NAME.search(os.fspath(source))):
@@ -138,7 +147,7 @@ def read_sizes(source: SizesSource, record: Record) -> dict[str, int]:
 
 
 def on_contigs(
-    regions: pd.DataFrame,
+    regions: Located,
     sizes: Mapping[str, int],
     genome: object,
     record: Record,
@@ -150,7 +159,7 @@ def on_contigs(
     It is an error if none does, if one runs past its contig's end, or if most of each file is
     missing from the other. A genome that is only a part of the regions' own is no error.
     """
-    name, chrom = source or f"the table of {what}", regions["chrom"]
+    name, chrom = source or f"the table of {what}", Intervals.of(regions).chrom
     contigs = match_contigs(chrom, sizes)
     check_ends(regions, contigs.map(sizes).to_numpy(float), genome, source)
     lost, reached = contigs.isna().to_numpy(), set(contigs.dropna().unique())
@@ -196,10 +205,11 @@ def _is_current(index: Path, fasta: Path) -> bool:
     return index.is_file() and index.stat().st_mtime >= fasta.stat().st_mtime
 
 
-def check_ends(regions: pd.DataFrame, lengths: np.ndarray, genome: object, source: object) -> None:
+def check_ends(regions: Located, lengths: np.ndarray, genome: object, source: object) -> None:
     """Refuse a region that runs past `lengths`, which holds that of each row's contig or NaN."""
-    past = regions["end"].to_numpy() > lengths
+    past = (regions.end if isinstance(regions, Intervals) else regions["end"].to_numpy()) > lengths
     if past.any():
+        regions = regions.frame() if isinstance(regions, Intervals) else regions
         row = int(past.argmax())
         chrom, start, end = regions.iloc[row][["chrom", "start", "end"]]
         line = int(regions.index[row]) if regions.index.name == "line" else None

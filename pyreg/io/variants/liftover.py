@@ -13,12 +13,7 @@ from pyreg.io.tables import TableSource
 from pyreg.io.text import read_blocks, reading
 from pyreg.io.variants.read import Losses, variant_batches
 from pyreg.model.contigs import match_contigs
-
-_COMPLEMENT = str.maketrans("ACGT", "TGCA")
-
-
-def reverse_complement(bases: str) -> str:
-    return bases.translate(_COMPLEMENT)[::-1]
+from pyreg.model.dna import reverse_complement
 
 
 def lifted_batches(

@@ -11,6 +11,7 @@ from pyreg.core.stats import benjamini_hochberg
 from pyreg.io.reference.genome import Genome
 from pyreg.io.reference.motifs import Motifs
 from pyreg.motifs.batches import score_batches
+from pyreg.motifs.enrichment import composition, expected_hits, strata
 from pyreg.motifs.scan import region_sequences
 from pyreg.motifs.scoring import P_VALUE, prepare
 
@@ -42,9 +43,7 @@ def motif_table(
     if not chosen.any():
         return pd.DataFrame(columns=_COLUMNS)
 
-    # Each peak stands in for its class's share of the set.
     stratum = _strata(peaks, genome)
-    shares = np.array([np.bincount(stratum, row) / np.bincount(stratum) for row in chosen])
     in_stratum = sparse.csc_array((np.ones(len(peaks)), (stratum, np.arange(len(peaks)))))
     tallies = sparse.vstack([sparse.csc_array(chosen.astype(float)), in_stratum], format="csc")
     hits = np.zeros((tallies.shape[0], len(motifs)))
@@ -53,10 +52,12 @@ def motif_table(
         hits += tallies[:, rows] @ (sums != 0)
 
     tables = []
-    for name, size, found, share in zip(sets, chosen.sum(axis=1), hits, shares, strict=False):
+    for name, size, found, members in zip(sets, chosen.sum(axis=1), hits, chosen, strict=False):
         if size == 0:
             continue
-        expected = (share[:, None] * hits[len(sets) :]).sum(axis=0)
+        expected = expected_hits(
+            np.bincount(stratum, members), np.bincount(stratum), hits[len(sets) :]
+        )
         p = binom.sf(found - 1, size, np.minimum(expected / size, 1))
         fold = found / np.where(expected, expected, np.nan)
         columns = [
@@ -75,13 +76,7 @@ def motif_table(
 
 
 def _strata(peaks: pd.DataFrame, genome: Genome) -> np.ndarray:
-    lengths = (peaks["end"] - peaks["start"]).to_numpy()
-    strong = np.array([s.count("G") + s.count("C") for s in region_sequences(genome, peaks)])
+    makeup = composition(region_sequences(genome, peaks))
     gc_classes = int(np.clip(len(peaks) // _PEAKS_PER_CLASS, 1, _GC_CLASSES))
     length_classes = int(np.clip(len(peaks) // (_PEAKS_PER_CLASS * gc_classes), 1, _LENGTH_CLASSES))
-    gc = _quantile_class(strong / np.maximum(lengths, 1), gc_classes)
-    return pd.factorize(gc * length_classes + _quantile_class(lengths, length_classes))[0]
-
-
-def _quantile_class(values: np.ndarray, count: int) -> np.ndarray:
-    return np.searchsorted(np.quantile(values, np.arange(1, count) / count), values)
+    return pd.factorize(strata(makeup, makeup, (gc_classes, length_classes), "left"))[0]

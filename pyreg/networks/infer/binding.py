@@ -12,7 +12,7 @@ from pyreg.core.record import Record
 from pyreg.io.reference.genome import Genome
 from pyreg.io.reference.motifs import Motifs
 from pyreg.motifs.background import matched_background
-from pyreg.motifs.enrichment import Tally, motif_enrichment
+from pyreg.motifs.enrichment import composition, expected_hits, fisher_enrichment, strata
 from pyreg.motifs.scan import motif_scores
 
 BINDING_FORMS = ("log", "sum")
@@ -51,7 +51,7 @@ class BindingModel:
         background = matched_background(self.genome, elements, record, seed=self.seed)
         sums = self._scan(background, threads)
         usual = (sums.mean(axis=0, dtype=np.float64) + 0.1).astype(np.float32)
-        background_hits, background_makeup = sums > 0, _makeup(background)
+        background_hits, background_makeup = sums > 0, composition(background)
         del sums
 
         strength = np.empty((len(elements), len(self.tfs)), np.float32)
@@ -59,7 +59,7 @@ class BindingModel:
 
         def scan(rows: slice) -> NDArray[np.float32]:
             sequences = self.genome.sequences(elements.iloc[rows])
-            makeup[rows] = _makeup(sequences)
+            makeup[rows] = composition(sequences)
             sums = self._scan(sequences, threads=1)
             if self.form == "log":
                 strength[rows] = np.log1p(self._best_motif(sums / usual))
@@ -72,16 +72,20 @@ class BindingModel:
         for counts in ordered_map(scan, parts, threads=threads, description="Scanning elements"):
             with_hit += counts.astype(np.int64)
 
-        classes = _classes(makeup, background_makeup)
-        class_of_background = _classes(background_makeup, background_makeup)
+        classes, class_of_background = (
+            strata(each, background_makeup, (_GC_CLASSES, _LENGTH_CLASSES), "right")
+            for each in (makeup, background_makeup)
+        )
         present, sizes = np.unique(class_of_background, return_counts=True)
-        shares = np.stack([background_hits[class_of_background == c].mean(axis=0) for c in present])
+        by_class = np.stack(
+            [background_hits[class_of_background == c].sum(axis=0) for c in present]
+        )
         enrichment = []
         for chosen, hits in zip(foregrounds, with_hit, strict=True):
             # A foreground that is only part of the elements has its own mix of GC and length.
             mix = (classes[chosen] == present[:, None]).sum(axis=1)
             mix = sizes if chosen.all() or not mix.any() else mix
-            expected = np.average(shares, axis=0, weights=mix)
+            expected = expected_hits(mix, sizes, by_class) / mix.sum()
             enrichment.append(self._enrichment(hits, chosen.sum(), expected, len(background)))
         return Binding(strength, enrichment)
 
@@ -98,26 +102,7 @@ class BindingModel:
     def _enrichment(
         self, with_hit: NDArray[np.int64], regions: int, expected: np.ndarray, background: int
     ) -> NDArray[np.float64]:
-        unused = np.zeros(len(with_hit))
-        table = motif_enrichment(
-            self.motifs,
-            Tally(int(regions), with_hit, unused),
-            Tally(background, np.rint(expected * background).astype(np.int64), unused),
-        )
-        significance = np.abs(np.log10(np.maximum(table["p"], _MOST_SIGNIFICANT)))
-        return self._best_motif(np.sqrt(significance * table["fold"]).to_numpy()[None])[0]
-
-
-def _makeup(sequences: Sequence[str]) -> NDArray[np.float64]:
-    """Each sequence's GC share and length."""
-    return np.array([((s.count("G") + s.count("C")) / len(s), len(s)) for s in sequences])
-
-
-def _classes(makeup: NDArray[np.float64], reference: NDArray[np.float64]) -> NDArray[np.int64]:
-    gc, length = (
-        np.digitize(values, np.quantile(scale, np.arange(1, count) / count))
-        for values, scale, count in zip(
-            makeup.T, reference.T, (_GC_CLASSES, _LENGTH_CLASSES), strict=True
-        )
-    )
-    return gc * _LENGTH_CLASSES + length
+        by_chance = np.rint(expected * background).astype(np.int64)
+        fold, p = fisher_enrichment(with_hit, int(regions), by_chance, background)
+        significance = np.abs(np.log10(np.maximum(p, _MOST_SIGNIFICANT)))
+        return self._best_motif(np.sqrt(significance * fold)[None])[0]
