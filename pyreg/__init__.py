@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from pyreg.annotation.annotate import annotate as annotate
     from pyreg.annotation.annotate import explain as explain
     from pyreg.annotation.enrich import enrich as enrich
+    from pyreg.io.links.read import read_links as read_links
     from pyreg.io.reference.gene_lists import read_gmt as read_gmt
     from pyreg.io.reference.motifs import read_motifs as read_motifs
     from pyreg.io.store.network_folder import read_network as read_network
@@ -58,6 +59,7 @@ _MODULES = {
     "network": "networks.infer.network",
     "priors": "networks.infer.priors",
     "read_gmt": "io.reference.gene_lists",
+    "read_links": "io.links.read",
     "read_motifs": "io.reference.motifs",
     "read_network": "io.store.network_folder",
     "read_record": "io.store.records",

@@ -1,0 +1,1 @@
+"""Tables of links: pyreg's own, and the connections of Cicero and CIRCE."""
