@@ -1,38 +1,45 @@
 """The part of a network that a set of variants, regions or genes touches."""
 
-import math
 from collections.abc import Iterable
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pyreg.annotation import subnetwork
 from pyreg.annotation.effects import allele_effects
-from pyreg.annotation.queries import match_regions, match_targets, match_variants
+from pyreg.annotation.queries import (
+    match_regions,
+    match_targets,
+    match_variants,
+    read_query_regions,
+)
 from pyreg.annotation.summaries import summarise
+from pyreg.annotation.variant_checks import check_variants
+from pyreg.command import Stage, stage
 from pyreg.core.errors import InputError, require
 from pyreg.core.log import log
 from pyreg.core.record import PathLike, Record, source_name
-from pyreg.io.reference.genome import GenomeSource, open_genome
-from pyreg.io.reference.motifs import MotifSource, load_motifs
-from pyreg.io.samples.expression import ExpressionSource, read_expression
-from pyreg.io.samples.scales import check_scale
+from pyreg.io.reference.gene_lists import read_gene_list
+from pyreg.io.reference.genome import open_genome
+from pyreg.io.reference.motifs import load_motifs
+from pyreg.io.samples.expression import expression_columns, own_column, read_expression_table
 from pyreg.io.store.atomic import check_companion
-from pyreg.io.store.networks import explode_elements, read_network
+from pyreg.io.store.networks import load_network
 from pyreg.io.store.records import sidecar_path, stored_record
-from pyreg.io.store.result import save
-from pyreg.io.store.table_files import SUFFIXES, check_output, table_writer
-from pyreg.io.tables import TableSource
-from pyreg.motifs.scoring import P_VALUE
+from pyreg.io.store.result import Result, save
+from pyreg.io.store.table_files import SUFFIXES, check_output
+from pyreg.model.genes import GeneNames
+from pyreg.model.network import Network
+from pyreg.options.annotation import QUERY_KINDS, Annotate
 
 _ITEM_COLUMNS = ["chrom", "pos", "start", "end", "trait", "p", "mlog10p", "value"]
 
 
 @dataclass(frozen=True)
-class Annotation:
+class Annotation(Result):
     """A subnetwork and its summaries, each with the strongest first.
 
     Attributes:
@@ -57,145 +64,61 @@ class Annotation:
     effects: pd.DataFrame | None
 
 
-def annotate(
-    network: TableSource,
-    *,
-    variants: TableSource | None = None,
-    regions: TableSource | None = None,
-    targets: TableSource | Iterable[str] | None = None,
-    min_z: float | None = None,
-    output: PathLike | None = None,
-    **options: Any,
-) -> pd.DataFrame:
-    """Find the edges whose elements hold variants or overlap regions, or that reach some genes.
-
-    Args:
-        network: A network from `network` or `consensus`, or one of PECA or hReg-CNCC.
-        variants: VCF, GWAS-VCF, GWAS Catalog, GWAS-SSF, PLINK or BED, or such a DataFrame.
-        regions: A BED file or table, in place of `variants`.
-        targets: A list or file of genes, in place of `variants`.
-        min_z: Keep the edges whose score has at least this z among the gene's matching edges.
-        output: A table to write as well.
-        **options: The other keywords of `explain`, such as `max_p`, `genome` and `motifs`.
-
-    Returns:
-        `TF TG Score RE query z rank`, a row per edge, element and query item, with the strongest
-        edge first. The item's place follows, and a variant's `trait`, `p` and `mlog10p` (or other
-        `value`) where its file has them. Given a genome and motifs, `motif effect change` tell the
-        largest change that the variant makes to a motif of the edge's TF.
+@stage(Annotate)
+def annotate(options: Annotate, record: Record) -> Stage[pd.DataFrame]:
+    """`TF TG Score RE query z rank`, a row per edge, element and query item, with the strongest
+    edge first. The item's place follows, and a variant's `trait`, `p` and `mlog10p` (or other
+    `value`) where its file has them. Given a genome and motifs, `motif effect change` tell the
+    largest change that the variant makes to a motif of the edge's TF.
     """
-    query: dict[str, Any] = {"variants": variants, "regions": regions, "targets": targets}
-    return explain(network, **query, min_z=min_z, output=output, **options).triplets
+    return (yield from _annotation(options, record)).triplets
 
 
-def explain(
-    network: TableSource,
-    *,
-    variants: TableSource | None = None,
-    regions: TableSource | None = None,
-    targets: TableSource | Iterable[str] | None = None,
-    min_z: float | None = None,
-    max_p: float | None = None,
-    p_column: str | int | None = None,
-    chain: PathLike | None = None,
-    genome: GenomeSource | None = None,
-    motifs: MotifSource | None = None,
-    motif_tfs: TableSource | None = None,
-    motif_p_value: float = P_VALUE,
-    expression: ExpressionSource | None = None,
-    sample: str | None = None,
-    expression_scale: str | None = None,
-    min_expression: float = 1.0,
-    output: PathLike | None = None,
-    effects: PathLike | None = None,
-    query_summary: PathLike | None = None,
-    element_summary: PathLike | None = None,
-    threads: int | None = None,
-) -> Annotation:
-    """`annotate`, returning the summaries and the variants' effects on motifs as well.
+@stage(Annotate)
+def explain(options: Annotate, record: Record) -> Stage[Annotation]:
+    """What `annotate` returns, with the summaries and the variants' effects on motifs."""
+    return (yield from _annotation(options, record))
 
-    Args:
-        network: As for `annotate`, and so are `variants`, `regions`, `targets` and `min_z`.
-        max_p: Use only variants with at most this p-value.
-        p_column: The name, or number from 1, of the p-value column, where it is not recognised.
-        chain: A UCSC chain file that lifts the variants to the network's genome build.
-        genome: The network's genome. Alleles are checked against it; a wrong build is an error.
-        motifs: With `genome`, the library in which to find sites that variants change.
-        motif_tfs: A table of motifs and their TFs. By default they come from the motifs' names.
-        motif_p_value: Sets the threshold of motifs that have none of their own.
-        expression: Says which TFs are expressed. By default, those that the network holds.
-        sample: The column to take from an expression table of many.
-        expression_scale: `"linear"`, or `"log"`, `"log2"` or `"log10"` of 1 + x, for expression
-            that is not counts.
-        min_expression: The least expression, per million, of an expressed TF.
-        output: Where to write `triplets`.
-        effects: Where to write `effects`. By default beside `output`, as `NAME.effects.tsv`.
-        query_summary: Where to write `queries`.
-        element_summary: Where to write `elements`.
-        threads: By default, the cores allowed to the process.
-    """
-    query = {"variants": variants, "regions": regions, "targets": targets}
-    require(sum(q is not None for q in query.values()) == 1, f"give one of {', '.join(query)}")
-    _require_for("variants", variants, max_p=max_p, p_column=p_column, chain=chain, genome=genome)
-    _require_for("genome", genome, motifs=motifs)
-    _require_for("motifs", motifs, motif_tfs=motif_tfs, expression=expression, effects=effects)
-    _require_for("expression", expression, sample=sample, expression_scale=expression_scale)
-    check_scale(expression_scale)
-    require(max_p is None or 0 < max_p <= 1, f"max_p must be above 0 and at most 1, not {max_p}")
-    require(min_z is None or not math.isnan(min_z), "min_z must be a number")
 
-    inputs = {"chain": chain, "genome": genome, "motif_tfs": motif_tfs, "expression": expression}
-    parameters = {"min_z": min_z, "max_p": max_p, "p_column": p_column}
-    record = Record("annotate", {"network": network} | query | inputs, parameters)
-    library = None if motifs is None else load_motifs(motifs, record)
-    outdated = None
-    if effects is None and output is not None:
-        beside = _beside(output, ".effects")
-        if library is not None:
-            check_companion(effects := beside, record)
-        elif beside.is_file() and stored_record(beside) == (stored_record(output) or False):
-            outdated = beside  # it would pass for the new table's
-    paths = [output, query_summary, element_summary, effects]
-    _check_outputs(paths, record)
-    sequence = None if genome is None else open_genome(genome)
-
-    name, edges = source_name(network), read_network(network, record)
-    modules = explode_elements(edges)
-    elements = subnetwork.distinct_elements(modules)
-    if targets is not None:
-        gene, genes = pd.factorize(edges["TG"])
-        matches = match_targets(targets, genes, name, record)
-        rows = subnetwork.rows_by_gene(modules, gene, matches)
+def _annotation(options: Annotate, record: Record) -> Stage[Annotation]:
+    paths, outdated = _destinations(options, record)
+    library = None if options.motifs is None else load_motifs(options.motifs, record)
+    genome = None if options.genome is None else open_genome(options.genome)
+    kind = next(filter(options.is_given, QUERY_KINDS))
+    query: Any = None
+    if kind == "variants":
+        check_variants(options)
     else:
-        if modules.empty:
-            raise InputError("the network has no elements", name)
-        if variants is not None:
-            matches = match_variants(
-                variants, elements, name, record, max_p, p_column, chain, sequence
-            )
+        read = read_gene_list if kind == "targets" else read_query_regions
+        query = read(getattr(options, kind), record)
+    yield None
+
+    # In a study, the stage that makes the networks also writes their expression.
+    expressed = None if options.expression is None else _expressed(options, record)
+    network = load_network(options.network, record, columns=())
+    if kind == "targets":
+        matches = match_targets(query, network.genes, options, record)
+        rows = subnetwork.rows_by_gene(network, matches)
+    else:
+        if not len(network.elements):
+            raise InputError("the network has no elements", source_name(options.network))
+        if kind == "variants":
+            matches = match_variants(genome, network.elements, options, record)
         else:
-            matches = match_regions(regions, elements, name, record)
-        rows = subnetwork.rows_by_element(modules, matches)
-    rows = subnetwork.triplets(edges, rows, min_z, record)
+            matches = match_regions(query, network.elements, options, record)
+        rows = subnetwork.rows_by_element(network, matches)
+    rows = subnetwork.triplets(network, rows, options.min_z, record)
 
-    changes = None
-    if library is not None and sequence is not None and matches.alleles is not None:
-        tfs, expressed = edges["TF"].unique(), None
-        if expression is not None:
-            record.parameters |= {"sample": sample, "min_expression": min_expression}
-            record.parameters["expression_scale"] = expression_scale
-            levels = read_expression(expression, record, sample, scale=expression_scale)
-            expressed = levels >= min_expression
+    effects = None
+    if library is not None and genome is not None and matches.alleles is not None:
         alleles = matches.alleles[matches.alleles["item"].isin(rows["item"])]
-        changes = allele_effects(
-            alleles, sequence, library, motif_tfs, tfs, expressed, record, motif_p_value, threads
-        )
-    elif sequence is not None:
-        log.info("The alleles were checked; give --motifs as well for their effects on motifs")
+        effects = allele_effects(alleles, genome, library, network.tfs, expressed, options, record)
+    elif genome is not None:
+        log.info("The alleles were checked; give `motifs` as well for their effects on motifs")
 
-    result = _tables(rows, matches.items, elements, changes)
-    _log_summary(result, next(kind for kind, source in query.items() if source is not None), record)
-    _write([result.triplets, result.queries, result.elements, result.effects], paths, record)
+    result = _tables(rows, matches.items, network, effects)
+    _log_summary(result, kind, record)
+    save(result, record, paths)
     if outdated is not None:
         for file in (outdated, sidecar_path(outdated)):
             file.unlink(missing_ok=True)
@@ -203,10 +126,33 @@ def explain(
     return result
 
 
-def _require_for(needed: str, value: object, **dependents: object) -> None:
-    for name, given in dependents.items():
-        option = name.replace("_", "-")
-        require(given is None or value is not None, f"--{option} needs --{needed}")
+def _destinations(options: Annotate, record: Record) -> tuple[dict[str, Any], Path | None]:
+    """Each table's path, and an earlier table of effects that would pass for this run's."""
+    output, effects, outdated = options.output, options.effects, None
+    if effects is None and output is not None:
+        beside = _beside(output, ".effects")
+        if options.motifs is not None:
+            check_companion(effects := beside, record)
+            check_output(effects, record)
+        elif beside.is_file() and stored_record(beside) == (stored_record(output) or False):
+            outdated = beside
+    paths = {"triplets": output, "effects": effects}
+    paths |= {"queries": options.query_summary, "elements": options.element_summary}
+    given = [Path(path).resolve() for path in paths.values() if path is not None]
+    require(len(set(given)) == len(given), "each output needs a name of its own")
+    return paths, outdated
+
+
+def _expressed(options: Annotate, record: Record) -> pd.Series:
+    """By gene, whether its mean over the chosen columns is high enough."""
+    source = options.expression
+    samples: Iterable[str | None] = dict.fromkeys(options.sample) if options.sample else [None]
+    present = expression_columns(source)
+    columns = [own_column(present, sample, source) for sample in samples]
+    if len(set(columns)) < len(columns):
+        raise InputError("each `sample` needs a column of its own", source_name(source))
+    levels = read_expression_table(source, record, columns, scale=options.expression_scale)
+    return levels.mean(axis=1) >= options.min_expression
 
 
 def _beside(output: PathLike, tag: str) -> Path:
@@ -216,42 +162,28 @@ def _beside(output: PathLike, tag: str) -> Path:
     return path.with_name(stem + tag + path.name[len(stem) :])
 
 
-def _check_outputs(paths: list[PathLike | None], record: Record) -> None:
-    given = [Path(path).resolve() for path in paths if path is not None]
-    require(len(set(given)) == len(given), "each output needs a name of its own")
-    for path in paths:
-        check_output(path, record)
-
-
-def _write(tables: list[pd.DataFrame | None], paths: list[PathLike | None], record: Record) -> None:
-    with ExitStack() as stack:  # no table appears until all are written
-        for table, path in zip(tables, paths, strict=True):
-            if table is not None:
-                save(table, record, None)
-                if path is not None:
-                    stack.enter_context(table_writer(path, record))(table)
-
-
 def _tables(
-    rows: pd.DataFrame, items: pd.DataFrame, elements: pd.DataFrame, effects: pd.DataFrame | None
+    rows: pd.DataFrame, items: pd.DataFrame, network: Network, effects: pd.DataFrame | None
 ) -> Annotation:
     details = items.iloc[rows["item"]].reset_index(drop=True)
-    triplets = rows[["TF", "TG", "Score", "RE"]].astype({"TF": object, "TG": object, "RE": object})
+    triplets = rows[["TF", "TG", "Score"]].astype({"TF": object, "TG": object})
+    names = np.append(network.elements.names, "*")[rows["element"]]
+    triplets["RE"] = pd.Series(names, dtype=object)
     triplets = pd.concat(
         [triplets, details["query"], rows[["z", "rank"]], details.filter(_ITEM_COLUMNS)], axis=1
     )
     if effects is not None:
-        # The expression table may spell a TF in another case than the network.
-        in_rows, in_effects = (
-            pd.MultiIndex.from_arrays([t["item"], t["TF"].map(str.casefold).astype(object)])
-            for t in (rows, effects)
-        )
+        # The expression table may spell a TF otherwise than the network.
+        tf, spellings = pd.factorize(effects["TF"])
+        tf = GeneNames(network.tfs).find(spellings)[tf]
+        in_rows = pd.MultiIndex.from_arrays([rows["item"], network.tf[rows["edge"]]])
+        in_effects = pd.MultiIndex.from_arrays([effects["item"], tf])
         largest = effects.set_axis(in_effects)[~in_effects.duplicated()].reindex(in_rows)
         for column in ("motif", "effect"):
             triplets[column] = largest[column].to_numpy(object, na_value="")
         triplets["change"] = largest["change"].to_numpy()
         effects = effects.drop(columns="item").assign(in_network=in_effects.isin(in_rows))
-    return Annotation(triplets, *summarise(rows, items, elements), effects)
+    return Annotation(triplets, *summarise(rows, items, network.elements), effects)
 
 
 def _log_summary(result: Annotation, kind: str, record: Record) -> None:

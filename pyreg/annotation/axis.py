@@ -1,11 +1,11 @@
 """A genome as one line of numbers, on which overlaps are searches in sorted arrays."""
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from pyreg.core.arrays import Indices
 from pyreg.model.contigs import contig_keys
+from pyreg.model.intervals import Intervals
 
 _BUCKET_BITS = 18
 
@@ -43,19 +43,19 @@ class Axis:
         self.contig_at = Ranks(self.starts[1:], self.length)
         self._number = {self._key(contig): i for i, contig in enumerate(contigs)}
 
-    def locate(self, contigs: pd.Series) -> tuple[Indices, NDArray[np.float64]]:
-        """Where each contig starts, and its length, which is NaN for an unknown one."""
-        codes, names = pd.factorize(contigs)
-        number = np.array([self._number.get(self._key(name), -1) for name in names], int)[codes]
-        return self.starts[number], np.append(self.sizes, np.nan)[number]
+    def locate(self, intervals: Intervals) -> tuple[Indices, NDArray[np.float64]]:
+        """Where each one's contig starts, and its length, which is NaN for an unknown one."""
+        number = [self._number.get(self._key(name), -1) for name in intervals.contigs]
+        sizes = np.append(self.sizes, np.nan)
+        return self.starts[number][intervals.contig], sizes[number][intervals.contig]
 
 
 class Spans:
     """Merged intervals on an axis, in order."""
 
-    def __init__(self, merged: pd.DataFrame, axis: Axis) -> None:
-        offset, _ = axis.locate(merged["chrom"])
-        self.starts, self.ends = np.sort(offset + merged["start"]), np.sort(offset + merged["end"])
+    def __init__(self, merged: Intervals, axis: Axis) -> None:
+        offset, _ = axis.locate(merged)
+        self.starts, self.ends = np.sort(offset + merged.start), np.sort(offset + merged.end)
         self._ended = Ranks(self.ends, axis.length)
         self._next_start = np.append(self.starts, axis.length)
 

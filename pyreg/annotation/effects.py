@@ -1,7 +1,5 @@
 """The motifs that variants create or destroy, and the TFs that bind them."""
 
-from collections.abc import Iterable
-
 import numpy as np
 import pandas as pd
 
@@ -10,11 +8,11 @@ from pyreg.core.errors import require
 from pyreg.core.record import Record
 from pyreg.io.reference.genome import Genome
 from pyreg.io.reference.motifs import Motifs
-from pyreg.io.tables import TableSource
-from pyreg.model.contigs import match_contigs
+from pyreg.model.genes import GeneNames
 from pyreg.motifs.alleles import REPEAT_REACH, Change, motif_changes
 from pyreg.motifs.scoring import prepare
 from pyreg.motifs.tfs import motif_tf_pairs
+from pyreg.options.annotation import Annotate
 
 COLUMNS = [
     *("query", "chrom", "pos", "ref", "alt", "motif", "TF", "effect", "change", "ref_score"),
@@ -32,12 +30,10 @@ def allele_effects(
     variants: pd.DataFrame,
     genome: Genome,
     motifs: Motifs,
-    motif_tfs: TableSource | None,
-    tfs: Iterable[str],
+    tfs: pd.Index,
     expressed: pd.Series | None,
+    options: Annotate,
     record: Record,
-    p_value: float,
-    threads: int | None,
 ) -> pd.DataFrame:
     """`COLUMNS` and `item` for oriented `variants`, the largest changes first.
 
@@ -45,7 +41,7 @@ def allele_effects(
     record's `variants_tested` says how many variants could be scored.
     """
     count = variants["item"].nunique()
-    absent = match_contigs(variants["chrom"], genome.sizes).isna()
+    absent = np.isnan(genome.lengths(variants["chrom"]))
     reason = f"from the motif effects, on contigs that {genome.path} lacks"
     lost = variants[absent].drop_duplicates("item")["chrom"]
     record.leave_out("variants", len(lost), reason, lost, of=count, remedy="Give the whole genome.")
@@ -58,18 +54,18 @@ def allele_effects(
     usable = usable.drop_duplicates(["item", "ref", "alt"]).reset_index(drop=True)
 
     if expressed is None:
-        pairs = motif_tf_pairs(motifs, motif_tfs, tfs, record, only_tfs=True)
+        pairs = motif_tf_pairs(motifs, options.motif_tfs, GeneNames(tfs), record, only_tfs=True)
     else:
-        pairs = motif_tf_pairs(motifs, motif_tfs, expressed.index, record)
+        pairs = motif_tf_pairs(motifs, options.motif_tfs, GeneNames(expressed.index), record)
         is_on = pairs["TF"].isin(expressed.index[expressed])
-        require(is_on.any(), "no TF of the motifs is expressed; lower --min-expression")
+        require(is_on.any(), "no TF of the motifs is expressed; lower `min_expression`")
         silent = pairs["TF"][~is_on].unique()
         record.leave_out("TFs", len(silent), "not expressed", silent)
         pairs = pairs[is_on]
     bound = pairs["motif"].unique()
-    scoring = prepare(motifs.take(bound), p_value, record)
+    scoring = prepare(motifs.take(bound), options.motif_p_value, record)
     changes = _in_context(usable, genome, scoring.longest + REPEAT_REACH)
-    found = motif_changes(changes, scoring, threads)
+    found = motif_changes(changes, scoring, options.threads)
 
     effects = usable.iloc[found.pop("change")].reset_index(drop=True)
     effects = effects.assign(query=effects["name"], pos=effects["start"] + 1, **found)
@@ -85,7 +81,7 @@ def allele_effects(
 
 def _in_context(variants: pd.DataFrame, genome: Genome, flank: int) -> list[Change]:
     """Each variant between its flanks, which are N beyond the contig's ends."""
-    sizes = match_contigs(variants["chrom"], genome.sizes).map(genome.sizes).to_numpy(np.int64)
+    sizes = genome.lengths(variants["chrom"]).astype(np.int64)
     start = variants["start"].to_numpy(np.int64)
     end = start + np.array([len(ref) for ref in variants["ref"]], dtype=np.int64)
     low, high = np.maximum(start - flank, 0), np.minimum(end + flank, sizes)

@@ -1,7 +1,6 @@
 """The variants, regions or genes asked about, and the parts of a network that each one touches."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,27 +8,28 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pyreg.annotation.reference import BuildCheck, orient, refuse_catalog_on_grch37
+from pyreg.annotation.reference import BuildCheck, orient
 from pyreg.annotation.summaries import joined
 from pyreg.core.arrays import Indices
 from pyreg.core.errors import first_names, no_match
 from pyreg.core.log import log
 from pyreg.core.parallel import progress
-from pyreg.core.record import PathLike, Record, source_name
-from pyreg.io.reference.gene_lists import read_gene_list
+from pyreg.core.record import Record, source_name
 from pyreg.io.reference.genome import Genome
 from pyreg.io.reference.regions import BED_FIELDS, NAME, read_regions
 from pyreg.io.tables import Column, TableSource
 from pyreg.io.variants.liftover import lifted_batches
 from pyreg.io.variants.p_values import significance
-from pyreg.io.variants.read import Losses, places, require_p_values
+from pyreg.io.variants.read import Losses, places
 from pyreg.model.contigs import (
     contig_codes,
     match_contigs,
     on_shared_contigs,
     require_shared_contigs,
 )
+from pyreg.model.genes import GeneNames
 from pyreg.model.intervals import Intervals
+from pyreg.options.annotation import Annotate
 
 _SUMMIT = Column("summit", required=False, blank_ok=True)
 _NARROW_PEAK_FIELDS = (*BED_FIELDS, "p", "q", "summit")
@@ -45,17 +45,12 @@ class Matches:
     alleles: pd.DataFrame | None = None  # a row per item and pair of alleles, given a genome
 
 
-def match_targets(
-    targets: TableSource | Iterable[str], genes: pd.Index, network: str, record: Record
-) -> Matches:
-    """Partners are positions in `genes`. A name that is not there as spelled may differ in case."""
-    asked = read_gene_list(targets, record)
-    position = {gene.casefold(): i for i, gene in enumerate(genes)}
-    position |= {gene: i for i, gene in enumerate(genes)}
-    found = np.array([position.get(gene, position.get(gene.casefold(), -1)) for gene in asked])
+def match_targets(asked: list[str], genes: pd.Index, options: Annotate, record: Record) -> Matches:
+    """Partners are positions in `genes`."""
+    found, network = GeneNames(genes).find(asked), source_name(options.network)
     names = np.array(asked, dtype=object)
     if (found < 0).all():
-        raise no_match("gene", source_name(targets), asked, network, genes)
+        raise no_match("gene", source_name(options.targets), asked, network, genes)
     record.leave_out(
         "genes",
         int((found < 0).sum()),
@@ -69,13 +64,20 @@ def match_targets(
     return Matches(items, np.arange(len(items)), found[found >= 0])
 
 
+def read_query_regions(source: TableSource, record: Record) -> pd.DataFrame:
+    return read_regions(source, record, (NAME, _SUMMIT), positional=_NARROW_PEAK_FIELDS)
+
+
 def match_regions(
-    source: TableSource, elements: pd.DataFrame, network: str, record: Record
+    regions: pd.DataFrame, elements: Intervals, options: Annotate, record: Record
 ) -> Matches:
     """Partners are rows of `elements`."""
-    regions = read_regions(source, record, (NAME, _SUMMIT), positional=_NARROW_PEAK_FIELDS)
-    name, chrom = source_name(source), regions["chrom"]
-    regions = regions[on_shared_contigs("regions", name, chrom, network, elements["chrom"], record)]
+    name, network, chrom = (
+        source_name(options.regions),
+        source_name(options.network),
+        regions["chrom"],
+    )
+    regions = regions[on_shared_contigs("regions", name, chrom, network, elements.chrom, record)]
     spelled = pd.Series(Intervals.of(regions).spelled(), regions.index)
     names = regions.get("name", spelled)
     regions = regions.assign(query=names.where(~names.isin(["", "."]), spelled))
@@ -85,7 +87,7 @@ def match_regions(
     record.leave_out("regions", int(repeated.sum()), "repeats of an earlier interval")
     regions = regions[~repeated]
     empty = regions["start"] == regions["end"]
-    reason = "of no length; for single positions use --variants"
+    reason = "of no length; for single positions use `variants`"
     record.leave_out("regions", int(empty.sum()), reason, regions["query"][empty])
     inside = Intervals.of(regions).overlaps(elements)
     outside = regions["query"][~inside & ~empty]
@@ -95,31 +97,24 @@ def match_regions(
 
 
 def match_variants(
-    source: TableSource,
-    elements: pd.DataFrame,
-    network: str,
-    record: Record,
-    max_p: float | None,
-    p_column: str | int | None,
-    chain: PathLike | None,
-    genome: Genome | None,
+    genome: Genome | None, elements: Intervals, options: Annotate, record: Record
 ) -> Matches:
     """Partners are rows of `elements`. Only the variants that lie in one are held in memory."""
-    name, losses = source_name(source), Losses()
-    if genome and chain is None:
-        refuse_catalog_on_grch37(source, genome)
+    source, max_p, losses = options.variants, options.max_p, Losses()
+    name, network = source_name(source), source_name(options.network)
     check = genome and BuildCheck(genome, name)
-    known = [*elements["chrom"].unique(), *(genome.sizes if genome else ())]
+    known = [*elements.chrom.unique(), *(genome.sizes if genome else ())]
     passing: Counter[str] = Counter()  # by contig
     kept, outside = [], []
     with progress("Reading variants", unit=" rows", unit_scale=True) as bar:
-        for batch in lifted_batches(source, record, chain=chain, p_column=p_column, contigs=known):
+        for batch in lifted_batches(
+            source, record, chain=options.chain, p_column=options.p_column, contigs=known
+        ):
             bar.update(len(batch))
             passing.update(dict.fromkeys(batch["chrom"].unique().to_pylist(), 0))
             if check:
                 check.add(batch)
             if max_p is not None:
-                require_p_values(batch, source)
                 batch = losses.keep(batch, pc.is_valid(batch["p"]), "no p-value")
                 passes = pc.greater_equal(batch["mlog10p"], significance(max_p))
                 batch = losses.keep(batch, passes, f"p-value above {max_p:g}")
@@ -135,9 +130,7 @@ def match_variants(
     losses.report(record)
     # Only the whole file shows whether `01` is `1` or a contig of its own.
     contigs, counts = pd.Series(list(passing)), np.array(list(passing.values()))
-    shared = on_shared_contigs(
-        "variants", name, contigs, network, elements["chrom"], record, counts
-    )
+    shared = on_shared_contigs("variants", name, contigs, network, elements.chrom, record, counts)
     rows, examples = (pa.concat_tables(tables).to_pandas() for tables in (kept, outside))
     rows = rows[rows["chrom"].isin(contigs[shared])].reset_index(drop=True)
     names = examples["name"][examples["chrom"].isin(contigs[shared])]

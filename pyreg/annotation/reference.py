@@ -19,8 +19,8 @@ MAX_ALLELE_LENGTH = 1000
 _MAX_MISMATCHED = 0.2
 _MAX_MISSTATED = 0.5
 _FEWEST_TO_BLAME_THE_BUILD = 3
-_SAMPLE_SIZE = 5000
-_ADVICE = "the variants seem to be of another genome build, which --chain can lift over"
+SAMPLE_SIZE = 5000
+_ADVICE = "the variants seem to be of another genome build, which `chain` can lift over"
 _BASES = re.compile(f"[ACGT]{{1,{MAX_ALLELE_LENGTH}}}")
 _GRCH37_AUTOSOMES = (
     249250621, 243199373, 198022430, 191154276, 180915260, 171115067, 159138663, 146364022,
@@ -34,7 +34,7 @@ def refuse_catalog_on_grch37(source: TableSource, genome: Genome) -> None:
     if set(genome.sizes.values()) & set(_GRCH37_AUTOSOMES) and is_association_catalog(source):
         raise InputError(
             f"the GWAS Catalog is on GRCh38, but {genome.path} is GRCh37 (hg19): another genome "
-            "build. Give --chain, or if the positions are lifted already, rename CHR_POS to POS",
+            "build. Give `chain`, or if the positions are lifted already, rename CHR_POS to POS",
             source_name(source),
         )
 
@@ -45,7 +45,7 @@ def orient(variants: pd.DataFrame, genome: Genome, source: str) -> pd.DataFrame:
     That is `match`; `swapped` (the file's stated reference was not the genome's, its alternate
     was); `assumed` (the file leaves it open); `mismatch`; or `unknown` (nothing to compare).
     """
-    sizes = match_contigs(variants["chrom"], genome.sizes).map(genome.sizes).to_numpy(np.float64)
+    sizes = genome.lengths(variants["chrom"])
     start, known = variants["start"].to_numpy(), ~np.isnan(sizes)
     if (start >= sizes).any():
         row = variants[start >= sizes].iloc[0]
@@ -88,7 +88,7 @@ class BuildCheck:
     def __init__(self, genome: Genome, source: str) -> None:
         self.genome, self.source = genome, source
         self._checked: list[pd.DataFrame] = []
-        self._wanted = _SAMPLE_SIZE
+        self._wanted = SAMPLE_SIZE
 
     def add(self, batch: pa.Table) -> None:
         if self._wanted > 0:

@@ -8,21 +8,16 @@ from pyreg.annotation.territory import find_territory, whole_genome_serves
 from pyreg.core.arrays import Indices
 from pyreg.core.parallel import batches, ordered_map
 from pyreg.core.record import Record
+from pyreg.options.annotation import Enrich
 
 _PLACEMENTS_PER_BATCH = 1 << 16
 
 
 def shuffle_test(
-    axis: Axis,
-    sets: dict[str, Spans],
-    regions: Spans,
-    shuffles: int,
-    seed: int,
-    threads: int | None,
-    record: Record,
+    axis: Axis, sets: dict[str, Spans], regions: Spans, options: Enrich, record: Record
 ) -> pd.DataFrame:
     """`observed expected p set`. Every set of elements meets the same shuffles."""
-    lengths = regions.ends - regions.starts
+    lengths, shuffles = regions.ends - regions.starts, options.shuffles
     territory = find_territory(axis, regions.starts, regions.ends, sets["elements"])
     anywhere = whole_genome_serves(
         axis,
@@ -40,7 +35,7 @@ def shuffle_test(
         return np.array([elements_hit(elements, starts, lengths) for elements in sets.values()])
 
     def run(rows: slice) -> Indices:
-        random = np.random.default_rng([seed, rows.start])
+        random = np.random.default_rng([options.seed, rows.start])
         size = rows.stop - rows.start
         if anywhere:
             return count(random_starts(axis, lengths, size, random))
@@ -49,7 +44,7 @@ def shuffle_test(
     observed = count(regions.starts[None])
     work = batches(shuffles, max(_PLACEMENTS_PER_BATCH // len(lengths), 1))
     total, as_many = np.zeros((2, len(sets)))
-    for counts in ordered_map(run, work, threads=threads, description="Shuffling"):
+    for counts in ordered_map(run, work, threads=options.threads, description="Shuffling"):
         total += counts.sum(axis=1)
         as_many += (counts >= observed).sum(axis=1)
     return pd.DataFrame(

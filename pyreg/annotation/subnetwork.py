@@ -7,39 +7,31 @@ from numpy.typing import NDArray
 from pyreg.annotation.queries import Matches
 from pyreg.core.arrays import Indices, expand_ranges
 from pyreg.core.record import Record
+from pyreg.model.network import Network
 
 _ROUNDING = 1e-12
 
 
-def distinct_elements(modules: pd.DataFrame) -> pd.DataFrame:
-    """`chrom start end` of each category of `explode_elements`' RE, in the categories' order."""
-    _, first = np.unique(modules["RE"].cat.codes, return_index=True)
-    return modules.iloc[first][["chrom", "start", "end"]].reset_index(drop=True)
+def rows_by_element(network: Network, matches: Matches) -> pd.DataFrame:
+    """`edge element item` for each element of each edge that an item touches."""
+    edge, element = network.element_pairs()
+    return _rows(edge, element, element, matches)
 
 
-def rows_by_element(modules: pd.DataFrame, matches: Matches) -> pd.DataFrame:
-    """`edge RE item` for each element of each edge that an item touches."""
-    row, item = _join(modules["RE"].cat.codes.to_numpy(), matches)
-    return modules.iloc[row][["edge", "RE"]].assign(item=item).drop_duplicates()
-
-
-def rows_by_gene(modules: pd.DataFrame, genes: Indices, matches: Matches) -> pd.DataFrame:
-    """The same for every element of the edges to the items' genes; `*` where an edge has none."""
-    spelled = modules["RE"].cat.add_categories("*")
-    bare = np.flatnonzero(np.bincount(modules["edge"], minlength=len(genes)) == 0)
-    edges = np.append(modules["edge"], bare)
-    codes = np.append(spelled.cat.codes, np.full(len(bare), len(spelled.cat.categories) - 1))
-    row, item = _join(genes[edges], matches)
-    elements = pd.Categorical.from_codes(codes[row], dtype=spelled.dtype)
-    return pd.DataFrame({"edge": edges[row], "RE": elements, "item": item}).drop_duplicates()
+def rows_by_gene(network: Network, matches: Matches) -> pd.DataFrame:
+    """The same for every element of the edges to the items' genes; -1 where an edge has none."""
+    edges = np.flatnonzero(np.isin(network.gene, matches.partner))
+    which, element = network.element_pairs(edges)
+    bare = np.delete(edges, which)
+    edge, element = np.append(edges[which], bare), np.append(element, np.full(len(bare), -1))
+    return _rows(edge, element, network.gene[edge], matches)
 
 
 def triplets(
-    network: pd.DataFrame, rows: pd.DataFrame, min_z: float | None, record: Record
+    network: Network, rows: pd.DataFrame, min_z: float | None, record: Record
 ) -> pd.DataFrame:
     """`rows` with their edges' `TF TG Score z rank`, strongest first, less those below `min_z`."""
-    edges = network.iloc[np.unique(rows["edge"])][["TF", "TG", "Score"]]
-    edges = edges.astype({"TF": "category", "TG": "category"})
+    edges = network.edge_table().iloc[np.unique(rows["edge"])].copy()
     edges["z"] = z_scores(edges["Score"], edges["TG"].cat.codes)
     if min_z is not None:
         passes = edges["z"] >= min_z - _ROUNDING
@@ -64,11 +56,16 @@ def z_scores(scores: pd.Series, genes: pd.Series) -> NDArray[np.float64]:
     return z.where(varies, 0.0).to_numpy()
 
 
-def _join(partners: Indices, matches: Matches) -> tuple[Indices, Indices]:
-    """Every position in `partners` with every item that touches the partner there."""
+def _rows(
+    edge: Indices, element: np.ndarray, partners: np.ndarray, matches: Matches
+) -> pd.DataFrame:
+    """Every row with every item that touches its partner."""
     order = np.argsort(matches.partner, kind="stable")
     counts = np.bincount(matches.partner, minlength=int(partners.max(initial=0)) + 1)
     touched = np.flatnonzero(counts[partners])
     last = np.cumsum(counts)[partners[touched]]
     owner, match = expand_ranges(last - counts[partners[touched]], last)
-    return touched[owner], matches.item[order[match]]
+    row, item = touched[owner], matches.item[order[match]]
+    return pd.DataFrame(
+        {"edge": edge[row], "element": element[row], "item": item}
+    ).drop_duplicates()

@@ -27,21 +27,21 @@ def joined(
 
 
 def summarise(
-    rows: pd.DataFrame, items: pd.DataFrame, elements: pd.DataFrame
+    rows: pd.DataFrame, items: pd.DataFrame, elements: Intervals
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The summaries by item and by element, of the triplets `rows`, which are strongest first.
 
-    `elements` has the coordinates of each category of `RE`. Those that overlap count as one, since
-    a consensus gives each edge its own slightly different ends of the same peak.
+    Elements that overlap count as one, since a consensus gives each edge its own slightly
+    different ends of the same peak.
     """
-    codes = rows["RE"].cat.codes.to_numpy()
-    used = np.flatnonzero(np.bincount(codes, minlength=len(elements))[: len(elements)])
-    spans = elements.iloc[used]
-    spans = spans.assign(end=np.maximum(spans["end"], spans["start"] + 1))
-    merged = Intervals.of(spans).merged().frame()
+    codes = rows["element"].to_numpy()
+    used = np.flatnonzero(np.bincount(codes + 1)[1:])
+    spans = elements[used].widened(0, elements[used].lengths == 0)
+    merged = spans.merged()
     union = np.full(len(elements) + 1, len(merged))  # the last stands for an edge with no element
-    union[used] = Intervals.of(spans).overlap_pairs(merged)[1]
-    names = pd.Categorical([*pd.Series(Intervals.of(merged).spelled(), merged.index), ""])
+    union[used] = spans.overlap_pairs(merged)[1]
+    spelled = merged.spelled()
+    names = pd.Categorical([*spelled, ""])
     rows = rows.assign(element=union[codes])
 
     by_item = items.assign(**_reach(rows["item"], rows, len(items)))
@@ -50,7 +50,7 @@ def summarise(
     element, queries = inside["element"], pd.Categorical(items["query"])[inside["item"]]
     by_element = pd.DataFrame(
         {
-            "RE": pd.Series(Intervals.of(merged).spelled(), merged.index),
+            "RE": spelled,
             "queries": joined(element, queries, len(merged))[0],
             "query_count": _distinct(element, inside["item"], len(merged)),
             **_reach(element, inside, len(merged)),

@@ -17,13 +17,14 @@ from pyreg.core.arrays import Indices
 from pyreg.core.errors import LimitError, require
 from pyreg.core.log import log
 from pyreg.core.parallel import ordered_map, progress
-from pyreg.core.record import PathLike, Record, source_name
+from pyreg.core.record import Record, source_name
 from pyreg.io.reference.genome import check_ends
-from pyreg.io.tables import TableSource
 from pyreg.io.variants.liftover import lifted_batches
 from pyreg.io.variants.p_values import significance
-from pyreg.io.variants.read import Losses, places, require_p_values
+from pyreg.io.variants.read import Losses, places
 from pyreg.model.contigs import require_shared_contigs
+from pyreg.model.intervals import Intervals
+from pyreg.options.annotation import Enrich
 
 THRESHOLDS = (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9)
 MAX_THRESHOLDS = 255
@@ -49,13 +50,7 @@ class Variants:
 
 
 def variant_test(
-    genome: Axis,
-    sets: dict[str, Spans],
-    variants: Variants,
-    shuffles: int,
-    seed: int,
-    threads: int | None,
-    record: Record,
+    genome: Axis, sets: dict[str, Spans], variants: Variants, options: Enrich, record: Record
 ) -> pd.DataFrame:
     """`observed expected p set threshold variants`."""
     positions, levels = variants.positions, variants.thresholds
@@ -77,63 +72,62 @@ def variant_test(
         return {
             "observed": observed[level],
             "expected": expected,
-            "p": shift_p(territory, passing, elements, shuffles, seed),
+            "p": shift_p(territory, passing, elements, options.shuffles, options.seed),
             "set": label,
             "threshold": levels[level],
             "variants": len(passing),
         }
 
     rows = list(product(zip(sets, variants.observed, strict=True), range(len(levels))))
-    return pd.DataFrame(ordered_map(test, rows, threads=threads, description="Shifting"))
+    return pd.DataFrame(ordered_map(test, rows, threads=options.threads, description="Shifting"))
+
+
+def threshold_levels(thresholds: Sequence[float] | None) -> NDArray[np.float64]:
+    """The distinct thresholds, descending."""
+    levels = np.unique(np.array(THRESHOLDS if thresholds is None else thresholds, float))[::-1]
+    require(len(levels), "`thresholds` is empty")
+    if len(levels) > MAX_THRESHOLDS:
+        raise LimitError(f"{len(levels):,} thresholds are past the limit of {MAX_THRESHOLDS}")
+    return levels
 
 
 def count_variants(
-    genome: Axis,
-    sets: dict[str, Spans],
-    source: TableSource,
-    thresholds: Sequence[float] | None,
-    p_column: str | int | None,
-    chain: PathLike | None,
-    record: Record,
+    genome: Axis, sets: dict[str, Spans], options: Enrich, record: Record
 ) -> Variants:
-    levels = np.unique(np.array(THRESHOLDS if thresholds is None else thresholds, float))[::-1]
-    require(len(levels) and ((levels > 0) & (levels <= 1)).all(), "thresholds must be in (0, 1]")
-    if len(levels) > MAX_THRESHOLDS:
-        raise LimitError(f"{len(levels):,} thresholds are past the limit of {MAX_THRESHOLDS}")
+    source, levels = options.variants, threshold_levels(options.thresholds)
     name, losses = source_name(source), Losses()
     name_bits = np.uint64(64 - genome.length.bit_length()) - _LEVEL_BITS
     everywhere: list[Keys] = []
     inside: list[list[Keys]] = [[] for _ in sets]
     contigs: dict[str, None] = {}
-    batches = lifted_batches(source, record, chain=chain, p_column=p_column, contigs=genome.lengths)
+    batches = lifted_batches(
+        source, record, chain=options.chain, p_column=options.p_column, contigs=genome.lengths
+    )
     with progress("Reading variants", unit=" rows", unit_scale=True) as bar:
         for batch in batches:
             bar.update(len(batch))
             contigs |= dict.fromkeys(batch["chrom"].unique().to_pylist())
-            if thresholds is not None:
-                require_p_values(batch, source)
             if "p" in batch.column_names:
                 batch = losses.keep(batch, pc.is_valid(batch["p"]), "no p-value")
             elif len(levels) > 1:
                 log.warning(
-                    "%s has no known p-value column (see --p-column): one row for all", name
+                    "%s has no known p-value column (see `p_column`): one row for all", name
                 )
                 levels = levels[:1]
             frame = places(batch)
-            offset, size = genome.locate(frame["chrom"])
+            spans = Intervals.of(frame)
+            offset, size = genome.locate(spans)
             check_ends(frame, size, genome.name, name)
             known = ~np.isnan(size)
             batch = losses.keep(batch, known, f"on contigs that {genome.name} lacks", "chrom")
-            start, end = (
-                offset[known] + frame[side].to_numpy()[known] for side in ("start", "end")
-            )
+            start, end = (offset + spans.start)[known], (offset + spans.end)[known]
             keys = _keys(batch, start, levels, name_bits)
             everywhere.append(keys)
             for found, elements in zip(inside, sets.values(), strict=True):
                 found.append(keys[elements.first_overlap(start, end) >= 0])
     require_shared_contigs(name, list(contigs), genome.name, list(genome.lengths))
     losses.report(record)
-    record.parameters |= {"thresholds": levels, "p_column": p_column}
+    record.parameters["thresholds"] = levels
 
     rows = sum(map(len, everywhere))
     positions, failed = _distinct(everywhere, name_bits)

@@ -26,6 +26,10 @@ def reusing() -> Iterator[None]:
         _kept.reset(token)
 
 
+def is_reusing() -> bool:
+    return _kept.get() is not None
+
+
 def reusable(reader: Callable[Arguments, Read]) -> Callable[Arguments, Read]:
     """Marks a reader whose callers leave its result unchanged. Each `record` gets its entries."""
     parameters = signature(reader)

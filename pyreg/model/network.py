@@ -114,6 +114,11 @@ class Network:
         parts = batches(len(self), _EDGES_PER_BATCH) or [slice(0, 0)]
         return ordered_map(table, parts, threads=threads)
 
+    def edge_table(self) -> pd.DataFrame:
+        """`TF TG Score`, with the names as categories in alphabetical order."""
+        tfs, genes = pd.Categorical(self.tfs)[self.tf], pd.Categorical(self.genes)[self.gene]
+        return pd.DataFrame({"TF": tfs, "TG": genes, "Score": self.score})
+
     def to_frame(self) -> pd.DataFrame:
         """`TF TG Score REs` and the further columns, as in a file."""
         return pa.concat_tables(self.batches()).to_pandas()

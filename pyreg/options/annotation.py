@@ -11,10 +11,10 @@ from pyreg.options.kinds import (
     destination,
     file,
     main_file,
+    names,
     number,
     numbers_of,
     share,
-    text,
     whole,
 )
 from pyreg.options.networks import NETWORK
@@ -45,7 +45,9 @@ class Annotate(Options, command="annotate"):
     expression: Source = file(
         "Says which TFs are expressed.", unset="the network's TFs", needs="motifs"
     )
-    sample: str | None = text("The column to take from a table of many.", needs="expression")
+    sample: str | Sequence[str] | None = names(
+        "The column to take from a table of many; several are averaged.", needs="expression"
+    )
     expression_scale: str | None = common.EXPRESSION_SCALE.but(needs="expression")
     min_expression: float = number("The least per million of an expressed TF.", 1.0, least=0)
     output: Destination = common.TABLE

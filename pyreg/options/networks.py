@@ -196,6 +196,9 @@ class Architecture(Options, command="architecture"):
     output: Destination = common.FOLDER
 
 
+_REFERENCES = ("known", "chip", "crispr", "targets", "other")
+
+
 class Evaluate(Options, command="evaluate"):
     """Measure a network against each reference that is given."""
 
@@ -219,3 +222,18 @@ class Evaluate(Options, command="evaluate"):
     tune: bool = switch("Rank consensus parameters on the replicates by F1 on `known`.", False)
     threads: int | None = common.THREADS
     output: Destination = common.FOLDER
+
+    def references(self) -> list[str]:
+        return list(filter(self.is_given, _REFERENCES))
+
+    def check(self) -> None:
+        given, asked = self.is_given, self.references()
+        require(asked, "give something to check against: `" + "`, `".join(_REFERENCES) + "`")
+        only_elements = given("elements") and asked == ["crispr"]
+        require(given("network") or given("replicates") or only_elements, "give a network")
+        can_tune = given("replicates") and given("known")
+        require(can_tune or not self.tune, "`tune` needs `replicates` and `known`")
+        require(
+            not given("targets") or given("regions") or given("background"),
+            "`targets` needs `regions` or `background`, or the fold is always 1",
+        )

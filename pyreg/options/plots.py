@@ -1,8 +1,10 @@
 """The figures."""
 
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
-from pyreg.core.errors import require
+from pyreg.core.errors import InputError, require
 from pyreg.options import common
 from pyreg.options.kinds import (
     REQUIRED,
@@ -18,7 +20,18 @@ from pyreg.options.kinds import (
     whole,
 )
 
-_FIGURE = destination("output", "Figure to write: .png, .svg or .pdf.")
+
+def figure_format(path: Any) -> str:
+    suffix = Path(path).suffix.lower().removeprefix(".")
+    if suffix not in ("png", "svg", "pdf"):
+        raise InputError("the name must end in .png, .svg or .pdf", path)
+    return suffix
+
+
+_FIGURE = destination("output", "Figure to write: .png, .svg or .pdf.").but(
+    expected="a name that ends in .png, .svg or .pdf",
+    convert=lambda path: figure_format(path) and path,
+)
 _COMPARISON = main_file("The result of compare, or its folder.")
 _ARCHITECTURE = main_file("The result of architecture, or its folder.")
 _QUERIES = names("Show only these variants or regions.", flag="query")

@@ -7,12 +7,12 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from pyreg.annotation.enrich import MAX_SHUFFLES
 from pyreg.core.errors import InputError
 from pyreg.core.record import PathLike
 from pyreg.io.toml import read_toml
-from pyreg.networks.analyse.architecture import MAX_PERMUTATIONS
+from pyreg.options.annotation import Enrich
 from pyreg.options.kinds import jaspar_group
+from pyreg.options.networks import Architecture
 
 
 @dataclass(frozen=True)
@@ -138,10 +138,10 @@ TABLE_KEYS = {
         "modules": _whole(1),
         "min_u": _SHARE,
         "min_v": _SHARE,
-        "permutations": _whole(1, MAX_PERMUTATIONS),
+        "permutations": _whole(1, Architecture.DECLARED["permutations"].limit or 0),
     },
     "annotate": {"min_z": _number(), "max_p": _SHARE, "min_expression": _number(0)},
-    "enrich": {"shuffles": _whole(1, MAX_SHUFFLES), "controls": _FILES},
+    "enrich": {"shuffles": _whole(1, Enrich.DECLARED["shuffles"].limit or 0), "controls": _FILES},
 }
 _NEEDS = {
     **dict.fromkeys(["obs", "peaks", "layer", "groupby", "donor", "rna", "expression"], "cells"),

@@ -11,7 +11,6 @@ from pyreg.annotation.annotate import explain
 from pyreg.annotation.enrich import enrich
 from pyreg.core.record import Record
 from pyreg.io.cells.read import is_matrix
-from pyreg.io.samples.expression import read_expression_table
 from pyreg.io.samples.sheet import read_sample_sheet
 from pyreg.io.store.atomic import safe_file_name
 from pyreg.io.store.records import read_record
@@ -184,19 +183,9 @@ def _annotation(
     if "variants" in query:
         files["effects"] = "effects"
         arguments |= options | config.given("genome", "motifs", "motif_tfs")
-        arguments["pooled"] = config.output / "networks/sample_expression.tsv.gz", samples
+        arguments["expression"] = config.output / "networks/sample_expression.tsv.gz"
+        arguments |= {"sample": samples, "expression_scale": "linear"}
         if "p_value" in config.tables["network"]:
             arguments["motif_p_value"] = config.tables["network"]["p_value"]
     outputs = {keyword: place / f"{file}.tsv" for keyword, file in files.items()}
-    return Stage("annotate", _annotate, arguments, outputs, group, name)
-
-
-def _annotate(
-    pooled: tuple[Path, list[str]] | None = None, threads: int | None = None, **arguments: Any
-) -> None:
-    """`explain`, with the TFs that a group's samples express on average."""
-    if pooled is not None:
-        table, samples = pooled
-        levels = read_expression_table(table, Record("run"), samples, scale="linear")
-        arguments |= {"expression": levels.mean(axis=1), "expression_scale": "linear"}
-    explain(**arguments, threads=threads)
+    return Stage("annotate", explain, arguments, outputs, group, name)

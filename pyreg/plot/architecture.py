@@ -9,12 +9,13 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch
 from scipy import sparse
 
-from pyreg.core.errors import no_match, require
-from pyreg.core.record import PathLike, source_name
-from pyreg.io.store.networks import read_network
+from pyreg.command import command
+from pyreg.core.errors import no_match
+from pyreg.core.record import Record, source_name
+from pyreg.io.store.networks import load_network
 from pyreg.io.store.result import OpenResult
-from pyreg.io.tables import TableSource
 from pyreg.networks.analyse.architecture import TIERS
+from pyreg.options.plots import Modules, Tiers
 from pyreg.plot import style
 from pyreg.plot.results import numbers, require_rows, texts
 
@@ -23,29 +24,22 @@ _MOST_NAMED_TFS = 45
 _TIER_COLOURS = dict(zip(TIERS, (style.ORANGE, style.SKY, style.YELLOW), strict=True))
 
 
+@command(Modules)
 @style.styled
-def modules(network: TableSource, architecture: Any, *, output: PathLike | None = None) -> Figure:
-    """Draw the TF x gene scores with their modules. Of many TFs, the strongest are named.
-
-    Args:
-        network: The network that `architecture` was run on.
-        architecture: The result of `architecture`, or its folder.
-        output: A .png, .svg or .pdf file to write.
-    """
-    record = style.start({"network": network, "architecture": architecture}, output)
-    tfs = OpenResult(architecture).table("tfs", texts("TF") + numbers("module", "strength"), record)
+def modules(options: Modules, record: Record) -> Figure:
+    result = OpenResult(options.architecture)
+    tfs = result.table("tfs", texts("TF") + numbers("module", "strength"), record)
     tfs = tfs[tfs["module"] > 0].reset_index(drop=True)
-    genes = OpenResult(architecture).table("genes", texts("gene") + numbers("module"), record)
-    edges = read_network(network, record, need_elements=False).query("Score > 0")
+    genes = result.table("genes", texts("gene") + numbers("module"), record)
+    edges = load_network(options.network, record, need_elements=False).edge_table()
+    edges = edges[edges["Score"] > 0]
     row, gene = (
         pd.Index(tfs["TF"]).get_indexer(edges["TF"]),
         pd.Index(genes["gene"]).get_indexer(edges["TG"]),
     )
     known = (row >= 0) & (gene >= 0)
     if not known.any():
-        raise no_match(
-            "TF", source_name(network), edges["TF"], source_name(architecture), tfs["TF"]
-        )
+        raise no_match("TF", source_name(options.network), edges["TF"], "its modules", tfs["TF"])
     record.leave_out("edges", int((~known).sum()), "not in the architecture")
 
     # Neighbouring genes are averaged, as a figure has fewer pixels than a genome has genes.
@@ -72,7 +66,7 @@ def modules(network: TableSource, architecture: Any, *, output: PathLike | None 
         named + 0.5, [style.label(tf) for tf in tfs["TF"][named]], size=7
     )
     figure.colorbar(image, label="ln(1 + score / median score)", shrink=0.6, extend="max")
-    return style.finish(figure, output, record)
+    return style.finish(figure, options.output, record)
 
 
 def _mark_modules(module: pd.Series, draw_line: Any) -> tuple[np.ndarray, list[str]]:
@@ -94,26 +88,18 @@ def _spaced(strength: pd.Series, gap: float) -> np.ndarray:
     return np.sort(chosen)
 
 
+@command(Tiers)
 @style.styled
-def tiers(
-    architecture: Any, *, top: int = 10, edges: int = 60, output: PathLike | None = None
-) -> Figure:
-    """Draw the upstream, core and downstream TFs, with the strongest edges among them.
-
-    Args:
-        architecture: The result of `architecture`, or its folder.
-        top: The most TFs to show in a tier.
-        edges: The most edges to show, besides each TF's strongest.
-        output: A .png, .svg or .pdf file to write.
-    """
-    record = style.start({"architecture": architecture}, output)
-    require(1 <= top <= 50 and 0 <= edges <= 2000, "top must be 1 to 50, and edges 0 to 2,000")
-    tfs = OpenResult(architecture).table("tfs", texts("TF", "tier") + numbers("u", "v"), record)
+def tiers(options: Tiers, record: Record) -> Figure:
+    result = OpenResult(options.architecture)
+    tfs = result.table("tfs", texts("TF", "tier") + numbers("u", "v"), record)
     tfs = tfs[tfs["tier"].isin(TIERS)]
-    require_rows(tfs, "TFs with a tier", architecture)
-    dense = OpenResult(architecture).table("dense", texts("TF", "TG") + numbers("Score"), record)
+    require_rows(tfs, "TFs with a tier", options.architecture)
+    dense = result.table("dense", texts("TF", "TG") + numbers("Score"), record)
     shown = (
-        tfs.loc[(tfs["u"] + tfs["v"]).sort_values(ascending=False).index].groupby("tier").head(top)
+        tfs.loc[(tfs["u"] + tfs["v"]).sort_values(ascending=False).index]
+        .groupby("tier")
+        .head(options.top)
     )
     widest = shown["tier"].value_counts().max()
 
@@ -133,7 +119,9 @@ def tiers(
             )
     dense = dense[dense["TF"].isin(nodes) & dense["TG"].isin(nodes) & (dense["TF"] != dense["TG"])]
     dense = dense.sort_values("Score", ascending=False, ignore_index=True)
-    strongest = (dense.index < edges) | ~dense["TF"].duplicated() | ~dense["TG"].duplicated()
+    strongest = (
+        (dense.index < options.edges) | ~dense["TF"].duplicated() | ~dense["TG"].duplicated()
+    )
     for tf, target, score in dense[strongest][::-1].itertuples(index=False):
         _draw_arrow(axes, nodes[tf], nodes[target], score / dense["Score"].max())
     axes.set_yticks(-np.arange(len(TIERS)), titles)
@@ -144,7 +132,7 @@ def tiers(
     )
     axes.tick_params(left=False)
     axes.spines[:].set_visible(False)
-    return style.finish(figure, output, record)
+    return style.finish(figure, options.output, record)
 
 
 def _draw_arrow(axes: Axes, source: Any, target: Any, weight: float) -> None:

@@ -8,9 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from pyreg.core.record import PathLike
+from pyreg.command import command
+from pyreg.core.record import Record
 from pyreg.io.store.result import OpenResult
-from pyreg.io.tables import Column, TableSource
+from pyreg.io.tables import Column
+from pyreg.options.plots import Enrichment
 from pyreg.plot import style
 from pyreg.plot.results import numbers, require_rows, texts
 
@@ -19,17 +21,11 @@ _THRESHOLD = Column("threshold", "number", required=False)
 _FEW_VARIANTS = 5
 
 
+@command(Enrichment)
 @style.styled
-def enrichment(table: TableSource, *, output: PathLike | None = None) -> Figure:
-    """Draw a curve of fold enrichment per set of elements or, without thresholds, a bar.
-
-    Args:
-        table: The result of `enrich`.
-        output: A .png, .svg or .pdf file to write.
-    """
-    record = style.start({"table": table}, output)
-    rows = OpenResult(table).table("enrichment", [*_COLUMNS, _THRESHOLD], record)
-    require_rows(rows, "enrichments", table)
+def enrichment(options: Enrichment, record: Record) -> Figure:
+    rows = OpenResult(options.table).table("enrichment", [*_COLUMNS, _THRESHOLD], record)
+    require_rows(rows, "enrichments", options.table)
     sets = rows["set"].nunique()
     if len(rows) > sets and "threshold" in rows:
         figure = style.new_figure(7, max(3.8, 0.8 + 0.22 * sets))
@@ -37,7 +33,7 @@ def enrichment(table: TableSource, *, output: PathLike | None = None) -> Figure:
     else:
         figure = style.new_figure(7, 0.9 + 0.4 * len(rows))
         _draw_bars(figure.subplots(), rows)
-    return style.finish(figure, output, record)
+    return style.finish(figure, options.output, record)
 
 
 def _draw_curves(axes: Axes, rows: pd.DataFrame) -> None:

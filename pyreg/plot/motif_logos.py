@@ -1,6 +1,5 @@
 """Motif logos over the two alleles of the variants that change their sites."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,13 @@ from matplotlib.textpath import TextPath
 from matplotlib.transforms import Bbox, BboxTransform
 from scipy.special import entr
 
-from pyreg.core.errors import InputError, require
-from pyreg.core.record import PathLike
-from pyreg.io.reference.motifs import Motifs, MotifSource, load_motifs
+from pyreg.command import command
+from pyreg.core.errors import InputError
+from pyreg.core.record import Record
+from pyreg.io.reference.motifs import Motifs, load_motifs
 from pyreg.io.store.result import OpenResult
 from pyreg.io.tables import Column
+from pyreg.options.plots import Logos
 from pyreg.plot import style
 from pyreg.plot.results import numbers, require_rows, texts
 from pyreg.plot.variant_graph import choose
@@ -30,33 +31,17 @@ _BASE_COLOURS = {"A": style.GREEN, "C": style.BLUE, "G": style.ORANGE, "T": styl
 _ALLELE_LEVELS = {"ref": -0.35, "alt": -0.8}
 
 
+@command(Logos)
 @style.styled
-def logos(
-    effects: Any,
-    motifs: MotifSource,
-    *,
-    queries: str | Sequence[str] | None = None,
-    top: int = 4,
-    output: PathLike | None = None,
-) -> Figure:
-    """Draw the motifs that variants change most, each over the two alleles' sequences.
-
-    Args:
-        effects: The table of effects from `annotate`, or the result of `explain`.
-        motifs: The motif library that it was made with.
-        queries: Show only these variants. By default, each variant's largest change comes first.
-        top: The most logos to show.
-        output: A .png, .svg or .pdf file to write.
-    """
-    record = style.start({"effects": effects}, output)
-    require(1 <= top <= 50, f"top must be 1 to 50, not {top}")
-    library = load_motifs(motifs, record)
-    rows = choose(OpenResult(effects).table("effects", _COLUMNS, record), "query", queries, effects)
-    require_rows(rows, "changed sites", effects)
+def logos(options: Logos, record: Record) -> Figure:
+    library = load_motifs(options.motifs, record)
+    rows = OpenResult(options.effects).table("effects", _COLUMNS, record)
+    rows = choose(rows, "query", options.queries, options.effects)
+    require_rows(rows, "changed sites", options.effects)
     site = ["query", "motif_index", "alt_site"]
     rows["TF"] = rows.groupby(site)["TF"].transform(", ".join)
     rows = rows.drop_duplicates(site)
-    rows = rows.iloc[np.argsort(rows.groupby("query").cumcount(), kind="stable")].head(top)
+    rows = rows.iloc[np.argsort(rows.groupby("query").cumcount(), kind="stable")].head(options.top)
 
     columns = min(len(rows), 2)
     lines = -(-len(rows) // columns)
@@ -72,7 +57,7 @@ def logos(
         axes.set_xlabel(
             f"{style.label(row.motif, 44)}, {row.strand[:1]} strand", size=8, color=style.GREY
         )
-    return style.finish(figure, output, record)
+    return style.finish(figure, options.output, record)
 
 
 def _matrix(library: Motifs, row: Any) -> np.ndarray:

@@ -3,15 +3,15 @@
 import io
 from collections.abc import Callable
 from functools import wraps
-from pathlib import Path
 from typing import Any, ParamSpec
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-from pyreg.core.errors import InputError, require
+from pyreg.core.errors import require
 from pyreg.core.record import PathLike, Record
 from pyreg.io.store.atomic import atomic_file, check_destination
+from pyreg.options.plots import figure_format
 
 Parameters = ParamSpec("Parameters")
 
@@ -53,7 +53,7 @@ def start(inputs: dict[str, object], output: PathLike | None) -> Record:
     """Check the inputs and the destination before anything is read."""
     record = Record("plot", inputs)
     if output is not None:
-        _format(output)
+        figure_format(output)
         check_destination(output, record)
     return record
 
@@ -93,13 +93,6 @@ def save(figure: Figure, output: PathLike) -> None:
 
 
 def _write(figure: Figure, output: PathLike, record: Record) -> None:
-    content = figure_bytes(figure, _format(output))
+    content = figure_bytes(figure, figure_format(output))
     with atomic_file(output, record) as temporary:
         temporary.write_bytes(content)
-
-
-def _format(output: PathLike) -> str:
-    suffix = Path(output).suffix.lower().removeprefix(".")
-    if suffix not in _METADATA:
-        raise InputError("the name must end in .png, .svg or .pdf", output)
-    return suffix

@@ -1,7 +1,6 @@
 """From variants through elements to genes, with the TFs that bind each element."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,10 +9,13 @@ from matplotlib.figure import Figure
 from matplotlib.offsetbox import AnnotationBbox, HPacker, TextArea
 from matplotlib.patches import FancyArrowPatch
 
-from pyreg.core.errors import no_match, require
-from pyreg.core.record import PathLike, source_name
+from pyreg.command import command
+from pyreg.core.errors import no_match
+from pyreg.core.record import Record, source_name
 from pyreg.io.store.result import OpenResult
 from pyreg.io.tables import Column
+from pyreg.model.genes import GeneNames
+from pyreg.options.plots import Variants
 from pyreg.plot import style
 from pyreg.plot.results import numbers, require_rows, texts
 
@@ -32,48 +34,31 @@ _TF_LETTERS = 46
 
 
 def choose(
-    rows: pd.DataFrame, column: str, names: str | Sequence[str] | None, source: object
+    rows: pd.DataFrame, column: str, names: Sequence[str] | None, source: object
 ) -> pd.DataFrame:
     """The rows that have one of `names`, each of which must occur."""
-    wanted = [names] if isinstance(names, str) else list(names or [])
+    wanted = list(names or [])
     absent = [name for name in wanted if not (rows[column] == name).any()]
     if absent:
         raise no_match("name", "the choice", absent, source_name(source), rows[column])
     return rows[rows[column].isin(wanted)] if wanted else rows
 
 
+@command(Variants)
 @style.styled
-def variants(
-    annotation: Any,
-    *,
-    queries: str | Sequence[str] | None = None,
-    targets: str | Sequence[str] | None = None,
-    top: int = 8,
-    output: PathLike | None = None,
-) -> Figure:
-    """Draw variants, the elements that hold them with their TFs, and the genes that they reach.
-
-    A TF whose site a variant changes is in bold, with an arrow for the direction.
-
-    Args:
-        annotation: The result of `annotate`.
-        queries: Show only these variants or regions.
-        targets: Show only these genes.
-        top: The most elements to show, the strongest first.
-        output: A .png, .svg or .pdf file to write.
-    """
-    record = style.start({"annotation": annotation}, output)
-    require(1 <= top <= 50, f"top must be 1 to 50, not {top}")
-    rows = OpenResult(annotation).table("triplets", [*_COLUMNS, _EFFECT], record)
-    rows = choose(choose(rows, "query", queries, annotation), "TG", targets, annotation)
+def variants(options: Variants, record: Record) -> Figure:
+    rows = OpenResult(options.annotation).table("triplets", [*_COLUMNS, _EFFECT], record)
+    rows = choose(rows, "query", options.queries, options.annotation)
+    rows = choose(rows, "TG", options.targets, options.annotation)
     rows = rows[~rows["RE"].isin(["", "*"])].sort_values("Score", ascending=False, kind="stable")
-    require_rows(rows, "elements", annotation)
+    require_rows(rows, "elements", options.annotation)
     elements = rows["RE"].nunique()
-    rows = rows[rows["RE"].isin(rows["RE"].unique()[:top])].assign(effect=rows.get("effect", ""))
-    # Where genes were asked about, there is nothing to the left of the elements.
-    sides = (
-        ["TG"] if (rows["query"].str.upper() == rows["TG"].str.upper()).all() else ["query", "TG"]
+    rows = rows[rows["RE"].isin(rows["RE"].unique()[: options.top])].assign(
+        effect=rows.get("effect", "")
     )
+    # Where genes were asked about, there is nothing to the left of the elements.
+    asked = GeneNames(rows["TG"].unique()).spelled(rows["query"])
+    sides = ["TG"] if (asked == rows["TG"]).all() else ["query", "TG"]
     ties = {
         side: rows.drop_duplicates(["RE", side]).groupby("RE").head(_PER_ELEMENT) for side in sides
     }
@@ -114,7 +99,7 @@ def variants(
         size=8,
         color=style.GREY,
     )
-    return style.finish(figure, output, record)
+    return style.finish(figure, options.output, record)
 
 
 def _spread(names: pd.Index, height: float) -> pd.Series:

@@ -207,7 +207,7 @@ def test_the_wrong_build_is_an_error_that_a_chain_mends(genome, tmp_path):
     shifted = variants(
         *[("1", 21 + i, f"v{i}", b, "AG"[b == "A"]) for i, b in enumerate("AGATAAGC")]
     )
-    with pytest.raises(InputError, match=r"another genome build.*--chain"):
+    with pytest.raises(InputError, match=r"another genome build.*`chain`"):
         annotate(NETWORK, variants=shifted, genome=genome, output=tmp_path / "out.tsv")
     assert not list(tmp_path.iterdir())
     (tmp_path / "c.chain").write_text("chain 1 chr1 600 + 0 600 chr1 700 + 100 700 1\n600\n\n")
@@ -249,12 +249,12 @@ def test_variants_in_no_element_give_empty_tables(genome, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "give one of"),
+        ({}, "give exactly one of"),
         ({"targets": ["ENSG1"]}, "no gene is shared.*ENSG1.*KLF1"),
-        ({"targets": ["KLF1"], "max_p": 0.1}, "--max-p needs --variants"),
+        ({"targets": ["KLF1"], "max_p": 0.1}, "`max_p` needs `variants`"),
         ({"variants": variants(("2L", 5, "v"))}, "no contig is shared.*2L.*chr1"),
-        ({"variants": variants(("1", 5, "v")), "max_p": 0.1}, "--p-column"),
-        ({"variants": variants(("1", 5, "v")), "motifs": MOTIFS}, "--motifs needs --genome"),
+        ({"variants": variants(("1", 5, "v")), "max_p": 0.1}, "`p_column`"),
+        ({"variants": variants(("1", 5, "v")), "motifs": MOTIFS}, "`motifs` needs `genome`"),
         ({"targets": ["KLF1"], "output": "a.tsv", "query_summary": "a.tsv"}, "name of its own"),
     ],
 )

@@ -112,7 +112,7 @@ def test_a_network_and_variants_without_p_values(tmp_path):
     inputs = {"variants": tmp_path / "pip.bed", "sizes": {"1": 100}}
     found = enrich(tmp_path / "net.txt", **inputs)
     assert found[["observed", "expected", "variants"]].to_numpy().tolist() == [[1, 0.4, 2]]
-    with pytest.raises(InputError, match="--p-column"):
+    with pytest.raises(InputError, match="`p_column`"):
         enrich(tmp_path / "net.txt", thresholds=[0.01], **inputs)
 
 
@@ -121,7 +121,7 @@ def test_a_network_and_variants_without_p_values(tmp_path):
     [
         ({"regions": bed(("1", 90, 101))}, InputError, "genome build"),
         ({"regions": bed(("2", 0, 5))}, InputError, "no contig is shared"),
-        ({"regions": bed(("1", 5, 5))}, InputError, "use --variants"),
+        ({"regions": bed(("1", 5, 5))}, InputError, "use `variants`"),
         ({"variants": bed(("1", 101, 101))}, InputError, "genome build"),
         ({"variants": bed(("9", 5, 5))}, InputError, "no contig is shared"),
         ({"regions": bed(("1", 0, 5)), "shuffles": 10**9}, LimitError, "10,000,000"),

@@ -6,6 +6,7 @@ import pyreg
 from pyreg.annotation.axis import Axis
 from pyreg.io.cells.read import read_cells
 from pyreg.links.fit.windows import in_genomic_order
+from pyreg.model.intervals import Intervals
 from pyreg.networks.infer.openness import measure_openness
 
 PEAKS = pd.DataFrame({"chrom": ["01", "1"], "start": 100, "end": 200})
@@ -20,7 +21,10 @@ def test_fragments_count_on_their_own_contig(tmp_path, record):
 
 def test_windows_and_shuffles_keep_them_apart():
     assert in_genomic_order(PEAKS)["contig"].nunique() == 2
-    assert Axis({"01": 500, "1": 900}, "sizes").locate(PEAKS["chrom"])[1].tolist() == [500, 900]
+    assert Axis({"01": 500, "1": 900}, "sizes").locate(Intervals.of(PEAKS))[1].tolist() == [
+        500,
+        900,
+    ]
 
 
 def test_a_consensus_keeps_them_apart():

@@ -82,8 +82,8 @@ def test_consensus_is_compared_with_replicates_union_and_intersection(cli, tmp_p
     ("options", "message"),
     [
         ({}, "give something"),
-        ({"targets": ["X"]}, "needs regions or a background"),
-        ({"known": pd.DataFrame({"TF": ["p"], "TG": ["q"]})}, "no gene is shared.*X.*P"),
+        ({"targets": ["X"]}, "needs `regions` or `background`"),
+        ({"known": pd.DataFrame({"TF": ["p"], "TG": ["q"]})}, "no gene is shared.*X.*p"),
         ({"chip": regions(("chr9", 1, 2, "A"), extra=["TF"])}, "no contig is shared"),
         ({"chip": regions(("chr1", 1, 2, "Q"), extra=["TF"])}, "no TF is shared"),
         ({"crispr": regions(("1", 1, 2, "X", "maybe"), extra=["gene", "regulated"])}, "'maybe'"),

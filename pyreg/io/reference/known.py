@@ -7,6 +7,7 @@ from pyreg.core.record import Record, source_name
 from pyreg.io.reference.regions import read_regions
 from pyreg.io.store.networks import TF, TG
 from pyreg.io.tables import Column, TableSource, read_table
+from pyreg.model.genes import GeneNames
 
 _GENE = Column("gene", aliases=("TargetGene", "measuredGeneSymbol", "TG", "target"))
 _VERDICTS = dict.fromkeys(["true", "t", "yes", "1"], True) | dict.fromkeys(
@@ -22,11 +23,13 @@ def read_pairs(source: TableSource, record: Record) -> pd.DataFrame:
     return pairs
 
 
-def read_known_edges(source: TableSource, record: Record) -> pd.DataFrame:
-    """The distinct `TF TG` pairs of a list such as TRRUST's, in upper case."""
-    pairs = read_pairs(source, record).apply(lambda names: names.str.upper())
-    record.leave_out("known pairs", pairs.duplicated().sum(), "listed more than once")
-    return pairs.drop_duplicates()
+def read_known_edges(source: TableSource, record: Record) -> tuple[GeneNames, set[tuple[int, int]]]:
+    """The genes of a list such as TRRUST's, and its distinct pairs as positions among them."""
+    table = read_pairs(source, record)
+    genes = GeneNames.listed([*table["TF"], *table["TG"]])
+    pairs = set(zip(genes.find(table["TF"]), genes.find(table["TG"]), strict=True))
+    record.leave_out("known pairs", len(table) - len(pairs), "listed more than once")
+    return genes, pairs
 
 
 def read_chip_peaks(source: TableSource, record: Record) -> pd.DataFrame:

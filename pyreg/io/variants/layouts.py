@@ -137,7 +137,7 @@ def _details(
 
 def _number(source: TableSource, names: list[str], p_column: str | int) -> int:
     if not str(p_column).isdigit() or not 1 <= int(p_column) <= len(names):
-        cause = f"--p-column {p_column} is not a column's number, from 1 to {len(names)}"
+        cause = f"`p_column={p_column}` is not a column's number, from 1 to {len(names)}"
         raise InputError(cause, source_name(source))
     return int(p_column)
 

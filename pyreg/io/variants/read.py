@@ -107,7 +107,7 @@ def require_p_values(table: pa.Table, source: TableSource) -> None:
     if "p" not in table.column_names:
         raise InputError(
             "a p-value threshold was given, but no column is known to hold p-values; if one does "
-            "(and not, say, posterior probabilities), name or number it with --p-column",
+            "(and not, say, posterior probabilities), name or number it with `p_column`",
             source_name(source),
         )
 
@@ -116,9 +116,14 @@ def _text(value: str) -> pa.Scalar:
     return pa.scalar(value, _TEXT)
 
 
-def _numbered_contigs(contigs: Iterable[str], layout: VariantLayout) -> dict[str, str]:
+def is_human(contigs: Iterable[str]) -> bool:
+    """Whether a genome with these contigs leaves the numbers from 23 to X, Y and MT."""
     keys = set(map(contig_key, contigs))
-    if "x" not in keys or any(key.isdigit() and int(key) > 22 for key in keys):
+    return "x" in keys and not any(key.isdigit() and int(key) > 22 for key in keys)
+
+
+def _numbered_contigs(contigs: Iterable[str], layout: VariantLayout) -> dict[str, str]:
+    if not is_human(contigs):
         return {}
     return {"23": "X", "24": "Y", "25": layout.contig_25, "26": "MT"} | dict.fromkeys(
         ["XY", "PAR1", "PAR2"], "X"

@@ -10,19 +10,19 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 from threadpoolctl import threadpool_limits
 
+from pyreg.command import Stage, stage
 from pyreg.core.errors import InputError, LimitError, require
 from pyreg.core.log import log
 from pyreg.core.parallel import progress
-from pyreg.core.record import PathLike, Record, is_path, source_name
+from pyreg.core.record import Record, is_path, source_name
 from pyreg.io.reference.gene_lists import read_gene_list, read_gmt
-from pyreg.io.store.networks import read_network
+from pyreg.io.store.networks import load_network
 from pyreg.io.store.result import Result, save
-from pyreg.io.store.table_files import check_output
-from pyreg.io.tables import TableSource
 from pyreg.model.gene_sets import gene_set_enrichment
+from pyreg.model.genes import GeneNames
+from pyreg.options import networks as declared
 
 MAX_TFS = 6000
-MAX_PERMUTATIONS = 1_000_000
 TIERS = ("upstream", "core", "downstream")
 _MOST_MODULES_TRIED = 10
 _ENOUGH_AS_DENSE = 50
@@ -49,48 +49,26 @@ class Architecture(Result):
     enrichment: pd.DataFrame | None
 
 
-def architecture(
-    network: TableSource,
-    *,
-    tfs: PathLike | Iterable[str] | None = None,
-    modules: int | None = None,
-    min_u: float = 0.1,
-    min_v: float = 0.05,
-    gene_sets: PathLike | Mapping[str, Iterable[str]] | None = None,
-    permutations: int = 1000,
-    seed: int = 0,
-    output: PathLike | None = None,
-) -> Architecture:
-    """Find a network's TF modules and its upstream, core and downstream TFs.
+@stage(declared.Architecture)
+def architecture(options: declared.Architecture, record: Record) -> Stage[Architecture]:
+    """The tables `tfs`, `genes`, `dense`, `density` and, given gene sets, `enrichment`."""
+    sets = read_gmt(options.gene_sets) if is_path(options.gene_sets) else options.gene_sets
+    listed = [] if options.tfs is None else read_gene_list(options.tfs, record)
+    yield None
 
-    `tfs` names further genes that are TFs, though they have no targets in the network. `modules`
-    is their number; by default the one of 2 to 10 with the best silhouette. A TF is upstream if its
-    weight as a regulator of TFs, u, reaches `min_u`; downstream if its weight as a target, v,
-    reaches `min_v`; and core if both do. With `gene_sets` (a GMT file or a mapping), each module's
-    TFs are tested against the background of all the network's TFs. `output` is a folder.
-    """
-    record = Record(
-        "architecture",
-        {"network": network, "tfs": tfs, "gene_sets": gene_sets},
-        {"min_u": min_u, "min_v": min_v, "permutations": permutations, "seed": seed},
-    )
-    check_output(output, record, folder=True)
-    require(0 < min_u <= 1 and 0 < min_v <= 1, "min_u and min_v must lie above 0, up to 1")
-    require(1 <= permutations <= MAX_PERMUTATIONS, f"permutations is 1 to {MAX_PERMUTATIONS:,}")
-    sets = read_gmt(gene_sets) if is_path(gene_sets) else gene_sets
-    edges = read_network(network, record, need_elements=False)
+    name = source_name(options.network)
+    edges = load_network(options.network, record, need_elements=False, columns=()).edge_table()
     record.leave_out("edges", (edges["Score"] == 0).sum(), "their score is 0")
-    edges = edges.loc[edges["Score"] > 0, ["TF", "TG", "Score"]]
+    edges = edges[edges["Score"] > 0]
     if edges.empty:
-        raise InputError("the network holds no edges", source_name(network))
+        raise InputError("the network holds no edges", name)
 
-    rows, regulators = pd.factorize(edges["TF"], sort=True)
-    columns, genes = pd.factorize(edges["TG"], sort=True)
-    listed = {name.upper() for name in ([] if tfs is None else read_gene_list(tfs, record))}
-    names = regulators.append(genes[genes.str.upper().isin(listed)].difference(regulators))
+    (rows, regulators), (columns, genes) = (pd.factorize(edges[c], sort=True) for c in ("TF", "TG"))
+    regulators, genes = regulators.astype(str), genes.astype(str)
+    further = GeneNames(genes).find(listed)
+    names = regulators.append(genes[further[further >= 0]].difference(regulators))
     if len(names) > MAX_TFS:
-        limit = f"{len(names):,} TFs are past the limit of {MAX_TFS:,}"
-        raise LimitError(limit, source_name(network))
+        raise LimitError(f"{len(names):,} TFs are past the limit of {MAX_TFS:,}", name)
     scores = sparse.csr_array((edges["Score"], (rows, columns)), (len(names), len(genes)))
     among = np.zeros((len(names), len(names)))
     is_target = names.isin(genes)
@@ -100,12 +78,12 @@ def architecture(
     profiles = scores[: len(regulators)].copy()
     profiles.data = np.log1p(profiles.data / np.median(profiles.data))
     with threadpool_limits(1):
-        module, order, silhouette = _cluster(profiles, modules)
+        module, order, silhouette = _cluster(profiles, options.modules)
         u, v = _leading_vectors(among)
     record.parameters["modules"] = module.max()
     record.checks["silhouette"] = silhouette
 
-    is_source, is_sink = u >= min_u, v >= min_v
+    is_source, is_sink = u >= options.min_u, v >= options.min_v
     table = pd.DataFrame(
         {
             "TF": names,
@@ -119,7 +97,8 @@ def architecture(
     ).iloc[[*order, *range(len(order), len(names))]]
     in_tier = np.flatnonzero(is_source | is_sink)
     dense = edges[edges["TF"].isin(names[in_tier]) & edges["TG"].isin(names[in_tier])]
-    null = _null_densities(scores, genes.get_indexer(names), min_u, min_v, permutations, seed)
+    dense = dense.astype({"TF": str, "TG": str})
+    null = _null_densities(scores, genes.get_indexer(names), options)
     with threadpool_limits(1):
         density = _density(among, in_tier, null)
     result = Architecture(
@@ -140,13 +119,13 @@ def architecture(
         log.warning("Chance gives tiers as dense as these (p = %.2g): they only rank the TFs", p)
     elif len(in_tier):
         log.info("The tiers are %.2g times as dense as chance makes them (p = %.2g)", fold, p)
-    return save(result, record, output)
+    return save(result, record, options.output)
 
 
 def _cluster(profiles: sparse.csr_array, count: int | None) -> tuple[np.ndarray, np.ndarray, float]:
     """Ward's clustering: each TF's module (1 is the strongest), the leaves, and the silhouette."""
     tfs = profiles.shape[0]
-    require(count is None or 1 <= count <= tfs, f"modules must be 1 to the number of TFs, {tfs}")
+    require(count is None or count <= tfs, f"`modules` must be 1 to the number of TFs, {tfs}")
     if tfs == 1:
         return np.ones(1, dtype=int), np.zeros(1, dtype=int), 0.0
     gram = (profiles @ profiles.T).toarray()
@@ -210,12 +189,7 @@ def _density(among: np.ndarray, members: np.ndarray, null: Iterable[float]) -> p
 
 
 def _null_densities(
-    scores: sparse.csr_array,
-    own_column: np.ndarray,
-    min_u: float,
-    min_v: float,
-    permutations: int,
-    seed: int,
+    scores: sparse.csr_array, own_column: np.ndarray, options: declared.Architecture
 ) -> Iterator[float]:
     """The density of the tiers (NaN without any) once the targets' names are permuted.
 
@@ -223,7 +197,7 @@ def _null_densities(
     other TFs. Every TF's and every target's scores stay whole, however unequal they are. The
     total among TFs is scaled to the real one, so the test is of how far the tiers concentrate it.
     """
-    rng, tfs = np.random.default_rng(seed), np.flatnonzero(own_column >= 0)
+    rng, tfs = np.random.default_rng(options.seed), np.flatnonzero(own_column >= 0)
     by_target = scores.T.tocsr()
     # Where no TF may regulate itself, none does in the null: that edge goes to the TF whose place
     # was taken, which leaves the number of edges among TFs as it was.
@@ -231,7 +205,7 @@ def _null_densities(
     total = scores[:, own_column[tfs]].sum()
     owner = np.full(scores.shape[1], -1)
     owner[own_column[tfs]] = tfs
-    for _ in progress("Permuted networks", iterable=range(permutations)):
+    for _ in progress("Permuted networks", iterable=range(options.permutations)):
         drawn = rng.choice(scores.shape[1], len(tfs), replace=False)
         inputs = by_target[drawn]
         if not has_loops:
@@ -240,8 +214,8 @@ def _null_densities(
             inputs.data[loops[heirs < 0]] = 0
             inputs.indices[loops[heirs >= 0]] = heirs[heirs >= 0]
         u, v = _power_iteration(inputs)
-        members = u >= min_u
-        members[tfs] |= v >= min_v
+        members = u >= options.min_u
+        members[tfs] |= v >= options.min_v
         share = members[tfs] @ (inputs @ members) / (inputs.data.sum() or np.nan)
         yield total * share / (members.sum() ** 2 or np.nan)
 

@@ -1,7 +1,5 @@
-"""How one network measures up to each kind of reference. Gene names are in upper case here."""
+"""How one network measures up to each kind of reference."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,47 +9,29 @@ from scipy.stats import hypergeom
 from pyreg.core.errors import no_match
 from pyreg.core.record import Record
 from pyreg.core.stats import average_precision
-from pyreg.io.store.networks import explode_elements
 from pyreg.model.contigs import match_contigs, on_shared_contigs, require_shared_contigs
+from pyreg.model.genes import GeneNames
 from pyreg.model.intervals import Intervals
+from pyreg.model.network import Network
 
 Row = dict[str, Any]
-Pairs = set[tuple[str, str]]
-_PLACE = ["chrom", "start", "end"]
+Pairs = set[tuple[int, int]]
 
 
-@dataclass
-class Prediction:
-    """A named network, with the views of it that the measures need."""
+def pairs_among(network: Network, tfs: GeneNames, genes: GeneNames) -> Pairs:
+    """The edges from `tfs` to `genes`, as positions in these."""
+    tf = tfs.find(network.tfs, distinct=True)[network.tf]
+    gene = genes.find(network.genes, distinct=True)[network.gene]
+    known = (tf >= 0) & (gene >= 0)
+    return set(zip(tf[known].tolist(), gene[known].tolist(), strict=True))
 
-    name: str
-    edges: pd.DataFrame
 
-    def __post_init__(self) -> None:
-        self.edges = self.edges.assign(**{c: self.edges[c].str.upper() for c in ("TF", "TG")})
-
-    @cached_property
-    def bindings(self) -> pd.DataFrame:
-        """A row per edge and element."""
-        return explode_elements(self.edges)
-
-    @cached_property
-    def elements(self) -> pd.DataFrame:
-        return self.bindings.drop_duplicates("RE")[_PLACE]
-
-    def pairs(self, among: set[str] | None = None) -> Pairs:
-        edges = self.edges
-        if among is not None:
-            edges = edges[edges["TF"].isin(among) & edges["TG"].isin(among)]
-        return set(zip(edges["TF"], edges["TG"], strict=True))
-
-    def element_weights(self) -> pd.DataFrame:
-        """Per element and gene, the summed score of the edges that use the element."""
-        edge = self.bindings["edge"].to_numpy()
-        rows = self.bindings.assign(
-            gene=self.edges["TG"].to_numpy()[edge], weight=self.edges["Score"].to_numpy()[edge]
-        )
-        return rows.groupby([*_PLACE, "gene"], observed=True, as_index=False)["weight"].sum()
+def element_weights(network: Network) -> pd.DataFrame:
+    """`chrom start end gene weight`: the summed score of the gene's edges through the element."""
+    edge, element = network.element_pairs()
+    sums = pd.Series(network.score[edge]).groupby([element, network.gene[edge]]).sum()
+    element, gene = (sums.index.get_level_values(level) for level in (0, 1))
+    return network.elements[element].frame().assign(gene=network.genes[gene], weight=sums.array)
 
 
 def edge_accuracy(predicted: Pairs, known: Pairs) -> Row:
@@ -67,28 +47,26 @@ def edge_accuracy(predicted: Pairs, known: Pairs) -> Row:
 
 
 def binding_precision(
-    network: Prediction, chip: pd.DataFrame, background: pd.DataFrame | None, record: Record
+    name: str, network: Network, chip: pd.DataFrame, background: Intervals | None, record: Record
 ) -> list[Row]:
     """Per TF, the share of its elements under its ChIP peaks, and the share of all elements."""
-    contigs = chip["chrom"].unique()
-    own = network.elements["chrom"]
-    on_shared_contigs(
-        f"elements of {network.name}", network.name, own, "the ChIP file", contigs, record
+    contigs, elements = chip["chrom"].unique(), network.elements
+    assayed = on_shared_contigs(
+        f"elements of {name}", name, elements.chrom, "the ChIP file", contigs, record
     )
-
-    def assayed(regions: pd.DataFrame) -> pd.DataFrame:
-        return regions[match_contigs(regions["chrom"], contigs).notna()]
-
-    everywhere = assayed(network.elements if background is None else background)
-    bindings = assayed(network.bindings)
-    by_tf = bindings.groupby(network.edges["TF"].to_numpy()[bindings["edge"]])
+    everywhere = elements if background is None else background
+    everywhere = everywhere[match_contigs(everywhere.chrom, contigs).notna().to_numpy()]
+    edge, element = network.element_pairs()
+    bindings = pd.DataFrame({"tf": network.tf[edge], "element": element})[assayed[element]]
+    by_tf = {network.tfs[tf]: own for tf, own in bindings.groupby("tf")["element"].unique().items()}
+    factor, factors = pd.factorize(chip["TF"])
     rows, absent = [], []
-    for tf, peaks in chip.groupby(chip["TF"].str.upper()):
-        if tf not in by_tf.indices:
+    for tf, peaks in chip.groupby(GeneNames(network.tfs).spelled(factors).to_numpy()[factor]):
+        if tf not in by_tf:
             absent.append(tf)
             continue
-        bound = Intervals.of(by_tf.get_group(tf).drop_duplicates("RE")).overlaps(peaks)
-        base_rate = Intervals.of(everywhere).overlaps(peaks).mean()
+        bound = elements[by_tf[tf]].overlaps(peaks)
+        base_rate = everywhere.overlaps(peaks).mean()
         rows.append(
             {
                 "TF": tf,
@@ -100,8 +78,8 @@ def binding_precision(
             }
         )
     if not rows:
-        raise no_match("TF", network.name, network.edges["TF"], "the ChIP file", absent)
-    record.leave_out("ChIP factors", len(absent), f"they have no element in {network.name}", absent)
+        raise no_match("TF", name, network.tfs, "the ChIP file", absent)
+    record.leave_out("ChIP factors", len(absent), f"they have no element in {name}", absent)
     return rows
 
 
@@ -111,9 +89,11 @@ def crispr_accuracy(name: str, weights: pd.DataFrame, tests: pd.DataFrame, recor
         "CRISPR tests", "the CRISPR file", tests["chrom"], name, weights["chrom"], record
     )
     tests = tests[on_contig]
-    tested, predicted = (table["gene"].str.upper().to_numpy() for table in (tests, weights))
-    if not set(tested) & set(predicted):
-        raise no_match("gene", name, predicted, "the CRISPR file", tested)
+    predicted, names = pd.factorize(weights["gene"])
+    genes = GeneNames.listed(names)
+    tested, predicted = genes.find(tests["gene"]), genes.find(names)[predicted]
+    if (tested < 0).all():
+        raise no_match("gene", name, names, "the CRISPR file", tests["gene"])
     test, element = Intervals.of(tests).overlap_pairs(weights)
     same = tested[test] == predicted[element]
     scores = np.bincount(test[same], weights["weight"].to_numpy()[element[same]], len(tests))
@@ -127,24 +107,24 @@ def crispr_accuracy(name: str, weights: pd.DataFrame, tests: pd.DataFrame, recor
 
 
 def target_enrichment(
-    network: Prediction,
-    expected: set[str],
-    regions: pd.DataFrame | None,
-    background: set[str] | None,
+    name: str,
+    network: Network,
+    listed: list[str],
+    regions: Intervals | None,
+    background: GeneNames | None,
 ) -> Row:
     """Eq. 14: how much more often the targets of `regions` are expected genes than others are."""
-    targets = network.edges["TG"]
-    universe = background or set(targets)
-    if not expected & universe:
-        raise no_match("gene", "the background", sorted(universe), "the list", sorted(expected))
+    universe, targets = background or GeneNames(network.genes), network.genes
+    expected = set(universe.find(listed)) - {-1}
+    if not expected:
+        raise no_match("gene", "the background", universe.names, "the list", listed)
     if regions is not None:
-        require_shared_contigs(
-            network.name, network.elements["chrom"], "the regions", regions["chrom"]
-        )
-        targets = targets.iloc[
-            network.bindings["edge"][Intervals.of(network.bindings).overlaps(regions)]
+        require_shared_contigs(name, network.elements.chrom, "the regions", regions.chrom)
+        edge, element = network.element_pairs()
+        targets = targets[
+            np.unique(network.gene[edge[network.elements.overlaps(regions)[element]]])
         ]
-    predicted, expected = set(targets) & universe, expected & universe
+    predicted = set(universe.find(targets)) - {-1}
     found = len(predicted & expected)
     return {
         "predicted": len(predicted),
@@ -157,12 +137,12 @@ def target_enrichment(
 
 
 def network_overlap(
-    first: Prediction, second: Prediction, background: set[str] | None
+    names: tuple[str, str], first: Network, second: Network, background: GeneNames | None
 ) -> list[Row]:
     """What two networks share (Fig. 3e). Elements count as shared where they overlap."""
-    names = [set(each.edges["TF"]) | set(each.edges["TG"]) for each in (first, second)]
-    if not names[0] & names[1]:
-        raise no_match("gene", first.name, sorted(names[0]), second.name, sorted(names[1]))
+    own, others = (each.tfs.union(each.genes) for each in (first, second))
+    if (GeneNames.listed(own).find(others) < 0).all():
+        raise no_match("gene", names[0], own, names[1], others)
 
     def row(item: str, sizes: tuple[int, int], shared: int, p: float = np.nan) -> Row:
         share = shared / (sizes[0] or np.nan)
@@ -172,14 +152,14 @@ def network_overlap(
         }
 
     rows = []
-    for item, column in [("TFs", "TF"), ("targets", "TG")]:
-        a, b = set(first.edges[column]), set(second.edges[column])
-        p = np.nan
+    for item, a, b in [("TFs", first.tfs, second.tfs), ("targets", first.genes, second.genes)]:
+        shared, p = a.intersection(GeneNames(a).spelled(b, distinct=True)), np.nan
         if background:
-            counts = (len(a & background), len(b & background))
-            p = hypergeom.sf(len(a & b & background) - 1, len(background), *counts)
-        rows.append(row(item, (len(a), len(b)), len(a & b), p))
-    shared = int(Intervals.of(first.elements).overlaps(second.elements).sum())
+            both, *counts = (len(set(background.find(each)) - {-1}) for each in (shared, a, b))
+            p = hypergeom.sf(both - 1, len(background), *counts)
+        rows.append(row(item, (len(a), len(b)), len(shared), p))
+    shared = int(first.elements.overlaps(second.elements).sum())
     rows.append(row("elements", (len(first.elements), len(second.elements)), shared))
-    shared = len(first.pairs() & second.pairs())
-    return [*rows, row("edges", (len(first.edges), len(second.edges)), shared)]
+    tfs, genes = GeneNames(first.tfs), GeneNames(first.genes)
+    shared = len(pairs_among(first, tfs, genes) & pairs_among(second, tfs, genes))
+    return [*rows, row("edges", (len(first), len(second)), shared)]
