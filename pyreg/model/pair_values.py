@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pyreg.model.intervals import Intervals
+from pyreg.model.genes import GeneNames
+from pyreg.model.intervals import PLACE, Intervals
 
 
 @dataclass(frozen=True)
@@ -15,24 +16,23 @@ class PairValues:
     """`matrix` is regions x genes."""
 
     genes: pd.Index
-    regions: pd.DataFrame
+    regions: Intervals
     matrix: sparse.csr_array
 
     @classmethod
     def from_table(cls, table: pd.DataFrame, column: str) -> Self:
         """From `chrom start end gene` and `column`. A repeated pair takes its highest value."""
-        place = ["chrom", "start", "end"]
-        region = table.groupby(place, sort=False, observed=True).ngroup().to_numpy()
-        regions = table[place].iloc[np.unique(region, return_index=True)[1]]
+        region = table.groupby(PLACE, sort=False, observed=True).ngroup().to_numpy()
+        regions = Intervals.of(table.iloc[np.unique(region, return_index=True)[1]])
         gene, genes = pd.factorize(table["gene"].to_numpy())
         matrix = _highest(table[column].to_numpy(), region, gene, (len(regions), len(genes)))
-        return cls(pd.Index(genes), regions.reset_index(drop=True), matrix)
+        return cls(pd.Index(genes), regions, matrix)
 
-    def onto(self, genes: pd.Series, elements: pd.DataFrame) -> sparse.csr_array:
+    def onto(self, genes: GeneNames, elements: Intervals) -> sparse.csr_array:
         """Genes x elements. An element takes the highest value of the regions it overlaps."""
-        element, region = Intervals.of(elements).overlap_pairs(self.regions)
+        element, region = elements.overlap_pairs(self.regions)
         found = self.matrix[region].tocoo()
-        gene = pd.Index(genes).get_indexer(self.genes)[found.col]
+        gene = genes.find(self.genes, distinct=True)[found.col]
         known, shape = gene >= 0, (len(elements), len(genes))
         return _highest(found.data[known], element[found.row[known]], gene[known], shape).T.tocsr()
 

@@ -1,9 +1,11 @@
 """The commands that make and read TF-element-gene networks."""
 
+import math
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pyreg.core.errors import require
+from pyreg.core.errors import LimitError, require
 from pyreg.core.thresholds import MAX_COORDINATE
 from pyreg.options import common
 from pyreg.options.kinds import (
@@ -24,6 +26,8 @@ from pyreg.options.kinds import (
 )
 
 NETWORK = main_file("A network: pyreg's, PECA's or hReg-CNCC's.")
+
+MAX_REPLICATES = 1000
 
 _SHEET = "sample, peaks and expression, and optionally reads, group, columns and scale"
 _PRIORS = file("Results of priors, or folders or files of PECA's priors.", many=True)
@@ -174,6 +178,24 @@ class Consensus(Options, command="consensus"):
     cutoff: float = number("The bases above this form the elements.", 0.3, above=0, below=1)
     threads: int | None = common.THREADS
     output: Destination = common.TABLE
+
+    def check(self) -> None:
+        is_single = isinstance(self.networks, str | os.PathLike) or hasattr(
+            self.networks, "columns"
+        )
+        require(not is_single, "give the replicate networks as a list")
+        vars(self)["networks"] = list(self.networks)  # it may be a glob's iterator
+        count = len(self.networks)
+        require(count > 0, "at least one network is needed")
+        if count > MAX_REPLICATES:
+            raise LimitError(f"{count:,} replicates are past the limit of {MAX_REPLICATES:,}")
+        weights = count if self.weights is None else len(self.weights)
+        require(weights == count, f"there are {count} networks but {weights} weights")
+        require(sum(self.weights or ()) < math.inf, "`weights` are too large to add up")
+        require(
+            (self.min_support or 0) <= count,
+            f"`min_support` is {self.min_support}, but there are only {count} networks",
+        )
 
 
 class Architecture(Options, command="architecture"):

@@ -16,7 +16,7 @@ from pyreg.io.reference.genome import Genome, open_genome, read_sizes
 from pyreg.io.reference.known import read_known_edges
 from pyreg.io.reference.motifs import load_motifs
 from pyreg.io.reference.regions import read_regions
-from pyreg.io.samples.peaks import read_peaks
+from pyreg.io.samples.peaks import read_peak_calls
 from pyreg.io.samples.priors import read_priors
 from pyreg.io.samples.sheet import read_sample_sheet
 from pyreg.io.samples.signals import read_gene_signal, read_peak_signal
@@ -26,12 +26,10 @@ from pyreg.links.fit.preparation import stored_embedding
 from pyreg.model.contigs import require_shared_contigs
 from pyreg.motifs.scoring import P_VALUE, prepare
 from pyreg.motifs.tfs import motif_tf_pairs
-from pyreg.networks.consensus.combine import Settings
-from pyreg.networks.infer.contacts import REACH
 from pyreg.networks.infer.panel import MIN_PANEL_SAMPLES
 from pyreg.networks.infer.pseudobulk import MIN_CELLS, CellInput, pseudobulk
 from pyreg.networks.infer.samples import sheet_expression
-from pyreg.networks.infer.weights import check_reach
+from pyreg.options.networks import Consensus, Network
 from pyreg.pipeline.config import Config, files_in
 
 
@@ -58,7 +56,9 @@ class _Check:
     def findings(self) -> Findings:
         given, record = self.given, self.record
         self._options()
-        self.genes = read_genes(given["genes"], record).table if "genes" in given else None
+        if "genes" in given:
+            self.known = read_genes(given["genes"], record)
+            self.genes = self.known.table
         self.genome = open_genome(given["genome"]) if "genome" in given else None
         library = load_motifs(given["motifs"], record) if "motifs" in given else None
         if library is not None:
@@ -96,8 +96,10 @@ class _Check:
         """Those of later stages; `coaccess` is the first and checks its own at once."""
         tables = self.config.tables
         try:
-            Settings(**{k: v for k, v in tables["consensus"].items() if k != "weights"})
-            check_reach(tables["network"].get("reach", REACH))
+            for declared in (Consensus, Network):
+                for keyword, value in tables[declared.COMMAND].items():
+                    if keyword != "weights":
+                        declared.DECLARED[keyword].checked(keyword, value)
         except InputError as error:
             raise InputError(str(error), self.config.path) from None
 
@@ -149,20 +151,22 @@ class _Check:
             key: given.get(key) for key in [*keys, "expression", "columns", "expression_scale"]
         }
         min_cells = self.config.tables["network"].get("min_cells", MIN_CELLS)
-        samples, _ = pseudobulk(CellInput(**arguments, min_cells=min_cells), genes, self.record)
+        samples, _ = pseudobulk(
+            CellInput(**arguments, min_cells=min_cells), self.known, self.record
+        )
         return {sample.name: sample.expression for sample in samples}
 
     def _sheet(self, source: Any) -> tuple[dict[str, pd.Series], set[str]]:
         require(self.genes is not None, f"{self.config.path}: a sample sheet needs genes")
         sheet = read_sample_sheet(source, self.record)
         for row in sheet:
-            self._peaks(read_peaks(row.peaks, self.record), row.peaks)
+            self._peaks(read_peak_calls(row.peaks, self.record)[0].frame(), row.peaks)
         groups = {row.group for row in sheet if row.group}
         for name in (row.name for row in sheet if not row.group):
             require(name not in groups, f"{source}: {name} has no group, but a group has its name")
             groups.add(name)
         scale = self.given.get("expression_scale")
-        return sheet_expression(sheet, self.genes, self.record, scale), groups
+        return sheet_expression(sheet, self.known, self.record, scale), groups
 
     def _queries(self) -> None:
         given = self.given

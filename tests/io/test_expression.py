@@ -3,8 +3,9 @@ import pytest
 
 from pyreg.core.errors import InputError
 from pyreg.io.samples.expression import read_expression
+from pyreg.model.genes import GeneNames
 
-GENES = pd.DataFrame({"gene": ["NA", "SEPT2", "NAN"], "gene_id": ["ENSG01.7", "ENSG02", ""]})
+GENES = GeneNames(["NA", "SEPT2", "NAN"], ["ENSG01.7", "ENSG02", ""])
 EXPECTED = {"NA": 250_000, "SEPT2": 125_000, "NAN": 625_000}
 
 

@@ -16,7 +16,7 @@ def test_fragments_count_on_their_own_contig(tmp_path, record):
     (path := tmp_path / "fragments.tsv").write_text("01\t120\t180\ta\t1\n")
     cells = read_cells(path, record, peaks=PEAKS, obs=pd.DataFrame(index=["a"]))
     assert cells.matrix.toarray().tolist() == [[1, 0]]
-    assert (measure_openness(path, PEAKS).values > 0).tolist() == [True, False]
+    assert (measure_openness(path, Intervals.of(PEAKS)).values > 0).tolist() == [True, False]
 
 
 def test_windows_and_shuffles_keep_them_apart():

@@ -1,7 +1,7 @@
 import pytest
 
 from pyreg.core.errors import InputError
-from pyreg.io.samples.peaks import read_peaks
+from pyreg.io.samples.peaks import read_peak_calls
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,8 @@ from pyreg.io.samples.peaks import read_peaks
 def test_signal_of_a_repeated_interval(tmp_path, record, first, second, signal):
     path = tmp_path / "peaks.bed"
     path.write_text(f"track name=x\n# note\nchr1\t100\t200{first}\nchr1\t100\t200{second}\n")
-    assert read_peaks(path, record).to_numpy().tolist() == [["chr1", 100, 200, signal]]
+    peaks, found = read_peak_calls(path, record)
+    assert (list(peaks.names), list(found)) == (["chr1:100-200"], [signal])
 
 
 @pytest.mark.parametrize("value", ["-2", "oops", ""])
@@ -27,4 +28,4 @@ def test_a_bad_signal_is_named(tmp_path, record, value):
     path = tmp_path / "peaks.bed"
     path.write_text(f"chr1\t100\t200\ta\t9\t.\t3\nchr1\t300\t400\ta\t9\t.\t{value}\n")
     with pytest.raises(InputError, match="line 2: signal"):
-        read_peaks(path, record)
+        read_peak_calls(path, record)

@@ -11,9 +11,9 @@ from pyreg.core.errors import InputError
 from pyreg.core.stats import average_precision
 from pyreg.io.reference.genes import read_genes
 from pyreg.io.reference.genome import Genome
-from pyreg.io.samples.peaks import read_peaks
+from pyreg.io.samples.peaks import read_peak_calls
 from pyreg.io.samples.priors import Priors
-from pyreg.io.store.networks import read_network
+from pyreg.io.store.network_folder import read_network
 from pyreg.io.store.records import read_record
 from pyreg.motifs.background import matched_background
 from pyreg.motifs.scan import motif_scores
@@ -48,7 +48,8 @@ def test_agrees_with_the_slow_twin(study, sheet, annotation, record, form):
     )
     result = network(sheet[:1], top=1, priors=priors, motif_tfs=table, binding=form, **annotation)
 
-    peaks, genome = read_peaks(sheet["peaks"][0], record), Genome(study.genome)
+    calls, signal = read_peak_calls(sheet["peaks"][0], record)
+    peaks, genome = calls.frame().assign(signal=signal), Genome(study.genome)
     sums = motif_scores(genome.sequences(peaks), study.motifs)
     background = motif_scores(matched_background(genome, peaks, record), study.motifs)
     strength = np.log1p(sums / (background.mean(axis=0) + 0.1)) if form == "log" else sums
@@ -110,7 +111,7 @@ def test_files_are_the_same_for_any_threads(study, sheet, annotation, tmp_path, 
     assert listed["file"][1] == "B_network.txt"
     for file, edges in zip(listed["file"], listed["edges"], strict=True):
         assert (tmp_path / "1" / file).read_text().startswith("TF\tTG\tScore\tFDR\tREs\n")
-        assert len(read_network(tmp_path / "1" / file, record)) == edges > 100
+        assert len(read_network(tmp_path / "1" / file)) == edges > 100
     assert read_record(tmp_path / "1")["parameters"]["top"] == 0.1
 
 
@@ -145,11 +146,11 @@ def test_bad_input_leaves_no_output(study, sheet, annotation, tmp_path):
         ({"genes": tmp_path / "cut.gz"}, "truncated"),
         ({"samples": sheet.assign(peaks=tmp_path / "long.bed")}, "same genome build"),
         ({"samples": sheet.assign(sample=["x", "y"])}, "no column 'x'"),
-        ({"cells": study.atac}, "either samples or cells"),
-        ({"groupby": "celltype"}, "groupby goes with cells"),
+        ({"cells": study.atac}, "exactly one of `samples`, `cells`"),
+        ({"groupby": "celltype"}, "`groupby` needs `cells`"),
         ({"priors": other_species}, "no gene is shared"),
         ({"controls": pd.DataFrame({"TF": ["x"], "TG": ["y"]})}, "no TF-gene pair is shared"),
-        ({"top": float("nan")}, "top must be"),
+        ({"top": float("nan")}, "`top` must be"),
     ]:
         with pytest.raises(InputError, match=message):
             network(**{"samples": sheet, **annotation, **changes}, output=tmp_path / "out")

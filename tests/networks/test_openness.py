@@ -7,6 +7,7 @@ import pysam
 import pytest
 
 from pyreg.core.errors import InputError
+from pyreg.model.intervals import Intervals
 from pyreg.networks.infer.elements import elements
 from pyreg.networks.infer.openness import measure_openness
 
@@ -60,7 +61,7 @@ def cram(bam, tmp_path):
 
 
 def test_equals_samtools_coverage(bam, tmp_path):
-    found = measure_openness(bam, PEAKS)
+    found = measure_openness(bam, Intervals.of(PEAKS))
     expected = samtools_openness(bam, PEAKS[:5].assign(chrom="chr1"), LENGTH, tmp_path)
     np.testing.assert_allclose(found.values, [*expected, 0], rtol=1e-12)
     assert found.skipped_reads == int(pysam.view("-c", "--rf", "0x704", str(bam)))
@@ -83,11 +84,11 @@ def test_cram_needs_no_reference_and_asks_no_server(bam, cram, tmp_path, monkeyp
     with socket.create_server(("127.0.0.1", 0)) as server:
         monkeypatch.setenv("REF_PATH", f"http://127.0.0.1:{server.getsockname()[1]}/%s")
         monkeypatch.setenv("REF_CACHE", str(tmp_path / "%s"))
-        found = measure_openness(cram, PEAKS)
+        found = measure_openness(cram, Intervals.of(PEAKS))
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()
-    np.testing.assert_array_equal(found.values, measure_openness(bam, PEAKS).values)
+    np.testing.assert_array_equal(found.values, measure_openness(bam, Intervals.of(PEAKS)).values)
 
 
 def test_fragments_in_any_order(tmp_path):
@@ -95,7 +96,7 @@ def test_fragments_in_any_order(tmp_path):
     (tmp_path / "f.tsv.gz").write_bytes(gzip.compress("\n".join(rows).encode()))
     peaks = pd.DataFrame({"chrom": "1", "start": [200, 500], "end": [400, 600]})
     np.testing.assert_allclose(
-        measure_openness(tmp_path / "f.tsv.gz", peaks).values, [0.5 / 0.3, 0]
+        measure_openness(tmp_path / "f.tsv.gz", Intervals.of(peaks)).values, [0.5 / 0.3, 0]
     )
 
 
@@ -103,18 +104,18 @@ def test_bad_reads(bam, cram, tmp_path):
     copy = tmp_path / "copy.bam"
     copy.write_bytes(bam.read_bytes())
     with pytest.raises(InputError, match=r"no index.*samtools index .*copy\.bam"):
-        measure_openness(copy, PEAKS)
+        measure_openness(copy, Intervals.of(PEAKS))
     pysam.index(str(copy))
     whole = bam.read_bytes()
     copy.write_bytes(whole[:-3000] + bytes(100) + whole[-2900:])
     for threads in (1, 2):
         with pytest.raises(InputError, match="cannot be read"):
-            measure_openness(copy, PEAKS, threads)
+            measure_openness(copy, Intervals.of(PEAKS), threads)
     for path in (copy, cram):
         path.write_bytes(path.read_bytes()[:-40])
         with pytest.raises(InputError, match="truncated"):
-            measure_openness(path, PEAKS)
+            measure_openness(path, Intervals.of(PEAKS))
     with pytest.raises(InputError, match="no contig is shared"):
-        measure_openness(bam, PEAKS.assign(chrom="2L"))
+        measure_openness(bam, Intervals.of(PEAKS.assign(chrom="2L")))
     with pytest.raises(InputError, match="different genome builds"):
-        measure_openness(bam, PEAKS.assign(end=PEAKS["end"] + 1))
+        measure_openness(bam, Intervals.of(PEAKS.assign(end=PEAKS["end"] + 1)))

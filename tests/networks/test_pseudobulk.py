@@ -27,7 +27,7 @@ def summed(study, atac, record):
     def run(**given):
         defaults = dict.fromkeys(CellInput.__dataclass_fields__)
         defaults |= {"cells": atac, "groupby": "celltype", "donor": "donor", "min_cells": 20}
-        genes = read_genes(study.genes, record).table
+        genes = read_genes(study.genes, record)
         samples, panel = pseudobulk(CellInput(**defaults | given), genes, record)
         return {sample.name: sample for sample in samples}, [sample.name for sample in panel]
 
@@ -54,7 +54,7 @@ def test_a_sample_sums_its_cells_in_every_form(atac, rna, summed, tmp_path):
         assert (len(samples), sample.group) == (10, "typeB")
         assert panel == list(atac.obs["celltype"].cat.categories)
         peaks, genes = own_sum(atac), own_sum(rna)
-        np.testing.assert_allclose(sample.elements["openness"], 5 * peaks / peaks.mean())
+        np.testing.assert_allclose(sample.peaks.openness, 5 * peaks / peaks.mean())
         np.testing.assert_allclose(sample.expression, 1e6 * genes / genes.sum(), rtol=1e-6)
 
 

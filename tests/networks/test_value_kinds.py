@@ -10,15 +10,16 @@ from pyreg.core.errors import InputError
 from pyreg.core.record import Record
 from pyreg.io.cells.read import read_cells, read_rna
 from pyreg.io.samples.expression import expression_columns, read_expression, read_expression_table
-from pyreg.io.samples.peaks import read_peaks
+from pyreg.io.samples.peaks import read_peak_calls
 from pyreg.io.samples.sheet import read_sample_sheet
+from pyreg.model.genes import GeneNames
 from pyreg.networks.infer.elements import elements
 from pyreg.networks.infer.network import _control_pairs
 from pyreg.networks.infer.pseudobulk import CellInput, pseudobulk
 from pyreg.networks.infer.samples import sheet_expression
 
 NAMES = [f"G{i}" for i in range(200)]
-GENES = pd.DataFrame({"gene": NAMES, "gene_id": ""})
+GENES = GeneNames(NAMES)
 TPM = pd.Series(np.random.default_rng(0).lognormal(3, 2, 200), NAMES)
 TPM *= 1e6 / TPM.sum()
 BASES = [("log", np.e), ("log2", 2), ("log10", 10)]
@@ -121,7 +122,7 @@ def test_tf_idf_is_never_summed(record, caplog):
     with pytest.raises(InputError, match="TF-IDF"):
         group_a(atac(weighted), rna())
     layered = group_a(atac(weighted, layers={"counts": OPEN}), rna())
-    assert layered.elements.equals(group_a(atac(), rna()).elements)
+    assert np.array_equal(layered.peaks.openness, group_a(atac(), rna()).peaks.openness)
     assert "layer 'counts' is used" in caplog.text
     assert read_cells(atac(weighted), record).matrix.nnz == np.count_nonzero(OPEN)
 
@@ -176,7 +177,7 @@ def test_signal_tracks_are_not_reads_but_give_peaks_their_signal(tmp_path):
 @pytest.mark.parametrize("names", [["2", "1", "3"], ["a", "7", "9"], range(5, 500, 7)])
 def test_the_names_of_peaks_are_no_signal(tmp_path, record, names):
     text = "".join(f"chr1\t{i}00\t{i}50\t{name}\n" for i, name in enumerate(names, 1))
-    assert set(read_peaks(write(tmp_path, "peaks.bed", text), record)["signal"]) == {1}
+    assert set(read_peak_calls(write(tmp_path, "peaks.bed", text), record)[1]) == {1}
 
 
 def test_rna_is_paired_only_by_names_that_identify_cells():

@@ -1,7 +1,7 @@
 """Bulk expression tables: counts, TPM or FPKM, by gene symbol or ID."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -23,6 +23,7 @@ from pyreg.io.tables import (
     name_key,
     read_table,
 )
+from pyreg.model.genes import GeneNames
 
 ExpressionSource: TypeAlias = TableSource | pd.Series
 
@@ -45,7 +46,6 @@ _LENGTH = Column("length", "number", blank_ok=True)
 _LEAST_SHARED_GENES = 0.02
 # HTSeq and STAR list the reads of no gene among the genes, and spreadsheets add totals.
 _NOT_A_GENE = r"__|(?:N_(?:unmapped|multimapping|noFeature|ambiguous)|(?i:(?:grand )?total|sum))$"
-_VERSIONED_ID = r"^(ENS[A-Z]*\d+)\.\d+(?:_\w+)?$"
 _HEADERLESS = ("gene", "value")
 
 
@@ -53,7 +53,7 @@ def read_expression(
     source: ExpressionSource,
     record: Record,
     column: str | None = None,
-    genes: pd.DataFrame | None = None,
+    genes: GeneNames | None = None,
     *,
     scale: str | None = None,
 ) -> pd.Series:
@@ -94,7 +94,7 @@ def own_column(columns: Sequence[str], sample: str | None, source: object) -> st
             else f"no column {sample!r}"
         )
         present = ", ".join(first_names(columns, 20))
-        remedy = "Name the right one (in a sample sheet, under `columns`)"
+        remedy = "Name the right one (in a sample sheet, under 'columns')"
         raise InputError(f"{wanted}; the columns are {present}. {remedy}", source_name(source))
     return named or (units or columns)[0]
 
@@ -103,7 +103,7 @@ def read_expression_table(
     source: ExpressionSource,
     record: Record,
     columns: Sequence[str],
-    genes: pd.DataFrame | None = None,
+    genes: GeneNames | None = None,
     *,
     scale: str | None = None,
 ) -> pd.DataFrame:
@@ -138,14 +138,14 @@ def read_expression_table(
     return per_million(values, name)
 
 
-def check_header(table: TableSource, genes: pd.DataFrame | None) -> None:
+def check_header(table: TableSource, genes: GeneNames | None) -> None:
     """In two columns without a header, a first value that is no number makes its row look one."""
     names = column_names(table)
     if not is_text_file(table) or len(names) != 2 or not names[0] or not _header(table)[2]:
         return
     if locate([_SYMBOL, _ID], names):
         return
-    is_listed = genes is not None and genes[["gene", "gene_id"]].eq(names[0]).any(axis=None)
+    is_listed = genes is not None and genes.find(names[:1])[0] >= 0
     if is_listed or re.match(r"ENS[A-Z]*\d", names[0]) or re.match(r"[#<>?-]", names[1]):
         cause = f"the value {names[1]!r} of {names[0]} is not a number"
         raise InputError(f"{cause}; if this row is a header, call its first column 'gene'", table)
@@ -180,34 +180,21 @@ def per_million(values: pd.DataFrame, source: str) -> pd.DataFrame:
 
 
 def gene_names(
-    labels: Sequence[pd.Series], genes: pd.DataFrame | None, source: str, record: Record
+    labels: Sequence[pd.Series | pd.Index], genes: GeneNames | None, source: str, record: Record
 ) -> pd.Index:
     """Each row's name as `genes` spells it, found by symbol, by ID or in another case.
 
     `labels` holds the rows' symbols or IDs, or both with the symbols first. A row that `genes`
     lacks keeps its own label, since it may still be a TF.
     """
-    plain = [_unversioned(label) for label in labels]
-    own = plain[0].where(plain[0] != "", plain[-1])
+    names = (genes or GeneNames([])).spelled(*labels, distinct=True).rename("gene")
     if genes is None:
-        return pd.Index(own, name="gene")
-    symbols = genes["gene"]
-    found = pd.Series(np.nan, own.index, dtype=object)
-    for keys, fold in [(symbols, str), (genes["gene_id"], str), (symbols, str.casefold)]:
-        lookup = pd.Series(symbols.to_numpy(), _unversioned(keys).map(fold))
-        lookup = lookup[~lookup.index.duplicated(keep=False) & (lookup.index != "")]
-        for label in plain:
-            match = label.map(fold).map(lookup)
-            # Another case is the same gene only where the table lacks the exact name.
-            is_free = fold is str or ~match.isin(found.dropna())
-            new = found.isna() & match.notna() & is_free
-            found = found.mask(new, match)
-            if fold is not str and new.any():
-                log.warning("%s genes of %s match only in another case.", new.sum(), source)
-    if found.isna().all():
-        raise no_match("gene", source, own, "the gene annotation", symbols)
-    names = pd.Index(found.where(found.notna(), own), name="gene")
-    sides = [(source, names.unique()), ("the gene annotation", pd.Index(symbols.unique()))]
+        return names
+    if not names.isin(genes.names).any():
+        raise no_match("gene", source, names, "the gene annotation", genes.names)
+    if recased := in_other_case(labels[0], names).sum():
+        log.warning("%s genes of %s match only in another case.", recased, source)
+    sides = [(source, names.unique()), ("the gene annotation", genes.names)]
     remedy = "Give both for one species, with the same kind of names (symbols or IDs)."
     smaller, lost = require_overlap("genes", sides, _LEAST_SHARED_GENES, remedy)
     (own_name, total), (other_name, _) = sides[smaller], sides[1 - smaller]
@@ -215,6 +202,11 @@ def gene_names(
         what, reason = f"genes of {own_name}", f"not in {other_name}"
         record.leave_out(what, len(lost), reason, lost, of=len(total), remedy=remedy)
     return names
+
+
+def in_other_case(given: Iterable[str], spelled: Iterable[str]) -> np.ndarray:
+    pairs = zip(map(str, given), spelled, strict=True)
+    return np.array([a != b and a.casefold() == b.casefold() for a, b in pairs], bool)
 
 
 def _refuse_dotted_counts(values: pd.Series, source: str) -> None:
@@ -225,10 +217,6 @@ def _refuse_dotted_counts(values: pd.Series, source: str) -> None:
     if fits and min(len(thousandths), len(whole)) >= 3:
         cause = f"{thousandths.iloc[0]} is ambiguous; save counts without thousands marks"
         raise InputError(cause, source, int(thousandths.index[0]))
-
-
-def _unversioned(names: pd.Series) -> pd.Series:
-    return names.astype(str).str.replace(_VERSIONED_ID, r"\1", regex=True)
 
 
 def _as_table(source: ExpressionSource) -> TableSource:

@@ -5,12 +5,15 @@ import re
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from pyreg.core.errors import InputError
 from pyreg.core.log import log
 from pyreg.core.record import Record, source_name
+from pyreg.core.reuse import reusable
 from pyreg.io.reference.regions import BED_FIELDS, read_regions
 from pyreg.io.tables import MISSING, NUMBER, Column, Place, TableSource, convert
+from pyreg.model.intervals import PLACE, Intervals
 
 # Read as text, since a BED file may hold anything in these places.
 _SIGNALS = [
@@ -28,8 +31,9 @@ BEDGRAPH_FIELDS = (*BED_FIELDS[:3], BEDGRAPH_VALUE.name)
 _BEDGRAPH_NAME = re.compile(r"\.(bedgraph|bdg|bg)(\.gz)?$", re.IGNORECASE)
 
 
-def read_peaks(source: TableSource, record: Record) -> pd.DataFrame:
-    """Distinct `chrom start end` with a `signal`: narrowPeak's, BED's or bedGraph's, else 1.
+@reusable
+def read_peak_calls(source: TableSource, record: Record) -> tuple[Intervals, NDArray[np.float64]]:
+    """The distinct peaks and their signal: narrowPeak's, BED's or bedGraph's, else 1.
 
     An interval that is repeated for each of its summits takes the highest signal.
     """
@@ -52,8 +56,8 @@ def read_peaks(source: TableSource, record: Record) -> pd.DataFrame:
     record.leave_out(
         "peaks", int(empty.sum()), "length 0", (f"{name}:{n}" for n in rows.index[empty])
     )
-    peaks = rows[~empty].groupby(["chrom", "start", "end"], as_index=False)
-    return peaks["signal"].max()
+    peaks = rows[~empty].groupby(PLACE, as_index=False)["signal"].max()
+    return Intervals.of(peaks), peaks["signal"].to_numpy(np.float64)
 
 
 def _is_bedgraph(fourth: pd.Series, source: str) -> bool:

@@ -1,7 +1,7 @@
 """Priors on disk: the folder that `pyreg priors` writes, and PECA's published files."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,17 +13,22 @@ from scipy.io.matlab import MatReadError
 from pyreg.core.errors import InputError
 from pyreg.core.log import log
 from pyreg.core.record import PathLike, Record, is_path, source_name
-from pyreg.io.reference.regions import parse_region_names, read_regions
-from pyreg.io.store.records import stored_record
-from pyreg.io.store.result import Result
+from pyreg.io.reference.regions import (
+    CHROM,
+    END,
+    START,
+    check_coordinates,
+    parse_region_names,
+    read_regions,
+)
+from pyreg.io.store.result import OpenResult, Result
 from pyreg.io.tables import Column, is_text_file, read_table
 from pyreg.io.tables.layout import find_layout
 from pyreg.io.text import reading
+from pyreg.model.intervals import PLACE
 
-_PLACE = ("chrom", "start", "end")
 # PECA keeps its element-gene correlations in two files.
 _JOINED = ("Enhancer_RE_gene_corr", "RE_gene_corr")
-_STORED = ("expression", "median_expression", "median_openness", "element_gene")
 
 
 @dataclass(frozen=True)
@@ -60,19 +65,20 @@ FULL_EVIDENCE = 10.0
 _LEAST_CORRELATION = 0.2
 
 
+def prior_sources(source: PriorsSource | None) -> Sequence[PathLike | Priors]:
+    return [source] if is_path(source) or isinstance(source, Priors) else source or []
+
+
 def read_priors(source: PriorsSource | None, record: Record) -> Priors:
     """Combine folders, single files and `Priors`; a later source's parts replace an earlier's.
 
     PECA's two files of element-gene correlations are one part, and are joined.
     """
-    sources = [source] if is_path(source) or isinstance(source, Priors) else source or []
     combined = Priors()
     halves: dict[str, pd.DataFrame | None] = {}
-    for item in sources:
-        record.add_input("priors", item)
+    for item in prior_sources(source):
         for kind, part in _read_parts(item, record):
-            given = {f.name: getattr(part, f.name) for f in fields(part)}
-            given = {name: table for name, table in given.items() if table is not None}
+            given = part.tables()
             replaced = [name for name in given if getattr(combined, name) is not None]
             if kind in _JOINED:
                 replaced = replaced if kind in halves or not halves else []
@@ -91,11 +97,11 @@ def _read_parts(item: PathLike | Priors, record: Record) -> list[tuple[str, Prio
     if isinstance(item, Priors):
         return [("", item)]
     if not is_path(item):
-        raise InputError(f"priors must be paths or Priors, not {source_name(item)}")
+        raise InputError(f"`priors` must be paths or Priors, not {source_name(item)}")
     path = Path(item)
     if not path.is_dir():
         return [_read_published(path, record)]
-    if (stored_record(path) or {}).get("command") == "priors":
+    if OpenResult(path).record.get("command") == "priors":
         return [("", _read_learned(path, record))]
     files = _published_files(path)
     record.add_input("priors", files)
@@ -103,18 +109,15 @@ def _read_parts(item: PathLike | Priors, record: Record) -> list[tuple[str, Prio
 
 
 def _read_learned(folder: Path, record: Record) -> Priors:
-    files = {name: folder / f"{name}.tsv.gz" for name in _STORED}
-    for file in files.values():
-        record.add_input("priors", file)
-    gene, median = Column("gene"), Column("median", "number")
-    place = [Column("chrom"), Column("start", "integer"), Column("end", "integer")]
+    stored = OpenResult(folder)
+    gene, median, place = Column("gene"), Column("median", "number"), [CHROM, START, END]
+    openness = stored.table("median_openness", [*place, median], record)
+    check_coordinates(openness, folder)
     return Priors(
-        expression=read_table(files["expression"], [gene], record, others=median),
-        median_expression=read_table(files["median_expression"], [gene, median], record),
-        median_openness=read_regions(files["median_openness"], record, [median], positional=()),
-        element_gene=read_table(
-            files["element_gene"], [*place, gene, Column("evidence", "number")], record
-        ),
+        stored.table("expression", [gene], record, others=median),
+        stored.table("median_expression", [gene, median], record),
+        openness,
+        stored.table("element_gene", [*place, gene, Column("evidence", "number")], record),
     )
 
 
@@ -126,11 +129,11 @@ def _published_files(folder: Path) -> list[Path]:
         clashes.append(halves)
     if clashes:
         names = ", ".join(file.name for file in clashes[0])
-        cause = f"holds {names}; give --priors once for each file of your genome instead"
+        cause = f"holds {names}; give each file of your genome as `priors` instead"
         raise InputError(cause, folder)
     if not any(found.values()):
         names = ", ".join(f"{pattern}*" for pattern in _PUBLISHED)
-        raise InputError(f"is not a result of `pyreg priors`, and holds none of {names}", folder)
+        raise InputError(f"is not a result of pyreg priors, and holds none of {names}", folder)
     return [file for files in found.values() for file in files]
 
 
@@ -143,7 +146,7 @@ def _read_published(path: Path, record: Record) -> tuple[str, Priors]:
 def _read_element_correlations(path: Path, record: Record) -> Priors:
     columns = [Column("gene"), Column("correlation", "number", blank_ok=True)]
     table = read_regions(
-        path, record, columns, positional=(*_PLACE, "gene", "distance", "correlation")
+        path, record, columns, positional=(*PLACE, "gene", "distance", "correlation")
     )
     _refuse(table["correlation"].abs() > 1.001, "a correlation lies between -1 and 1", path)
     table = _positive(table, "correlation", record)
@@ -152,7 +155,7 @@ def _read_element_correlations(path: Path, record: Record) -> Priors:
 
 def _read_median_openness(path: Path, record: Record) -> Priors:
     columns = [Column("median", "number")]
-    table = read_regions(path, record, columns, positional=(*_PLACE, "median"))
+    table = read_regions(path, record, columns, positional=(*PLACE, "median"))
     _refuse(table["median"] < 0, "the median openness is negative", path)
     return Priors(median_openness=table)
 

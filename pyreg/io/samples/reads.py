@@ -87,7 +87,7 @@ def _refuse_bedgraph(path: PathLike) -> None:
     for batch in islice(filter(len, batches), 1):
         rows = batch.to_pandas()
         numbers = rows.get(value.name, pd.Series([""])).str.fullmatch(NUMBER.pattern)
-        if numbers.all() and len(Intervals.of(rows).merged().frame()) == len(rows):
+        if numbers.all() and len(Intervals.of(rows).merged()) == len(rows):
             raise InputError(f"a bedGraph file {_NOT_READS}", path)
 
 

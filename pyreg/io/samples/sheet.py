@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pyreg.core.errors import InputError, first_names
 from pyreg.core.record import Record, is_path, source_name
+from pyreg.core.reuse import reusable
 from pyreg.io.samples.scales import check_scale
 from pyreg.io.tables import Column, TableSource, read_table
 
@@ -33,6 +34,7 @@ class SampleFiles:
     scale: str | None = None
 
 
+@reusable
 def read_sample_sheet(source: TableSource, record: Record) -> list[SampleFiles]:
     """The sheet's samples. Their files must exist, and join the record's inputs.
 

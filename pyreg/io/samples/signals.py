@@ -28,6 +28,7 @@ from pyreg.io.tables import (
     read_table,
 )
 from pyreg.model.contigs import contig_codes, require_shared_contigs
+from pyreg.model.genes import GeneNames
 from pyreg.model.intervals import PLACE, Intervals
 
 _PEAK = Column("peak", aliases=("name", "region"))
@@ -45,13 +46,14 @@ def read_gene_signal(
     obs: TableSource | None = None,
 ) -> pd.DataFrame:
     """Values by gene, as `genes` spells it. Single cells give the mean of each of `groupby`."""
+    known = None if genes is None else GeneNames(genes["gene"], genes["gene_id"])
     if is_matrix(source):
         values, labels = _group_means(source, record, groupby, obs)
     else:
         is_named = isinstance(source, pd.DataFrame) and source.index.dtype.kind not in "iu"
         table = source.reset_index() if is_named else source
         names, columns = column_names(table), expression_columns(table)
-        check_header(table, genes)
+        check_header(table, known)
         has_header = columns[0] in names
         keys = [names[i] for i in locate(_GENE_LABELS, names).values()] or names[:1]
         keys = keys if has_header else ["gene"]
@@ -59,7 +61,7 @@ def read_gene_signal(
         positional = () if has_header else (*keys, *columns)
         values = read_table(table, wanted, record, positional=positional)
         labels = [values.pop(key) for key in keys]
-    return values.groupby(gene_names(labels, genes, source_name(source), record).to_numpy()).mean()
+    return values.groupby(gene_names(labels, known, source_name(source), record).to_numpy()).mean()
 
 
 def read_peak_signal(source: TableSource, peaks: pd.DataFrame, record: Record) -> pd.DataFrame:

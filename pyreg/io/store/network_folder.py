@@ -1,15 +1,83 @@
 """The networks of a set of samples, in memory and as a folder."""
 
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from pyreg.core.errors import InputError, first_names, require
-from pyreg.core.record import Record, is_path, source_name
-from pyreg.io.store.atomic import safe_file_name
+from pyreg.core.log import log
+from pyreg.core.record import PathLike, Record, is_path, source_name
+from pyreg.io.store.atomic import check_members, listed_files, safe_file_name
 from pyreg.io.store.networks import load_network
-from pyreg.io.store.result import OpenResult
-from pyreg.io.tables import Column
+from pyreg.io.store.records import FOLDER_RECORD, record_in
+from pyreg.io.store.result import OpenResult, Result, Rows, save
+from pyreg.io.tables import Column, read_table
 from pyreg.model.network import Network
+
+_TABLE_FILES = {
+    "samples": "networks.tsv",
+    "regulators": "regulators.tsv",
+    "elements": "element_weights.tsv.gz",
+    "expression": "sample_expression.tsv.gz",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NetworkTables(Mapping[str, pd.DataFrame]):
+    """Spells a network out when it is asked for, as all of a study's may not fit in memory."""
+
+    by_sample: dict[str, Network]
+    record: Record
+    threads: int | None
+
+    def __getitem__(self, sample: str) -> pd.DataFrame:
+        return save(self.by_sample[sample].to_frame(), self.record, None)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.by_sample)
+
+    def __len__(self) -> int:
+        return len(self.by_sample)
+
+
+@dataclass(frozen=True)
+class Networks(Result):
+    """The networks of a set of samples.
+
+    Attributes:
+        networks: By sample, `TF TG Score FDR REs`, strongest first. `FDR` is PECA's name for the
+            share of control pairs (else of all scored pairs) that score higher.
+        samples: `sample group file edges`; `group` is '' for a sample without one.
+        regulators: `sample TF strength rank`; the strength is a TF's summed score over all genes.
+        elements: `sample chrom start end gene weight distance openness`, for the ten heaviest
+            elements of each gene.
+        expression: `gene` and a column per sample, per million.
+    """
+
+    networks: NetworkTables
+    samples: pd.DataFrame
+    regulators: pd.DataFrame
+    elements: pd.DataFrame
+    expression: pd.DataFrame
+
+    def files(self, folder: Path, record: Record) -> tuple[dict[str, Rows], dict[str, Any]]:
+        own = {name: getattr(self, name) for name in _TABLE_FILES}
+        tables, entries = _with_other_samples(own, folder, record)
+        files = {
+            network_file(sample): network.batches(self.networks.threads)
+            for sample, network in self.networks.by_sample.items()
+        }
+        return files | {_TABLE_FILES[name]: table for name, table in tables.items()}, entries
+
+
+def check_files(samples: Sequence[str], record: Record, output: PathLike | None) -> None:
+    names = [*_TABLE_FILES.values(), *map(network_file, samples)]
+    if output is not None:
+        check_members(output, names, record)
 
 
 def network_file(sample: str) -> str:
@@ -29,11 +97,62 @@ def read_network(source: Any, sample: str | None = None) -> Network:
         those) and `score`; `element_pairs()` and `to_frame()`.
     """
     record = Record("read_network", {"network": source})
-    if not (is_path(source) and Path(source).is_dir()):
-        require(sample is None, "`sample` goes with a result of network, or its folder")
-        return load_network(source, record, need_elements=False)
-    samples = list(OpenResult(source).table("networks", [Column("sample")], record)["sample"])
-    if sample not in samples and (sample is not None or len(samples) > 1):
-        cause = f"`sample` must be one of {', '.join(first_names(samples, 20))}, not {sample!r}"
+    if isinstance(source, Networks):
+        return source.networks.by_sample[_chosen(sample, source.samples, source)]
+    if is_path(source) and Path(source).is_dir():
+        samples = OpenResult(source).table("networks", [Column("sample")], record)
+        return load_network(Path(source) / network_file(_chosen(sample, samples, source)), record)
+    require(sample is None, "`sample` goes with a result of network, or its folder")
+    return load_network(source, record, need_elements=False)
+
+
+def _chosen(sample: str | None, samples: pd.DataFrame, source: object) -> str:
+    names = list(samples["sample"])
+    if sample not in names and (sample is not None or len(names) > 1):
+        cause = f"`sample` must be one of {', '.join(first_names(names, 20))}, not {sample!r}"
         raise InputError(cause, source_name(source))
-    return load_network(Path(source) / network_file(sample or samples[0]), record)
+    return sample or names[0]
+
+
+def _with_other_samples(
+    tables: dict[str, pd.DataFrame], folder: Path, record: Record
+) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
+    """The tables with the rows of earlier runs' other samples, and the record's entries on those.
+
+    A cluster often runs one sample a job into one folder.
+    """
+    earlier, present = record_in(folder / FOLDER_RECORD), listed_files(folder)
+    checks = earlier.get("checks", {}).get("samples", {})
+    own = set(tables["samples"]["sample"])
+    others = [name for name in checks if name not in own and network_file(name) in present]
+    if not others:
+        return tables, {}
+    joined = dict(tables)
+    for name, new in tables.items():
+        if _TABLE_FILES[name] not in present:
+            continue
+        file, kinds = folder / _TABLE_FILES[name], {"f": "number", "i": "integer"}
+        if name == "expression":
+            old = read_table(file, [Column("gene")], record, others=Column("", "number"))
+            old = old.set_index("gene").drop(columns=new.columns, errors="ignore")
+            both = pd.concat([old.astype(np.float32), new.set_index("gene")], axis=1)
+            joined[name] = both.fillna(0).reset_index()
+        else:
+            columns = [
+                Column(column, kinds.get(kind.kind, "text"), blank_ok=True)  # type: ignore[arg-type]
+                for column, kind in new.dtypes.items()
+            ]
+            old = read_table(file, columns, record)
+            joined[name] = pd.concat([old[old["sample"].isin(others)], new], ignore_index=True)
+    runs = earlier.get("earlier_runs", [])
+    latest = [name for name in checks if all(name not in run["samples"] for run in runs)]
+    described = ("pyreg_version", "inputs", "parameters", "left_out")
+    runs = [*runs, {key: earlier[key] for key in described} | {"samples": latest}]
+    runs = [run | {"samples": [name for name in run["samples"] if name in others]} for run in runs]
+    log.info("%s also keeps the earlier samples %s", folder, ", ".join(first_names(others, 20)))
+    now = record.to_dict()["checks"]
+    return joined, {
+        "checks": now | {"samples": {name: checks[name] for name in others} | now["samples"]},
+        "earlier_runs": [run for run in runs if run["samples"]],
+        "files": list(map(network_file, others)),
+    }

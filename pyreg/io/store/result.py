@@ -119,7 +119,10 @@ class OpenResult:
         """The table `name`, read as by `read_table`; a result of one table is that table."""
         table = self.source
         if is_path(table) and Path(table).is_dir():
-            paths = (Path(table) / f"{name}{suffix}" for suffix in (".tsv", ".tsv.gz"))
+            # A user's own file of the same stem may lie beside the result's.
+            files = [f"{name}.tsv", f"{name}.tsv.gz"]
+            files = [file for file in files if file in self.record.get("files", ())] or files
+            paths = (Path(table) / file for file in files)
             table = next((path for path in paths if path.exists()), None)
         elif not is_path(table) and not isinstance(table, pd.DataFrame):
             table = getattr(table, name, None)

@@ -24,16 +24,9 @@ from pyreg.model.intervals import Intervals
 from pyreg.model.network import Network
 from pyreg.networks.analyse import metrics
 from pyreg.networks.analyse.metrics import Pairs, Row
-from pyreg.networks.consensus.combine import (
-    Settings,
-    as_sources,
-    combine,
-    consensus,
-    replicate_shares,
-    with_support,
-)
+from pyreg.networks.consensus.combine import combine, consensus, with_support
 from pyreg.networks.consensus.replicates import load_replicates
-from pyreg.options.networks import Evaluate
+from pyreg.options.networks import Consensus, Evaluate
 
 # The defaults come first, so that they win a tie.
 _THETAS = (200.0, 0.0, 50.0, 100.0, 300.0, 400.0, 600.0, 800.0, 1200.0, 1600.0)
@@ -70,7 +63,7 @@ def evaluate(options: Evaluate, record: Record) -> Evaluation:
     def read_intervals(source: TableSource, record: Record) -> Intervals:
         return Intervals.of(read_regions(source, record, ()))
 
-    sources = as_sources(options.replicates)
+    sources = list(Consensus(options.replicates).networks) if options.is_given("replicates") else []
     covered, true_pairs = read(references.read_known_edges, options.known) or (None, set())
     chip = read(references.read_chip_peaks, options.chip)
     tests = read(references.read_crispr_tests, options.crispr)
@@ -141,15 +134,14 @@ def _networks(
 def _tune(
     sources: list[TableSource], known: Pairs, covered: GeneNames, threads: int | None
 ) -> list[Row]:
-    shares = replicate_shares(None, len(sources))
-    loaded = with_support(load_replicates(sources, Record("tune"), threads), shares, Settings())
+    loaded = with_support(load_replicates(sources, Record("tune"), threads), Consensus(sources))
     tf_covered, target_covered = (covered.find(n) >= 0 for n in (loaded.tfs, loaded.targets))
     edges = np.flatnonzero(tf_covered[loaded.edge_tf] & target_covered[loaded.edge_target])
     require(len(edges) > 0, "no edge between genes of the known list is in most replicates")
     judged = loaded.select(edges)
     rows = []
     for theta, beta in product(_THETAS, _BETAS):
-        table, _, _ = combine(judged, shares, Settings(theta=theta, beta=beta), threads)
+        table, _, _ = combine(judged, Consensus(sources, theta=theta, beta=beta, threads=threads))
         network = load_network(table.to_pandas(), Record("tune"), columns=())
         pairs = metrics.pairs_among(network, covered, covered)
         rows.append({"theta": theta, "beta": beta} | metrics.edge_accuracy(pairs, known))

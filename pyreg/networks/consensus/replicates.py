@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pyreg._native.consensus import CONTIG_SHIFT
 from pyreg.core.arrays import Indices, expand_ranges
-from pyreg.core.errors import InputError, LimitError, no_match, require
+from pyreg.core.errors import InputError, no_match
 from pyreg.core.log import log
 from pyreg.core.parallel import ordered_map
 from pyreg.core.record import Record, is_path, source_name
@@ -20,7 +20,6 @@ from pyreg.io.store.networks import NetworkSource, load_network
 from pyreg.model.contigs import contig_keys
 from pyreg.model.network import Network
 
-MAX_REPLICATES = 1000
 # Agreement between replicates is estimated on this many edge-replicate cells at the most.
 _AGREEMENT_CELLS = 300_000
 
@@ -66,9 +65,6 @@ class Replicates:
 def load_replicates(
     sources: Sequence[NetworkSource], record: Record, threads: int | None
 ) -> Replicates:
-    require(len(sources) > 0, "at least one network is needed")
-    if len(sources) > MAX_REPLICATES:
-        raise LimitError(f"{len(sources):,} replicates are past the limit of {MAX_REPLICATES:,}")
     _refuse_repeats(sources)
     loaded = ordered_map(_load, sources, threads=threads, description="Reading networks")
     networks, records = zip(*loaded, strict=True)
@@ -145,7 +141,7 @@ def _refuse_repeats(sources: Sequence[NetworkSource]) -> None:
         if (earlier := seen.setdefault(identity, number)) != number:
             raise InputError(
                 f"networks {earlier} and {number} are the same one, which would support its own "
-                "edges; give it once, and use weights to give it more say",
+                "edges; give it once, and use `weights` to give it more say",
                 source_name(source),
             )
 

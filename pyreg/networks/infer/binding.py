@@ -11,11 +11,10 @@ from pyreg.core.parallel import batches, ordered_map
 from pyreg.core.record import Record
 from pyreg.io.reference.genome import Genome
 from pyreg.io.reference.motifs import Motifs
+from pyreg.model.intervals import Intervals
 from pyreg.motifs.background import matched_background
 from pyreg.motifs.enrichment import composition, expected_hits, fisher_enrichment, strata
 from pyreg.motifs.scan import motif_scores
-
-BINDING_FORMS = ("log", "sum")
 
 _REGIONS_PER_BATCH = 1024
 _MOST_SIGNIFICANT = 1e-100
@@ -42,7 +41,7 @@ class BindingModel:
 
     def bind(
         self,
-        elements: pd.DataFrame,
+        elements: Intervals,
         foregrounds: NDArray[np.bool_],
         record: Record,
         threads: int | None,
@@ -58,7 +57,7 @@ class BindingModel:
         makeup = np.empty((len(elements), 2))
 
         def scan(rows: slice) -> NDArray[np.float32]:
-            sequences = self.genome.sequences(elements.iloc[rows])
+            sequences = self.genome.sequences(elements[rows])
             makeup[rows] = composition(sequences)
             sums = self._scan(sequences, threads=1)
             if self.form == "log":

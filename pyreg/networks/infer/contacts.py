@@ -2,14 +2,13 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 
 from pyreg.core.arrays import expand_ranges
 from pyreg.core.errors import LimitError
-from pyreg.model.contigs import contig_codes
+from pyreg.model.genes import Genes
+from pyreg.model.intervals import Intervals
 
-REACH = 1_000_000
 MAX_PAIRS = 200_000_000
 NEAREST_DISTANCE = 5_000
 PROMOTER_BASES = 500
@@ -20,15 +19,10 @@ def promoters(genes: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({"chrom": genes["chrom"], "start": start, "end": end})
 
 
-def centres(elements: pd.DataFrame) -> NDArray[np.int64]:
-    return (elements["start"].to_numpy() + elements["end"].to_numpy()) // 2
-
-
-def contacts(genes: pd.DataFrame, elements: pd.DataFrame, reach: int) -> sparse.csr_array:
+def contacts(genes: Genes, elements: Intervals, reach: int) -> sparse.csr_array:
     """Genes x elements: 1 / max(distance, 5 kb) from the TSS to the centre, within `reach`."""
-    gene_contig, element_contig = contig_codes(genes["chrom"], elements["chrom"])
-    tss = (gene_contig << 40) + genes["tss"].to_numpy()
-    centre = (element_contig << 40) + centres(elements)
+    gene_offset, element_offset = genes.bodies.offsets(elements)
+    tss, centre = gene_offset + genes.tss, element_offset + elements.centres
     order = np.argsort(centre, kind="stable")
     first = np.searchsorted(centre[order], tss - reach)
     last = np.searchsorted(centre[order], tss + reach, side="right")
@@ -36,7 +30,7 @@ def contacts(genes: pd.DataFrame, elements: pd.DataFrame, reach: int) -> sparse.
     if bounds[-1] > MAX_PAIRS:
         raise LimitError(
             f"{bounds[-1]:,} element-gene pairs lie within {reach:,} bases, and the limit is "
-            f"{MAX_PAIRS:,}; lower --reach"
+            f"{MAX_PAIRS:,}; lower `reach`"
         )
     gene, rank = expand_ranges(first, last)
     element = order[rank]

@@ -4,28 +4,28 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
+from scipy import sparse
 
 from pyreg.core.errors import InputError
 from pyreg.core.record import Record
 from pyreg.io.samples.priors import Priors
+from pyreg.model.network import Network
 from pyreg.model.pair_values import PairValues
 from pyreg.networks.infer.binding import BindingModel
-from pyreg.networks.infer.edges import (
-    MODULE_SIZE,
-    Edges,
-    choose_edges,
-    trans_regulation,
-    with_modules,
-)
+from pyreg.networks.infer.edges import choose_edges, trans_regulation
 from pyreg.networks.infer.panel import correlations, expression_level
-from pyreg.networks.infer.samples import Sample
+from pyreg.networks.infer.samples import OpenPeaks, Sample
 from pyreg.networks.infer.weights import WeightModel, heaviest
+
+# An edge lists those of its gene's heaviest elements that its TF binds.
+_LISTED_ELEMENTS = 10
 
 
 @dataclass(frozen=True)
 class SampleNetwork:
-    edges: Edges
+    network: Network
     strength: NDArray[np.float64]  # by TF
     elements: pd.DataFrame
     checks: dict[str, int]
@@ -45,15 +45,14 @@ class Inference:
 
     def __call__(self, batch: list[tuple[Sample, PairValues | None]]) -> list[SampleNetwork]:
         """The networks of samples that have the same elements, each given with its links."""
-        foregrounds = np.stack([_foreground(sample.elements) for sample, _ in batch])
+        foregrounds = np.stack([_foreground(sample.peaks) for sample, _ in batch])
         scratch = Record("network")
-        binding = self.binding.bind(batch[0][0].elements, foregrounds, scratch, self.threads)
-        correlation = correlations(
-            self.priors, pd.Index(self.weights.genes["gene"]), self.binding.tfs
-        )
+        binding = self.binding.bind(batch[0][0].peaks.elements, foregrounds, scratch, self.threads)
+        correlation = correlations(self.priors, self.weights.genes.names, self.binding.tfs)
+        bound = np.packbits(binding.strength > 0, axis=1)
         shuffled = scratch.checks["motif_background"]["shuffled"]
         networks = [
-            self._network(sample, links, binding.strength, enrichment, correlation)
+            self._network(sample, links, binding.strength, bound, enrichment, correlation)
             for (sample, links), enrichment in zip(batch, binding.enrichment, strict=True)
         ]
         for network in networks:
@@ -65,15 +64,18 @@ class Inference:
         sample: Sample,
         links: PairValues | None,
         binding: NDArray[np.float32],
+        bound: NDArray[np.uint8],
         enrichment: NDArray[np.float64],
         correlation: NDArray[np.float32] | None,
     ) -> SampleNetwork:
-        genes, tfs = pd.Index(self.weights.genes["gene"]), self.binding.tfs
+        genes, tfs = self.weights.genes.names, self.binding.tfs
         level = expression_level(sample.expression, self.priors)
         gene_level, tf_level = (level.reindex(n, fill_value=0).to_numpy() for n in (genes, tfs))
-        weights = self.weights.weights(sample.elements, links)
-        activity = np.sqrt(tf_level * enrichment)
-        scores = trans_regulation(weights, binding, correlation, activity, gene_level, self.threads)
+        weights = self.weights.weights(sample.peaks, links)
+        tf_factor = np.sqrt(tf_level * enrichment)
+        scores = trans_regulation(
+            weights, binding, correlation, tf_factor, gene_level, self.threads
+        )
         if not scores.any():
             raise InputError(
                 f"the sample {sample.name!r} has no expressed TF with a motif in an open element "
@@ -84,19 +86,34 @@ class Inference:
         if self.controls is not None:
             # Only a pair that could have scored says how high a false score can be.
             gene, tf = self.controls
-            controls = scores[gene, tf][reached[gene] & (gene_level[gene] > 0) & (activity[tf] > 0)]
+            controls = scores[gene, tf][
+                reached[gene] & (gene_level[gene] > 0) & (tf_factor[tf] > 0)
+            ]
             if not len(controls):
                 cause = "no control pair has an expressed TF and an expressed gene with elements"
                 raise InputError(f"in the sample {sample.name!r}, {cause}")
         kept, fdr = choose_edges(scores, self.top, controls)
-        modules = heaviest(weights, MODULE_SIZE)
-        named = pd.DataFrame(scores, genes, tfs, copy=False)
-        used = np.bincount(weights.indices, minlength=len(sample.elements)) > 0
-        closed = sample.elements["openness"].to_numpy() == 0
+        gene, tf = np.divmod(kept, len(tfs))
+        listed = heaviest(weights, _LISTED_ELEMENTS)
+        used = np.bincount(weights.indices, minlength=weights.shape[1]) > 0
+        closed = sample.peaks.openness == 0
+        network = Network(
+            tfs,
+            genes,
+            sample.peaks.elements,
+            tf.astype(np.int32),
+            gene.astype(np.int32),
+            scores[gene, tf],
+            listed.indptr,
+            listed.indices.astype(np.int32),
+            {"FDR": pa.array(fdr)},
+            _compact(weights),
+            bound,
+        )
         return SampleNetwork(
-            edges=with_modules(named, kept, fdr, modules, binding, sample.elements),
+            network,
             strength=scores.sum(axis=0, dtype=np.float64),
-            elements=self.weights.table(modules, sample.elements),
+            elements=self.weights.table(listed, sample.peaks),
             checks={
                 "elements": int(used.sum()),
                 "closed_elements": int(closed.sum()),
@@ -112,8 +129,14 @@ class Inference:
         )
 
 
-def _foreground(elements: pd.DataFrame) -> NDArray[np.bool_]:
+def _foreground(peaks: OpenPeaks) -> NDArray[np.bool_]:
     """The elements whose motifs are tested for enrichment."""
-    if "called" in elements and elements["called"].any():
-        return elements["called"].to_numpy()
-    return np.ones(len(elements), dtype=bool)
+    if peaks.called is not None and peaks.called.any():
+        return peaks.called
+    return np.ones(len(peaks.elements), dtype=bool)
+
+
+def _compact(weights: sparse.csr_array) -> sparse.csr_array:
+    """Eight bytes a pair, since a study keeps those of all its samples."""
+    positions = (each.astype(np.int32) for each in (weights.indices, weights.indptr))
+    return sparse.csr_array((weights.data.astype(np.float32), *positions), weights.shape)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from pyreg.core.arrays import Indices
@@ -12,6 +11,7 @@ from pyreg.core.parallel import progress
 from pyreg.core.record import PathLike
 from pyreg.io.samples.reads import contig_lengths, read_spans
 from pyreg.model.contigs import contig_keys, match_contigs, require_shared_contigs
+from pyreg.model.intervals import Intervals
 
 BACKGROUND_BASES = 500_000
 
@@ -26,9 +26,8 @@ class Openness:
 class _Coverage:
     """The summed coverage to the left of fixed points, built from reads in any order."""
 
-    def __init__(self, peaks: pd.DataFrame) -> None:
-        start, end = peaks["start"].to_numpy(), peaks["end"].to_numpy()
-        centre = (start + end) // 2
+    def __init__(self, peaks: Intervals) -> None:
+        start, end, centre = peaks.start, peaks.end, peaks.centres
         low = np.clip(centre - BACKGROUND_BASES, 0, start)
         self.bounds = np.stack([start, end, low, np.maximum(centre + BACKGROUND_BASES, end)])
         self.points = np.unique(self.bounds)
@@ -54,34 +53,33 @@ class _Coverage:
         return np.divide(inside, around, out=np.zeros_like(inside), where=inside > 0)
 
 
-def check_reads(reads: PathLike, peaks: pd.DataFrame) -> dict[str, int]:
+def check_reads(reads: PathLike, peaks: Intervals) -> dict[str, int]:
     """The contigs' lengths, where the file states them; peaks must fit them."""
     lengths = contig_lengths(reads)
     if lengths is None:
         return {}
-    require_shared_contigs("the peak file", peaks["chrom"], reads, list(lengths))
-    beyond = peaks[peaks["end"] > match_contigs(peaks["chrom"], lengths).map(lengths)]
+    require_shared_contigs("the peak file", peaks.chrom, reads, list(lengths))
+    beyond = peaks[peaks.end > match_contigs(peaks.chrom, lengths).map(lengths).to_numpy(float)]
     if len(beyond):
-        chrom, start, end = beyond.iloc[0][["chrom", "start", "end"]]
         raise InputError(
-            f"the peak {chrom}:{start}-{end} lies past the end of its contig; the peaks and the "
-            "reads are probably of different genome builds",
+            f"the peak {beyond[:1].spelled(':-')[0]} lies past the end of its contig; the "
+            "peaks and the reads are probably of different genome builds",
             reads,
         )
     return lengths
 
 
-def measure_openness(reads: PathLike, peaks: pd.DataFrame, threads: int = 1) -> Openness:
+def measure_openness(reads: PathLike, peaks: Intervals, threads: int = 1) -> Openness:
     """Each peak's openness. Its surroundings reach 500 kb from its centre, within the contig."""
     header = check_reads(reads, peaks)
-    key_of = contig_keys(peaks["chrom"], header)
+    key_of = contig_keys(peaks.chrom, header)
     lengths = {key_of(name): length for name, length in header.items()}
-    rows = peaks.groupby(peaks["chrom"].map(key_of).to_numpy()).indices
-    coverage = {key: _Coverage(peaks.iloc[positions]) for key, positions in rows.items()}
+    rows = peaks.chrom.groupby(peaks.contigs.map(key_of).to_numpy()[peaks.contig]).indices
+    coverage = {key: _Coverage(peaks[positions]) for key, positions in rows.items()}
     contigs: dict[str, None] = {}
     skipped = 0
     with progress("Reading reads", unit=" reads", unit_scale=True) as bar:
-        for spans in read_spans(reads, peaks["chrom"].unique(), threads):
+        for spans in read_spans(reads, peaks.chrom.unique(), threads):
             contigs[spans.contig] = None
             if (key := key_of(spans.contig)) in coverage:
                 coverage[key].add(spans.start, spans.end)
@@ -91,6 +89,6 @@ def measure_openness(reads: PathLike, peaks: pd.DataFrame, threads: int = 1) -> 
     for key, positions in rows.items():
         values[positions] = coverage[key].openness(lengths.get(key))
     if not values.any():
-        raise no_match("covered region", reads, contigs, "the peak file", peaks["chrom"])
+        raise no_match("covered region", reads, contigs, "the peak file", peaks.chrom)
     unread = [name for name in header if key_of(name) not in coverage]
     return Openness(values, skipped, [*contigs, *unread])

@@ -7,11 +7,14 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pyreg.core.errors import no_match
+from pyreg.core.errors import InputError, no_match
 from pyreg.core.log import log
 from pyreg.core.parallel import batches, ordered_map
 from pyreg.core.record import Record
+from pyreg.io.samples.expression import in_other_case
 from pyreg.io.samples.priors import FULL_EVIDENCE, Priors
+from pyreg.model.genes import GeneNames, Genes
+from pyreg.model.intervals import Intervals
 from pyreg.networks.infer.contacts import contacts
 from pyreg.networks.infer.samples import Sample
 
@@ -25,21 +28,21 @@ _DIGITS = 5
 
 
 def learn_priors(
-    elements: pd.DataFrame,
+    elements: Intervals,
     openness: NDArray[np.float64],
     expression: pd.DataFrame,
-    genes: pd.DataFrame,
+    genes: Genes,
     reach: int,
     threads: int | None,
 ) -> Priors:
     """From `openness` (elements x samples) and `expression` per million (genes x samples)."""
     level = np.log2(1 + expression).round(_DIGITS).rename_axis("gene")
-    place = elements[["chrom", "start", "end"]].reset_index(drop=True)
-    targets = genes[genes["gene"].isin(level.index)].sort_values(["chrom", "tss"])
-    prior = contacts(targets, place, reach)
+    targets = genes[genes.names.isin(level.index)]
+    targets = targets[np.lexsort((targets.tss, np.asarray(targets.bodies.chrom, str)))]
+    prior = contacts(targets, elements, reach)
     prior.data /= np.repeat(prior.sum(axis=1), np.diff(prior.indptr))
     predictors = standardised(np.log2(1 + openness))
-    responses = standardised(level.loc[targets["gene"]].to_numpy())
+    responses = standardised(level.loc[targets.names].to_numpy())
 
     def fit(rows: slice) -> NDArray[np.float64]:
         return regress(prior[rows], predictors, responses[rows])
@@ -51,13 +54,14 @@ def learn_priors(
     # By chance alone agreement squared is about 1 / (samples - 1), so small panels count for less.
     evidence = min((level.shape[1] - 1) / 2, FULL_EVIDENCE) * agreement**2
     kept = evidence >= _LEAST_EVIDENCE
-    gene = np.repeat(targets["gene"].to_numpy(), np.diff(prior.indptr))
-    pairs = place.iloc[prior.indices[kept]].reset_index(drop=True)
+    gene = np.repeat(targets.names.to_numpy(), np.diff(prior.indptr))
     return Priors(
         expression=level.reset_index(),
         median_expression=level.median(axis=1).round(_DIGITS).rename("median").reset_index(),
-        median_openness=place.assign(median=np.median(openness, axis=1).round(_DIGITS)),
-        element_gene=pairs.assign(
+        median_openness=elements.frame().assign(median=np.median(openness, axis=1).round(_DIGITS)),
+        element_gene=elements[prior.indices[kept]]
+        .frame()
+        .assign(
             gene=gene[kept],
             evidence=evidence[kept].round(_DIGITS),
             coefficient=(prior.data * agreement)[kept].astype(np.float32),
@@ -66,7 +70,7 @@ def learn_priors(
 
 
 def panel_priors(
-    panel: Sequence[Sample], genes: pd.DataFrame, reach: int, record: Record, threads: int | None
+    panel: Sequence[Sample], genes: Genes, reach: int, record: Record, threads: int | None
 ) -> Priors:
     """The priors of pseudobulk samples, which share their elements; none for an empty panel."""
     record.parameters["panel"] = [sample.name for sample in panel]
@@ -75,9 +79,34 @@ def panel_priors(
             "No priors: a panel takes %d samples, of two or more groups.", MIN_PANEL_SAMPLES
         )
         return Priors()
-    openness = np.column_stack([sample.elements["openness"] for sample in panel])
+    openness = np.column_stack([sample.peaks.openness for sample in panel])
     expression = pd.concat([sample.expression for sample in panel], axis=1, ignore_index=True)
-    return learn_priors(panel[0].elements, openness, expression, genes, reach, threads)
+    return learn_priors(panel[0].peaks.elements, openness, expression, genes, reach, threads)
+
+
+def as_annotated(names: pd.Index, genes: GeneNames) -> pd.Index:
+    """The priors' distinct names as the annotation spells them."""
+    spelled = genes.spelled(names, distinct=True)
+    # Human and mouse symbols differ in little but case, and their priors do not carry over.
+    if 2 * in_other_case(names, spelled).sum() > spelled.isin(genes.names).sum():
+        error = no_match("gene", "the priors", names, "the gene annotation", genes.names)
+        raise InputError(f"{error}. Most match only in another case, as another species' do")
+    return spelled
+
+
+def annotated_panel(priors: Priors, genes: GeneNames) -> Priors:
+    """What the priors say of genes and TFs alone, under the annotation's names."""
+
+    def renamed(table: pd.DataFrame) -> pd.DataFrame:
+        table = table.set_axis(as_annotated(table.index, genes).rename("gene"))
+        return table[~table.index.duplicated()] if table.index.has_duplicates else table
+
+    expression, median = (
+        None if table is None else renamed(table.set_index("gene")).reset_index()
+        for table in (priors.expression, priors.median_expression)
+    )
+    correlation = None if priors.correlation is None else renamed(renamed(priors.correlation).T).T
+    return Priors(expression, median, correlation=correlation)
 
 
 def check_panel_genes(priors: Priors, genes: pd.Index, tfs: pd.Index, record: Record) -> None:

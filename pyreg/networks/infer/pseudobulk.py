@@ -22,9 +22,11 @@ from pyreg.io.samples.expression import (
     per_million,
 )
 from pyreg.io.tables import TableSource
+from pyreg.model.genes import GeneNames
+from pyreg.model.intervals import Intervals
 from pyreg.networks.infer.pairing import are_row_numbers, rna_labels
 from pyreg.networks.infer.panel import MIN_PANEL_SAMPLES
-from pyreg.networks.infer.samples import Sample, mean_expression
+from pyreg.networks.infer.samples import OpenPeaks, Sample, mean_expression
 
 MIN_CELLS = 20
 # A peak matrix holds no reads between its peaks, so its average peak is put at the fold
@@ -53,7 +55,7 @@ class CellInput:
 
 
 def pseudobulk(
-    given: CellInput, genes: pd.DataFrame, record: Record
+    given: CellInput, genes: GeneNames, record: Record
 ) -> tuple[list[Sample], list[Sample]]:
     """The samples, and the panel to learn priors from, which is empty if too small."""
     require(given.rna is None or given.expression is None, "give rna or expression, not both")
@@ -81,10 +83,10 @@ def pseudobulk(
     def sample(name: str, keys: list[tuple[str, str]]) -> Sample:
         density = sum(counts[key] for key in keys) / (place["end"] - place["start"])
         require(density.any(), f"the cells of {name!r} have no counts in any peak")
-        openness = MEAN_OPENNESS * density / density.mean()
+        openness = (MEAN_OPENNESS * density / density.mean()).to_numpy()
         sizes = [len(members[key]) for key in keys]
         pooled = sum(n / sum(sizes) * expression[key] for n, key in zip(sizes, keys, strict=True))
-        elements = place.assign(openness=openness, called=openness >= MEAN_OPENNESS)
+        elements = OpenPeaks(Intervals.of(place), openness, openness >= MEAN_OPENNESS)
         return Sample(name, keys[0][0], elements, pooled)
 
     samples = [sample(names[key], [key]) for key in counts]
@@ -135,7 +137,7 @@ def _single_cell_expression(
     given: CellInput,
     labels: pd.DataFrame,
     keys: list[tuple[str, str]],
-    genes: pd.DataFrame,
+    genes: GeneNames,
     record: Record,
 ) -> dict[tuple[str, str], pd.Series]:
     source = given.cells if given.rna is None else given.rna
@@ -176,7 +178,7 @@ def _bulk_expression(
     given: CellInput,
     table: ExpressionSource,
     keys: list[tuple[str, str]],
-    genes: pd.DataFrame,
+    genes: GeneNames,
     record: Record,
 ) -> dict[tuple[str, str], pd.Series]:
     present, stated = expression_columns(table), dict(given.columns or {})

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from pyreg.core.cluster import cluster_map, connect
 from pyreg.core.errors import InputError, first_names
 from pyreg.core.parallel import resolve_threads
 from pyreg.core.record import PathLike, Record, source_name
+from pyreg.io.reference.genome import Genome
 from pyreg.io.samples.expression import (
     ExpressionSource,
     expression_columns,
@@ -21,31 +22,59 @@ from pyreg.io.samples.expression import (
     own_column,
     read_expression_table,
 )
+from pyreg.io.samples.peaks import read_peak_calls
 from pyreg.io.samples.sheet import SampleFiles
 from pyreg.model.contigs import contig_key, on_shared_contigs
+from pyreg.model.genes import GeneNames, Genes
+from pyreg.model.intervals import Intervals
 from pyreg.networks.infer.openness import Openness, check_reads, measure_openness
 
 _LEAST_PLACED_PEAKS = 0.01
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class OpenPeaks:
+    """Pseudobulk samples share all their elements, so they mark the well open ones as `called`."""
+
+    elements: Intervals
+    openness: NDArray[np.float64]
+    called: NDArray[np.bool_] | None = None
+
+    def __getitem__(self, rows: NDArray[np.bool_]) -> "OpenPeaks":
+        called = None if self.called is None else self.called[rows]
+        return OpenPeaks(self.elements[rows], self.openness[rows], called)
+
+
+@dataclass(frozen=True, eq=False)
 class Sample:
-    """`elements` has `chrom start end openness`; `expression` is per million, by gene.
-
-    Pseudobulk samples share all their elements, so they mark the well open ones as `called`.
-    """
-
     name: str
     group: str | None
-    elements: pd.DataFrame
-    expression: pd.Series
+    peaks: OpenPeaks
+    expression: pd.Series  # per million, by gene
 
-    def keeping(self, elements: NDArray[np.bool_]) -> Self:
-        return replace(self, elements=self.elements[elements].reset_index(drop=True))
+
+def sheet_samples(
+    sheet: Sequence[SampleFiles],
+    genes: Genes,
+    record: Record,
+    scale: str | None,
+    genome: Genome | None = None,
+) -> list[Sample]:
+    """The checked samples. Their peaks' signal stands for the openness until `with_openness`."""
+    expression, samples = sheet_expression(sheet, genes, record, scale), []
+    for row in sheet:
+        peaks = OpenPeaks(*read_peak_calls(row.peaks, record))
+        if genome is not None:
+            peaks = peaks[genome.covers(peaks.elements, record, "peaks", row.peaks)]
+        on_gene_contigs(genes, row.peaks, peaks.elements, record)
+        if row.reads is not None:
+            check_reads(row.reads, peaks.elements)
+        samples.append(Sample(row.name, row.group, peaks, expression[row.name]))
+    return samples
 
 
 def sheet_expression(
-    sheet: Sequence[SampleFiles], genes: pd.DataFrame, record: Record, scale: str | None = None
+    sheet: Sequence[SampleFiles], genes: GeneNames, record: Record, scale: str | None = None
 ) -> dict[str, pd.Series]:
     """Each sample's expression; `scale` is for rows that state none. A table is read once."""
     found: dict[str, pd.Series] = {}
@@ -63,7 +92,7 @@ def sheet_expression(
 def mean_expression(
     table: ExpressionSource,
     columns: Mapping[str, Sequence[str]],
-    genes: pd.DataFrame,
+    genes: GeneNames,
     record: Record,
     scale: str | None,
 ) -> dict[str, pd.Series]:
@@ -84,17 +113,17 @@ def mean_expression(
 
 
 def on_contigs_of(
-    other_name: object, other: Iterable[str], source: object, peaks: pd.DataFrame, record: Record
+    other_name: object, other: Iterable[str], source: object, peaks: Intervals, record: Record
 ) -> NDArray[np.bool_]:
     """Which peaks lie on a contig of the genes or the reads, which may cover part of the genome."""
     contigs = list(other)
-    placed = on_shared_contigs("peaks", source, peaks["chrom"], other_name, contigs, record)
-    shared = peaks["chrom"][placed].unique()
+    placed = on_shared_contigs("peaks", source, peaks.chrom, other_name, contigs, record)
+    shared = peaks.chrom[placed].unique()
     if placed.mean() < _LEAST_PLACED_PEAKS and 2 * len(shared) < len(set(map(contig_key, contigs))):
         raise InputError(
             f"only {placed.sum():,} of {len(peaks):,} peaks lie on a contig of {other_name} "
             f"({', '.join(first_names(shared))}). The peaks have "
-            f"{', '.join(first_names(peaks['chrom'][~placed]))}, and the other file has "
+            f"{', '.join(first_names(peaks.chrom[~placed]))}, and the other file has "
             f"{', '.join(first_names(contigs))}; give files that name their contigs alike",
             source,
         )
@@ -102,9 +131,9 @@ def on_contigs_of(
 
 
 def on_gene_contigs(
-    genes: pd.DataFrame, source: object, peaks: pd.DataFrame, record: Record
+    genes: Genes, source: object, peaks: Intervals, record: Record
 ) -> NDArray[np.bool_]:
-    return on_contigs_of("the gene annotation", genes["chrom"].unique(), source, peaks, record)
+    return on_contigs_of("the gene annotation", genes.bodies.chrom.unique(), source, peaks, record)
 
 
 def check_scheduler(scheduler: Any) -> None:
@@ -114,30 +143,33 @@ def check_scheduler(scheduler: Any) -> None:
 
 
 def with_openness(
-    peaks: Sequence[pd.DataFrame],
+    peaks: Sequence[OpenPeaks],
     reads: Sequence[PathLike | None],
     record: Record,
     threads: int | None,
     scheduler: Any = None,
-) -> list[pd.DataFrame]:
-    """The peaks with `openness`: from the reads where there are some, else their `signal`."""
-    jobs = {i: (Path(r).absolute(), peaks[i]) for i, r in enumerate(reads) if r is not None}
-    for path, regions in jobs.values():
-        check_reads(path, regions)
+) -> list[OpenPeaks]:
+    """The peaks, with their openness measured anew where there are reads."""
+    jobs = {i: (Path(r).absolute(), peaks[i].elements) for i, r in enumerate(reads) if r}
     measure = partial(_measure, threads=resolve_threads(threads) if scheduler is None else 1)
     results = cluster_map(measure, jobs.values(), scheduler=scheduler, threads=1)
-    measured = dict(zip(jobs, results, strict=True))
-    for i, result in measured.items():
-        on_contigs_of(reads[i], result.contigs, "the peak file", peaks[i], record)
-    skipped = sum(result.skipped_reads for result in measured.values())
+    measured = list(peaks)
+    skipped = 0
+    for i, result in zip(jobs, results, strict=True):
+        on_contigs_of(reads[i], result.contigs, "the peak file", peaks[i].elements, record)
+        measured[i] = replace(peaks[i], openness=result.values)
+        skipped += result.skipped_reads
     record.leave_out("reads", skipped, "unmapped, secondary, failed or duplicate")
-    return [
-        regions[["chrom", "start", "end"]].assign(
-            openness=measured[i].values if i in measured else regions["signal"].astype(np.float64)
-        )
-        for i, regions in enumerate(peaks)
-    ]
+    return measured
 
 
-def _measure(job: tuple[Path, pd.DataFrame], threads: int) -> Openness:
+def highest_over(elements: Intervals, regions: Intervals, values: np.ndarray) -> np.ndarray:
+    """For each element, the highest value of the regions that it overlaps, or 0."""
+    element, region = elements.overlap_pairs(regions)
+    highest = np.zeros(len(elements))
+    np.maximum.at(highest, element, values[region])
+    return highest
+
+
+def _measure(job: tuple[Path, Intervals], threads: int) -> Openness:
     return measure_openness(*job, threads)

@@ -1,5 +1,6 @@
 """Element-gene weights, RE * I: openness and distance, adjusted by a panel and by links."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,14 +8,16 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pyreg.core.errors import first_names, no_match, require
+from pyreg.core.errors import first_names, no_match
 from pyreg.core.record import Record
-from pyreg.core.thresholds import MAX_COORDINATE
 from pyreg.io.samples.priors import Priors
 from pyreg.model.contigs import contig_codes, match_contigs, require_shared_contigs
+from pyreg.model.genes import Genes
 from pyreg.model.intervals import Intervals
 from pyreg.model.pair_values import PairValues
-from pyreg.networks.infer.contacts import centres, contacts, promoters
+from pyreg.networks.infer.contacts import PROMOTER_BASES, contacts
+from pyreg.networks.infer.panel import as_annotated
+from pyreg.networks.infer.samples import OpenPeaks, highest_over
 
 # What else an element touches, worth one promoter at 30 kb. It keeps the fall with distance
 # around a gene that has no competitor.
@@ -27,77 +30,71 @@ _PECA_DECAY = 500_000
 class WeightModel:
     """Everything about the weights that samples share."""
 
-    genes: pd.DataFrame
+    genes: Genes
     reach: int
     competition: bool
     median_openness: pd.DataFrame | None
     evidence: PairValues | None
     published: PairValues | None
 
-    def weights(self, elements: pd.DataFrame, links: PairValues | None) -> sparse.csr_array:
+    def weights(self, peaks: OpenPeaks, links: PairValues | None) -> sparse.csr_array:
         """Genes x elements. A gene's weights sum to 1, unless they are published ones."""
-        names = self.genes["gene"]
         if self.published is None:
-            weights = self._distance_prior(elements)
+            weights = self._distance_prior(peaks)
         else:
-            weights = self.published.onto(names, elements)
+            weights = self.published.onto(self.genes, peaks.elements)
         for evidence in (self.evidence, links):
             if evidence is not None:
-                weights = weights + weights.multiply(evidence.onto(names, elements))
-        weights.data *= self._accessibility(elements)[weights.indices]
+                weights = weights + weights.multiply(evidence.onto(self.genes, peaks.elements))
+        weights.data *= self._accessibility(peaks)[weights.indices]
         weights.eliminate_zeros()
         weights.sort_indices()
         if self.published is None:
             weights.data /= np.repeat(weights.sum(axis=1), np.diff(weights.indptr))
         return weights
 
-    def table(self, weights: sparse.csr_array, elements: pd.DataFrame) -> pd.DataFrame:
+    def table(self, weights: sparse.csr_array, peaks: OpenPeaks) -> pd.DataFrame:
         """`chrom start end gene weight distance openness`, by gene and then by position."""
         gene = np.repeat(np.arange(len(self.genes)), np.diff(weights.indptr))
-        element = weights.indices
-        return pd.DataFrame(
-            {name: elements[name].to_numpy()[element] for name in ("chrom", "start", "end")}
-            | {
-                "gene": self.genes["gene"].to_numpy()[gene],
-                "weight": weights.data,
-                "distance": np.abs(centres(elements)[element] - self.genes["tss"].to_numpy()[gene]),
-                "openness": elements["openness"].to_numpy()[element],
-            }
+        elements = peaks.elements[weights.indices]
+        return elements.frame().assign(
+            gene=self.genes.names.to_numpy()[gene],
+            weight=weights.data,
+            distance=np.abs(elements.centres - self.genes.tss[gene]),
+            openness=peaks.openness[weights.indices],
         )
 
-    def _distance_prior(self, elements: pd.DataFrame) -> sparse.csr_array:
-        prior = contacts(self.genes, elements, self.reach)
+    def _distance_prior(self, peaks: OpenPeaks) -> sparse.csr_array:
+        prior = contacts(self.genes, peaks.elements, self.reach)
         if self.competition:
-            called = elements[elements["called"]] if "called" in elements else elements
-            is_open = Intervals.of(promoters(self.genes)).overlaps(called)
-            prior.data /= (_OTHER_CONTACTS + is_open.astype(np.float64) @ prior)[prior.indices]
+            called = peaks.elements if peaks.called is None else peaks.elements[peaks.called]
+            is_open = np.zeros(len(self.genes))
+            is_open[self.genes.promoter_pairs(called, PROMOTER_BASES, PROMOTER_BASES)[1]] = 1
+            prior.data /= (_OTHER_CONTACTS + is_open @ prior)[prior.indices]
         return prior
 
-    def _accessibility(self, elements: pd.DataFrame) -> NDArray[np.float64]:
-        level = np.log2(1 + elements["openness"].to_numpy())
+    def _accessibility(self, peaks: OpenPeaks) -> NDArray[np.float64]:
+        level = np.log2(1 + peaks.openness)
         if self.median_openness is None:
             return level
-        element, region = Intervals.of(elements).overlap_pairs(self.median_openness)
-        median = np.zeros(len(elements))
-        np.maximum.at(median, element, self.median_openness["median"].to_numpy()[region])
-        own, panel = contig_codes(elements["chrom"], self.median_openness["chrom"])
+        regions = Intervals.of(self.median_openness)
+        median = highest_over(peaks.elements, regions, self.median_openness["median"].to_numpy())
+        own, panel = contig_codes(peaks.elements.chrom, regions.contigs)
         usual = np.where(np.isin(own, panel), np.log2(1 + median), level)
         return level * np.sqrt((level + 1) / (usual + 1))
 
 
 def weight_model(
-    genes: pd.DataFrame,
+    genes: Genes,
     priors: Priors,
-    contigs: pd.Series,
+    elements: Iterable[Intervals],
     reach: int,
     competition: bool,
     record: Record,
 ) -> WeightModel:
-    """Checks that the genes and each part of the priors meet the peaks' `contigs`."""
-    check_reach(reach)
-    used = pd.Series(contigs.unique())
-    require_shared_contigs("the peak file", used, "the gene annotation", genes["chrom"])
-    gene_contigs = match_contigs(genes["chrom"], used).dropna()
+    """Checks that each part of the priors meets the genes, and the contigs of the `elements`."""
+    used = pd.Series(pd.unique(np.concatenate([each.chrom.unique() for each in elements])))
+    gene_contigs = match_contigs(genes.bodies.chrom, used).dropna()
     for part, table in [
         ("median openness", priors.median_openness),
         ("element-gene evidence", priors.element_gene),
@@ -123,16 +120,16 @@ def weight_model(
             return None
         table = table[match_contigs(table["chrom"], used).notna().to_numpy()]
         named = pd.Index(table["gene"].unique())
-        unknown = named[~named.isin(genes["gene"])]
+        unknown = named[~as_annotated(named, genes).isin(genes.names)]
         if len(unknown) == len(named) > 0:
-            raise no_match("gene", "the priors", unknown, "the gene annotation", genes["gene"])
+            raise no_match("gene", "the priors", unknown, "the gene annotation", genes.names)
         record.leave_out(
             "genes of the priors",
             len(unknown),
             "not in the annotation",
             unknown,
             of=len(named),
-            remedy=f"The annotation has {', '.join(first_names(genes['gene']))}. Give priors of "
+            remedy=f"The annotation has {', '.join(first_names(genes.names))}. Give priors of "
             "its species that name their genes alike.",
         )
         return PairValues.from_table(table if column in table else _decayed(table, genes), column)
@@ -143,19 +140,15 @@ def weight_model(
     return WeightModel(genes, reach, competition, priors.median_openness, evidence, published)
 
 
-def _decayed(correlations: pd.DataFrame, genes: pd.DataFrame) -> pd.DataFrame:
+def _decayed(correlations: pd.DataFrame, genes: Genes) -> pd.DataFrame:
     """PECA's `weight` of the pairs whose gene is annotated; 0 where that is on another contig."""
-    table = correlations[correlations["gene"].isin(genes["gene"])]
-    gene = genes.iloc[pd.Index(genes["gene"]).get_indexer(table["gene"])]
-    decay = np.exp(-np.abs(centres(table) - gene["tss"].to_numpy()) / _PECA_DECAY)
-    together = np.equal(*contig_codes(table["chrom"], gene["chrom"]))
+    named, names = pd.factorize(correlations["gene"])
+    gene = genes.find(names, distinct=True)[named]
+    table, gene = correlations[gene >= 0], gene[gene >= 0]
+    elements = Intervals.of(table)
+    decay = np.exp(-np.abs(elements.centres - genes.tss[gene]) / _PECA_DECAY)
+    together = np.equal(*elements.offsets(genes.bodies[gene]))
     return table.assign(weight=table["correlation"] * decay * together)
-
-
-def check_reach(reach: int) -> None:
-    require(
-        1 <= reach <= MAX_COORDINATE, f"reach must be 1 to {MAX_COORDINATE:,} bases, not {reach}"
-    )
 
 
 def heaviest(weights: sparse.csr_array, count: int) -> sparse.csr_array:
