@@ -119,12 +119,11 @@ def match_variants(
                 passes = pc.greater_equal(batch["mlog10p"], significance(max_p))
                 batch = losses.keep(batch, passes, f"p-value above {max_p:g}")
             spans = places(batch)
-            passing.update(spans["chrom"].value_counts().to_dict())
-            inside = Intervals.of(spans).overlaps(elements)
+            passing.update(spans.chrom.value_counts().to_dict())
+            inside = spans.overlaps(elements)
             kept.append(batch.filter(inside))
-            first = np.flatnonzero(~inside)[
-                spans[~inside].groupby("chrom", observed=True).cumcount() < 4
-            ]
+            contig = pd.Series(spans.contig)[~inside]
+            first = contig.groupby(contig).head(4).index.to_numpy()
             outside.append(batch.select(["chrom", "name"]).take(first))
 
     losses.report(record)

@@ -48,14 +48,14 @@ def _checked_sample(
     sample = _sample(source, chain, p_column, is_human(lengths))
     spans, reference = places(sample), source_name(genome or sizes)
     if lengths:
-        require_shared_contigs(name, spans["chrom"], reference, lengths)
+        require_shared_contigs(name, spans.chrom, reference, lengths)
     if genome is not None:
         check = BuildCheck(open_genome(genome), name)
         check.add(sample)
         check.finish(record)
     else:
-        ends = match_contigs(spans["chrom"], lengths).map(lengths).to_numpy(float)
-        check_ends(spans, ends, reference, name)
+        ends = match_contigs(spans.chrom, lengths).map(lengths).to_numpy(float)
+        check_ends(spans, ends, reference, name, sample["line"].to_numpy())
     return sample
 
 
@@ -67,7 +67,7 @@ def _sample(
     seen: Counter[str] = Counter()
     kept, record, contigs = [], Record("check"), ["X"] if human else []
     for batch in lifted_batches(source, record, chain=chain, p_column=p_column, contigs=contigs):
-        spans = places(batch)
+        spans = batch.select(["chrom", "end"]).to_pandas(strings_to_categorical=True)
         by_contig = spans.groupby("chrom", observed=True)["end"]
         number = by_contig.cumcount() + spans["chrom"].map(seen.__getitem__).to_numpy(int)
         is_kept = (number < SAMPLE_SIZE) | (spans["end"] == by_contig.transform("max"))

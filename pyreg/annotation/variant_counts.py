@@ -19,11 +19,11 @@ from pyreg.core.log import log
 from pyreg.core.parallel import ordered_map, progress
 from pyreg.core.record import Record, source_name
 from pyreg.io.reference.genome import check_ends
+from pyreg.io.tables import text_buffers
 from pyreg.io.variants.liftover import lifted_batches
 from pyreg.io.variants.p_values import significance
 from pyreg.io.variants.read import Losses, places
 from pyreg.model.contigs import require_shared_contigs
-from pyreg.model.intervals import Intervals
 from pyreg.options.annotation import Enrich
 
 THRESHOLDS = (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9)
@@ -33,6 +33,7 @@ Keys = NDArray[np.uint64]
 
 _LEVEL_BITS = np.uint64(8)
 _OUTLINE_BINS = 1 << 17
+_FIRST_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 
 
 @dataclass(frozen=True)
@@ -114,10 +115,9 @@ def count_variants(
                     "%s has no known p-value column (see `p_column`): one row for all", name
                 )
                 levels = levels[:1]
-            frame = places(batch)
-            spans = Intervals.of(frame)
+            spans = places(batch)
             offset, size = genome.locate(spans)
-            check_ends(frame, size, genome.name, name)
+            check_ends(spans, size, genome.name, name, batch["line"].to_numpy())
             known = ~np.isnan(size)
             batch = losses.keep(batch, known, f"on contigs that {genome.name} lacks", "chrom")
             start, end = (offset + spans.start)[known], (offset + spans.end)[known]
@@ -160,7 +160,7 @@ def _keys(
     if "p" in batch.column_names:
         passed = np.searchsorted(significance(thresholds), batch["mlog10p"].to_numpy(), "right")
         failed = (len(thresholds) - passed).astype(np.uint64)
-    name = _mix(_hash_text(batch["name"].combine_chunks())) >> np.uint64(64) - name_bits
+    name = _hash_text(batch["name"].combine_chunks()) >> np.uint64(64) - name_bits
     return (starts.astype(np.uint64) << name_bits | name) << _LEVEL_BITS | failed
 
 
@@ -185,10 +185,13 @@ def _mix(values: Keys) -> Keys:
 
 
 def _hash_text(text: pa.Array) -> Keys:
-    """Of non-empty strings, without making a Python object of each."""
-    offsets = np.frombuffer(text.buffers()[1], np.int64)[text.offset :][: len(text) + 1]
-    letters = np.frombuffer(text.buffers()[2], np.uint8)[offsets[0] : offsets[-1]]
-    starts, lengths = offsets[:-1] - offsets[0], np.diff(offsets)
-    weights = _mix(np.arange(lengths.max(initial=0), dtype=np.uint64) + np.uint64(1))
-    column = np.arange(len(letters)) - np.repeat(starts, lengths)
-    return np.add.reduceat(weights[column] * letters, starts)
+    """Eight bytes at a time, without making a Python object of each string."""
+    letters, offsets = text_buffers(text)
+    words = np.ndarray(len(letters) + 1, "<u8", np.append(letters, np.zeros(8, np.uint8)), 0, (1,))
+    hashes, rows = np.zeros(len(text), np.uint64), np.arange(len(text))
+    at, left = offsets[:-1], np.diff(offsets)
+    while len(rows):
+        hashes[rows] = _mix(hashes[rows] ^ words[at] & _FIRST_BYTES[np.minimum(left, 8)])
+        longer = np.flatnonzero(left > 8)
+        rows, at, left = rows[longer], at[longer] + 8, left[longer] - 8
+    return hashes

@@ -13,7 +13,7 @@ from pyreg.io.reference.regions import read_regions
 from pyreg.io.store.networks import read_network
 from pyreg.io.store.result import save
 from pyreg.io.tables import text
-from pyreg.io.variants.read import read_variants
+from reference.variants import read_variants
 from pyreg.model.contigs import contig_codes, match_contigs
 
 

@@ -8,7 +8,7 @@ import threading
 import weakref
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -205,17 +205,19 @@ def _is_current(index: Path, fasta: Path) -> bool:
     return index.is_file() and index.stat().st_mtime >= fasta.stat().st_mtime
 
 
-def check_ends(regions: Located, lengths: np.ndarray, genome: object, source: object) -> None:
+def check_ends(
+    regions: Located, lengths: np.ndarray, genome: object, source: object, lines: Any = None
+) -> None:
     """Refuse a region that runs past `lengths`, which holds that of each row's contig or NaN."""
     past = (regions.end if isinstance(regions, Intervals) else regions["end"].to_numpy()) > lengths
     if past.any():
         regions = regions.frame() if isinstance(regions, Intervals) else regions
         row = int(past.argmax())
         chrom, start, end = regions.iloc[row][["chrom", "start", "end"]]
-        line = int(regions.index[row]) if regions.index.name == "line" else None
+        lines = regions.index if regions.index.name == "line" else lines
         raise InputError(
             f"{chrom}:{start}-{end} runs past the end of its contig, which has "
             f"{lengths[row]:,.0f} bases in {genome}; are both of the same genome build?",
             source,
-            line,
+            None if lines is None else int(lines[row]),
         )

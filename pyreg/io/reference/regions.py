@@ -11,6 +11,7 @@ from pyreg.core.errors import InputError, LimitError
 from pyreg.core.record import Record, source_name
 from pyreg.core.thresholds import MAX_COORDINATE
 from pyreg.io.tables import Column, TableSource, read_table
+from pyreg.model.intervals import Intervals, Located
 
 CHROM = Column("chrom", aliases=("chr", "chromosome", "seqnames", "seqname", "contig"))
 START = Column("start", "integer", aliases=("chromStart", "begin"))
@@ -54,10 +55,11 @@ def parse_region_names(names: Sequence[str] | pd.Index | pd.Series, source: obje
     return regions.astype({"start": np.int64, "end": np.int64})
 
 
-def check_coordinates(
-    regions: pd.DataFrame, source: object, lines: np.ndarray | None = None
-) -> None:
-    start, end = regions["start"].to_numpy(), regions["end"].to_numpy()
+def check_coordinates(regions: Located, source: object, lines: np.ndarray | None = None) -> None:
+    if isinstance(regions, Intervals):
+        chrom, start, end = regions.chrom, regions.start, regions.end
+    else:  # numbers that are too large are still floats here
+        chrom, start, end = regions["chrom"], regions["start"].to_numpy(), regions["end"].to_numpy()
     for bad, error, cause in [
         (start < 0, InputError, "starts below 0"),
         (start > end, InputError, "starts after its end"),
@@ -65,5 +67,5 @@ def check_coordinates(
     ]:
         if bad.any():
             row = int(bad.argmax())
-            name = f"{regions['chrom'].iloc[row]}:{start[row]:.0f}-{end[row]:.0f}"
+            name = f"{chrom.iloc[row]}:{start[row]:.0f}-{end[row]:.0f}"
             raise error(f"{name} {cause}", source, None if lines is None else int(lines[row]))

@@ -19,7 +19,8 @@ def significance(p: float | np.ndarray) -> np.ndarray:
 
 
 def null_if_missing(text: pa.Array) -> pa.Array:
-    return pc.if_else(pc.is_in(text, _MISSING), None, text)
+    is_missing = pc.is_in(text, _MISSING)
+    return pc.if_else(is_missing, None, text) if is_missing.true_count else text
 
 
 def parse_p_values(

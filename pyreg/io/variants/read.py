@@ -16,6 +16,7 @@ from pyreg.io.tables import LINE, Column, Place, TableSource, convert, read_batc
 from pyreg.io.variants.layouts import POS, VariantLayout, find_variant_layout
 from pyreg.io.variants.p_values import null_if_missing, parse_logged, parse_p_values
 from pyreg.model.contigs import contig_key
+from pyreg.model.intervals import Intervals
 
 Fields = dict[str, pa.Array]
 
@@ -43,13 +44,6 @@ class Losses:
     def report(self, record: Record, of: int | None = None, remedy: str = "") -> None:
         for reason, count in self.counts.items():
             record.leave_out("variants", count, reason, self.examples[reason], of=of, remedy=remedy)
-
-
-def read_variants(
-    source: TableSource, record: Record, *, p_column: str | int | None = None
-) -> pd.DataFrame:
-    """All of `variant_batches` in one table."""
-    return pa.concat_tables(variant_batches(source, record, p_column=p_column)).to_pandas()
 
 
 def variant_batches(
@@ -87,8 +81,10 @@ def variant_batches(
                 reason = f"rows of other tests than {main_test}"
                 table = losses.keep(table, pc.equal(tests, main_test), reason)
         table = losses.keep(table, pc.is_valid(table["start"]), f"no position in {name}")
-        table = table.set_column(0, "chrom", _renamed(table["chrom"], numbered))
-        check_coordinates(places(table), name, table["line"].to_numpy())
+        spans = places(table)
+        check_coordinates(spans, name, table["line"].to_numpy())
+        if (names := _renamed(spans.contigs, numbered)) != list(spans.contigs):
+            table = table.set_column(0, "chrom", pa.array(names, _TEXT).take(spans.contig))
         rows += len(table)
         if len(table):
             yield table
@@ -97,10 +93,12 @@ def variant_batches(
         raise InputError("the table holds no variants with a position", name)
 
 
-def places(table: pa.Table) -> pd.DataFrame:
-    """A batch's `chrom start end`, indexed by line."""
-    frame = table.select(["chrom", "start", "end", "line"]).to_pandas(strings_to_categorical=True)
-    return frame.set_index("line")
+def places(table: pa.Table) -> Intervals:
+    chrom = table["chrom"].combine_chunks().dictionary_encode()
+    contigs = pd.Index(chrom.dictionary.to_pylist(), dtype=object)
+    return Intervals(
+        contigs, chrom.indices.to_numpy(), table["start"].to_numpy(), table["end"].to_numpy()
+    )
 
 
 def require_p_values(table: pa.Table, source: TableSource) -> None:
@@ -130,13 +128,10 @@ def _numbered_contigs(contigs: Iterable[str], layout: VariantLayout) -> dict[str
     )
 
 
-def _renamed(contigs: pa.ChunkedArray, numbered: dict[str, str]) -> pa.ChunkedArray:
+def _renamed(contigs: Iterable[str], numbered: dict[str, str]) -> list[str]:
     """Also mends `1.0`, which is how a numeric column with gaps gets saved."""
-    names = contigs.unique()
-    whole = (re.sub(r"^(\d+)\.0+$", r"\1", name) for name in names.to_pylist())
-    return pa.array([numbered.get(name, name) for name in whole], _TEXT).take(
-        pc.index_in(contigs, names)
-    )
+    whole = (re.sub(r"^(\d+)\.0+$", r"\1", name) for name in contigs)
+    return [numbered.get(name, name) for name in whole]
 
 
 def _raw_batches(
@@ -216,7 +211,7 @@ def _standardise(fields: Fields, layout: VariantLayout, source: str) -> pa.Table
 
     def first_known(*columns: str) -> pa.Array:
         known = [null_if_missing(fields[column]) for column in columns if column in fields]
-        return pc.coalesce(*known, pa.nulls(count, _TEXT))
+        return known[0] if len(known) == 1 else pc.coalesce(*known, pa.nulls(count, _TEXT))
 
     if "risk" in fields:
         risk = pc.extract_regex(fields["risk"], r"-(?P<allele>[ACGT]+)$")
