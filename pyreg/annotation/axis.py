@@ -50,7 +50,7 @@ class Axis:
         return self.starts[number][intervals.contig], sizes[number][intervals.contig]
 
 
-class Spans:
+class AxisSpans:
     """Merged intervals on an axis, in order."""
 
     def __init__(self, merged: Intervals, axis: Axis) -> None:

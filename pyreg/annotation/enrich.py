@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from pyreg.annotation.axis import Axis, Spans
+from pyreg.annotation.axis import Axis, AxisSpans
 from pyreg.annotation.shuffles import shuffle_test
 from pyreg.annotation.variant_checks import check_variants
 from pyreg.annotation.variant_counts import count_variants, threshold_levels, variant_test
@@ -49,7 +49,7 @@ def enrich(options: Enrich, record: Record) -> Stage[pd.DataFrame]:
 
     sources = {"elements": options.elements} | controls
     merged = {"elements": _read_merged(options.elements, "elements", genome, record)} | merged
-    sets = {name: Spans(intervals, genome) for name, intervals in merged.items()}
+    sets = {name: AxisSpans(intervals, genome) for name, intervals in merged.items()}
 
     def check_contigs(source: TableSource, contigs: pd.Series) -> None:
         require_shared_contigs(
@@ -66,7 +66,7 @@ def enrich(options: Enrich, record: Record) -> Stage[pd.DataFrame]:
 
     if regions is not None:
         check_contigs(options.regions, regions.chrom)
-        table = shuffle_test(genome, sets, Spans(regions, genome), options, record)
+        table = shuffle_test(genome, sets, AxisSpans(regions, genome), options, record)
     else:
         counted = count_variants(genome, sets, options, record)
         check_contigs(options.variants, pd.Series(counted.contigs))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pyreg.annotation.axis import Spans
+from pyreg.annotation.axis import AxisSpans
 from pyreg.annotation.territory import Territory
 from pyreg.core.arrays import Indices
 from pyreg.core.parallel import batches
@@ -15,7 +15,7 @@ _ENOUGH_AS_HIGH = 5
 
 
 def shift_p(
-    territory: Territory, positions: Indices, elements: Spans, shuffles: int, seed: int
+    territory: Territory, positions: Indices, elements: AxisSpans, shuffles: int, seed: int
 ) -> float:
     """The chance of as many of the sorted `positions` in elements, were they shifted at random.
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pyreg.annotation.axis import Axis, Spans
+from pyreg.annotation.axis import Axis, AxisSpans
 from pyreg.annotation.territory import find_territory, whole_genome_serves
 from pyreg.core.arrays import Indices
 from pyreg.core.parallel import batches, ordered_map
@@ -14,7 +14,7 @@ _PLACEMENTS_PER_BATCH = 1 << 16
 
 
 def shuffle_test(
-    axis: Axis, sets: dict[str, Spans], regions: Spans, options: Enrich, record: Record
+    axis: Axis, sets: dict[str, AxisSpans], regions: AxisSpans, options: Enrich, record: Record
 ) -> pd.DataFrame:
     """`observed expected p set`. Every set of elements meets the same shuffles."""
     lengths, shuffles = regions.ends - regions.starts, options.shuffles
@@ -78,7 +78,7 @@ def random_starts(
     return starts
 
 
-def elements_hit(elements: Spans, starts: Indices, lengths: Indices) -> Indices:
+def elements_hit(elements: AxisSpans, starts: Indices, lengths: Indices) -> Indices:
     """For each row of `starts`, how many distinct elements its regions overlap."""
     first = elements.first_overlap(starts, starts + lengths)
     row, region = _where(first >= 0)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from pyreg.annotation.axis import Axis, Spans
+from pyreg.annotation.axis import Axis, AxisSpans
 from pyreg.core.arrays import Indices, expand_ranges
 from pyreg.core.log import log
 from pyreg.core.record import Record
@@ -39,20 +39,20 @@ class Territory:
         """How many of the sorted `positions` each stretch holds."""
         return np.searchsorted(positions, self.ends) - np.searchsorted(positions, self.starts)
 
-    def clip(self, spans: Spans) -> tuple[Indices, Indices, Indices]:
+    def clip(self, spans: AxisSpans) -> tuple[Indices, Indices, Indices]:
         """The parts of `spans` within the territory: the stretch, start and end of each."""
         first = np.searchsorted(spans.ends, self.starts, "right")
         stretch, span = expand_ranges(first, np.searchsorted(spans.starts, self.ends))
         starts = np.maximum(spans.starts[span], self.starts[stretch])
         return stretch, starts, np.minimum(spans.ends[span], self.ends[stretch])
 
-    def hit_rates(self, spans: Spans, length: float = 1) -> NDArray[np.float64]:
+    def hit_rates(self, spans: AxisSpans, length: float = 1) -> NDArray[np.float64]:
         """Per stretch, the spans that an interval of `length` meets by chance."""
         stretch, starts, ends = self.clip(spans)
         return np.bincount(stretch, ends - starts + length - 1, len(self.starts)) / self.sizes
 
 
-def find_territory(genome: Axis, starts: Indices, ends: Indices, elements: Spans) -> Territory:
+def find_territory(genome: Axis, starts: Indices, ends: Indices, elements: AxisSpans) -> Territory:
     """The contigs that hold a query (sorted by start), less the parts that were not assayed.
 
     Scattered loci leave wide gaps too, yet could have lain anywhere. So gaps are cut out only
@@ -87,7 +87,7 @@ def find_territory(genome: Axis, starts: Indices, ends: Indices, elements: Spans
 def whole_genome_serves(
     genome: Axis,
     territory: Territory,
-    sets: Iterable[Spans],
+    sets: Iterable[AxisSpans],
     starts: Indices,
     record: Record,
     *,

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pyreg.annotation.axis import Axis, Spans
+from pyreg.annotation.axis import Axis, AxisSpans
 from pyreg.annotation.shifts import shift_p
 from pyreg.annotation.territory import find_territory, whole_genome_serves
 from pyreg.core.arrays import Indices
@@ -51,7 +51,7 @@ class Variants:
 
 
 def variant_test(
-    genome: Axis, sets: dict[str, Spans], variants: Variants, options: Enrich, record: Record
+    genome: Axis, sets: dict[str, AxisSpans], variants: Variants, options: Enrich, record: Record
 ) -> pd.DataFrame:
     """`observed expected p set threshold variants`."""
     positions, levels = variants.positions, variants.thresholds
@@ -93,7 +93,7 @@ def threshold_levels(thresholds: Sequence[float] | None) -> NDArray[np.float64]:
 
 
 def count_variants(
-    genome: Axis, sets: dict[str, Spans], options: Enrich, record: Record
+    genome: Axis, sets: dict[str, AxisSpans], options: Enrich, record: Record
 ) -> Variants:
     source, levels = options.variants, threshold_levels(options.thresholds)
     name, losses = source_name(source), Losses()

@@ -3,17 +3,17 @@
 import numpy as np
 import pandas as pd
 import pytest
+from reference.variants import read_variants
 
 import pyreg
 from pyreg.core.errors import InputError
+from pyreg.io import text
 from pyreg.io.reference.gene_lists import read_gene_list, read_gmt
 from pyreg.io.reference.genes import read_genes
 from pyreg.io.reference.genome import on_contigs
 from pyreg.io.reference.regions import read_regions
 from pyreg.io.store.networks import read_network
 from pyreg.io.store.result import save
-from pyreg.io.tables import text
-from reference.variants import read_variants
 from pyreg.model.contigs import contig_codes, match_contigs
 
 

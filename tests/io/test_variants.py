@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from reference.variants import read_variants
 
 from pyreg.core.errors import InputError
 from pyreg.io.variants.liftover import lifted_batches
-from pyreg.io.variants.read import read_variants, variant_batches
+from pyreg.io.variants.read import variant_batches
 
 VCF = "##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO"
 LAYOUTS = {
