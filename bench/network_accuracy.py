@@ -11,7 +11,7 @@ from common import DATA, print_table
 
 import pyreg
 from pyreg.core.stats import average_precision
-from pyreg.simulate.study import Study, simulate_study
+from pyreg.simulate.study import SimulatedStudy, simulate_study
 
 GENES, DNASE = DATA / "hg19/genes.bed.gz", DATA / "k562/dnase.narrowPeak.gz"
 CHR20 = {
@@ -96,7 +96,7 @@ def simulation() -> None:
     print_table(header, list(means.itertuples(index=False)))
 
 
-def _simulated(study: Study) -> list[list[object]]:
+def _simulated(study: SimulatedStudy) -> list[list[object]]:
     """Average precision, per group, over all pairs within reach and all scored edges."""
     links = pyreg.coaccess(study.atac, groupby="celltype")
     sheet = pd.read_csv(study.samples, sep="\t").drop_duplicates("group")

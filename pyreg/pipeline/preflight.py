@@ -9,7 +9,7 @@ from pyreg.annotation.reference import BuildCheck
 from pyreg.core.errors import InputError, no_match, require, require_extra
 from pyreg.core.log import silenced
 from pyreg.core.record import Record
-from pyreg.io.cells.read import Cells, has_rna, read_cells
+from pyreg.io.cells.read import has_rna, read_cells
 from pyreg.io.reference.gene_lists import read_gene_list, read_gmt
 from pyreg.io.reference.genes import read_genes
 from pyreg.io.reference.genome import Genome, open_genome, read_sizes
@@ -22,12 +22,13 @@ from pyreg.io.samples.sheet import read_sample_sheet
 from pyreg.io.samples.signals import read_gene_signal, read_peak_signal
 from pyreg.io.variants.liftover import lifted_batches
 from pyreg.io.variants.read import require_p_values
-from pyreg.links.fit.preparation import stored_embedding
+from pyreg.links.fit.embedding import stored_embedding
+from pyreg.model.cells import Cells
 from pyreg.model.contigs import require_shared_contigs
 from pyreg.motifs.scoring import P_VALUE, prepare
 from pyreg.motifs.tfs import motif_tf_pairs
 from pyreg.networks.infer.panel import MIN_PANEL_SAMPLES
-from pyreg.networks.infer.pseudobulk import MIN_CELLS, CellInput, pseudobulk
+from pyreg.networks.infer.pseudobulk import pseudobulk
 from pyreg.networks.infer.samples import sheet_expression
 from pyreg.options.networks import Consensus, Network
 from pyreg.pipeline.config import Config, files_in
@@ -113,7 +114,7 @@ class _Check:
     def _cells(self) -> list[str]:
         source, options = self.given["cells"], self.config.tables["coaccess"]
         cells = read_cells(source, self.record, **self.config.given("obs", "peaks", "layer"))
-        self._peaks(cells.peaks, source)
+        self._peaks(cells.peaks.frame(), source)
         for column in [*self.config.given("donor").values(), *options.get("covariates", ())]:
             cells.labels(column)
         finds_bags = "preset" in options and "metacells" not in options
@@ -137,7 +138,11 @@ class _Check:
                 self.genes is not None, f"{self.config.path}: the signals in [compare] need genes"
             )
         if "peak_signal" in options:
-            read_peak_signal(options["peak_signal"], cells.peaks, self.record)
+            read_peak_signal(
+                options["peak_signal"],
+                cells.peaks.frame().assign(name=cells.peaks.names),
+                self.record,
+            )
         if "gene_signal" in options:
             labels = self.config.given("groupby", "obs")
             read_gene_signal(options["gene_signal"], self.genes, self.record, **labels)
@@ -150,9 +155,11 @@ class _Check:
         arguments: dict[str, Any] = {
             key: given.get(key) for key in [*keys, "expression", "columns", "expression_scale"]
         }
-        min_cells = self.config.tables["network"].get("min_cells", MIN_CELLS)
+        min_cells = self.config.tables["network"].get("min_cells", 20)
         samples, _ = pseudobulk(
-            CellInput(**arguments, min_cells=min_cells), self.known, self.record
+            Network(**arguments, min_cells=min_cells, genome="", genes="", motifs=""),
+            self.known,
+            self.record,
         )
         return {sample.name: sample.expression for sample in samples}
 

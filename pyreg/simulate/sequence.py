@@ -17,7 +17,7 @@ _TRAITS = ("trait_one", "trait_two")
 
 
 @dataclass(frozen=True)
-class Sequence:
+class SimulatedGenome:
     """`bases` holds 0-3 for A, C, G, T by contig; `sites` has `peak TF chrom start`."""
 
     bases: dict[str, NDArray[np.uint8]]
@@ -43,7 +43,7 @@ class Sequence:
         )
 
 
-def random_sequence(landscape: Landscape, seed: int) -> Sequence:
+def random_sequence(landscape: Landscape, seed: int) -> SimulatedGenome:
     rng = np.random.default_rng([seed, 11])
     peaks = landscape.peaks
     sizes = (peaks.groupby("chrom")["end"].max() // 100 + 200) * 100
@@ -56,10 +56,12 @@ def random_sequence(landscape: Landscape, seed: int) -> Sequence:
     sites["start"] = peaks["start"].to_numpy()[sites["peak"]] + _SLOT * slot
     for tf, contig, start in sites[["TF", "chrom", "start"]].to_numpy():
         bases[contig][start : start + MOTIF_LENGTH] = motifs[tf].argmax(axis=1)
-    return Sequence(bases, motifs, sites)
+    return SimulatedGenome(bases, motifs, sites)
 
 
-def random_variants(sequence: Sequence, causal: int, neutral: int, seed: int) -> pd.DataFrame:
+def random_variants(
+    sequence: SimulatedGenome, causal: int, neutral: int, seed: int
+) -> pd.DataFrame:
     """`rsid chrom pos ref alt p trait`, and for causal variants the site's `peak` and `TF`.
 
     Each causal variant has two significant neighbours that are only inherited with it.

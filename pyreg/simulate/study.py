@@ -42,7 +42,7 @@ class Truth:
 
 
 @dataclass(frozen=True)
-class Study:
+class SimulatedStudy:
     """The files. Cells have `celltype` and `donor`; the sheet has a sample for each pair."""
 
     genome: Path
@@ -64,7 +64,7 @@ def simulate_study(
     cells: int = 900,
     genes: int = 200,
     seed: int = 0,
-) -> Study:
+) -> SimulatedStudy:
     """Write a study into `folder`, replacing files of the same names.
 
     Args:
@@ -89,7 +89,7 @@ def simulate_study(
     expression /= expression.sum(axis=2, keepdims=True)
     atac, links = _atac(landscape, cells, donors, seed)
 
-    study = Study(
+    study = SimulatedStudy(
         genome=root / "genome.fa",
         genes=root / "genes.gtf",
         motifs=root / "motifs.jaspar",

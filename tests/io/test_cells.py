@@ -67,12 +67,16 @@ def write_tenx(path):
     return path
 
 
+def rows_of(peaks):
+    return peaks.frame().set_axis(peaks.names).reset_index().to_numpy().tolist()
+
+
 def assert_clean(cells):
     assert cells.matrix.format == "csr"
     assert (cells.matrix.dtype, cells.matrix.indices.dtype) == (np.uint16, np.int32)
     np.testing.assert_array_equal(cells.matrix.toarray(), COUNTS)
     assert list(cells.obs.index) == BARCODES
-    assert cells.peaks.to_numpy().tolist() == [
+    assert rows_of(cells.peaks) == [
         [PEAKS[0], "chr2", 500, 900],
         [PEAKS[1], "chr1", 0, 100],
         [PEAKS[2], "chr4_GL456216_random", 5, 9],
@@ -135,7 +139,7 @@ def test_multiome(form, tmp_path, record):
     assert_clean(read_cells(source, record))
     assert has_rna(source)
     rna = read_rna(source, record)
-    table = pd.DataFrame(rna.matrix.toarray(), rna.obs.index, rna.genes["gene"])
+    table = pd.DataFrame(rna.assays["rna"].matrix.toarray(), rna.obs.index, rna.genes["gene"])
     assert list(table.loc[BARCODES, "SEPT2"]) == list(RNA[:, 1])
 
 
@@ -150,7 +154,7 @@ def test_coordinates_in_columns(record):
     names = [f"peak_{i}" for i in range(4)]
     adata = atac(names=names, Chromosome=[1, 1, 2, 2], Start=[5, 0, 5, 9], End=[9, 4, 9, 12])
     cells = read_cells(adata, record)
-    assert cells.peaks.iloc[1].tolist() == ["peak_1", "1", 0, 4]
+    assert rows_of(cells.peaks)[1] == ["peak_1", "1", 0, 4]
     assert not cells.named_by_position
     assert read_cells(atac(), record).named_by_position
 

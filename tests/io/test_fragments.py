@@ -59,9 +59,9 @@ def test_bad_fragments(line, message, tmp_path, record):
 
 def test_what_fragments_need_is_named(tmp_path, record):
     (path := tmp_path / "fragments.tsv").write_text("chr1\t5\t15\ta\t1\n")
-    with pytest.raises(InputError, match="need --peaks"):
+    with pytest.raises(InputError, match="need `peaks`"):
         read_cells(path, record)
-    with pytest.raises(InputError, match="need --obs"):
+    with pytest.raises(InputError, match="need `obs`"):
         read_cells(path, record, peaks=PEAKS)
 
 
@@ -99,7 +99,7 @@ def test_pbmc_fragments_give_the_published_matrix_less_double_counts(data, recor
     widened = adata.var.assign(start=adata.var["start"] - 5_000, end=adata.var["end"] + 5_000)
     alone = np.bincount(Intervals.of(widened).overlap_pairs(adata.var)[0]) == 1
     assert alone.sum() > 100 and (ours[:, alone] == theirs[:, alone]).all()
-    assert list(cells.peaks["name"]) == list(adata.var_names)
+    assert list(cells.peaks.names) == list(adata.var_names)
     (cut := tmp_path / "cut.tsv.gz").write_bytes(path.read_bytes()[:300_000])
     with pytest.raises(InputError, match="truncated"):
         read_cells(cut, record, peaks=adata.var, obs=adata.obs)

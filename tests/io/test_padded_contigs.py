@@ -5,7 +5,7 @@ import pandas as pd
 import pyreg
 from pyreg.annotation.axis import Axis
 from pyreg.io.cells.read import read_cells
-from pyreg.links.fit.windows import in_genomic_order
+from pyreg.links.fit.windows import places_of
 from pyreg.model.intervals import Intervals
 from pyreg.networks.infer.openness import measure_openness
 
@@ -20,7 +20,7 @@ def test_fragments_count_on_their_own_contig(tmp_path, record):
 
 
 def test_windows_and_shuffles_keep_them_apart():
-    assert in_genomic_order(PEAKS)["contig"].nunique() == 2
+    assert len(set(places_of(Intervals.of(PEAKS)).contig)) == 2
     assert Axis({"01": 500, "1": 900}, "sizes").locate(Intervals.of(PEAKS))[1].tolist() == [
         500,
         900,

@@ -56,7 +56,7 @@ def test_default_scores_are_those_of_dense_windows(cells, monkeypatch):
 
 
 def test_jrim_scores_are_those_of_dense_metacells(cells):
-    bags = pd.DataFrame({"cell": cells.obs_names, "metacell": np.arange(450) // 10})
+    metacells = pd.DataFrame({"cell": cells.obs_names, "metacell": np.arange(450) // 10})
     sums = (cells.X.toarray() > 0).reshape(45, 10, -1).sum(axis=1)
     covariances = []
     for own in (sums[:30], sums[30:]):
@@ -66,7 +66,7 @@ def test_jrim_scores_are_those_of_dense_metacells(cells):
     settings = {"window": 90_000, "step": 45_000, "l1": 0.03, "l2": 0.02}
     peaks = cells.var.reset_index(drop=True)
     expected = joint_scores(peaks, covariances, np.array([30, 15]), **settings)
-    links = coaccess(cells, groupby="group", preset="jrim", metacells=bags, **settings)
+    links = coaccess(cells, groupby="group", preset="jrim", metacells=metacells, **settings)
     assert len(links) > 500
     assert_scores(links, cells, expected)
 
@@ -183,15 +183,15 @@ def test_presets_take_an_embedding_by_key_or_as_a_table(cells, preset, tmp_path)
         ({"covariates": ["donor"]}, "no column 'donor'"),
         ({"covariates": ["barcode"]}, "explain all 450 cells"),
         ({"groupby": "barcode"}, "no group has 10"),
-        ({"preset": "circe"}, "no preset circe"),
+        ({"preset": "circe"}, "`preset` must be one of"),
         ({"embedding": "X_umap"}, "for the presets"),
-        ({"groupby": "group", "l1": 0.1}, "l1 needs l2"),
-        ({"l2": 0.1}, "l2 needs l1"),
-        ({"l1": float("nan")}, "l1 must be 0 or more"),
-        ({"preset": "cicero", **FIXED}, "has no l2"),
+        ({"groupby": "group", "l1": 0.1}, "`l1` needs `l2`"),
+        ({"l2": 0.1}, "`l2` needs `l1`"),
+        ({"l1": float("nan")}, "`l1` must be a number at least 0"),
+        ({"preset": "cicero", **FIXED}, "has no `l2`"),
         ({"window": 100}, "no two open peaks"),
         ({"step": 600_000}, "step"),
-        ({"collect": False}, "needs an output"),
+        ({"collect": False}, "needs an `output`"),
     ],
 )
 def test_bad_options_are_named(cells, settings, message):

@@ -46,8 +46,8 @@ def test_progenitors_give_the_same_file_at_any_thread_count(data, cli, tmp_path)
 
 def test_the_cicero_preset_gives_ciceros_connections(data):
     folder = data / "cicero"
-    bags = folder / "metacells.tsv"
-    links = coaccess(folder / "counts.tsv.gz", preset="cicero", metacells=bags, l1=2.030655)
+    metacells = folder / "metacells.tsv"
+    links = coaccess(folder / "counts.tsv.gz", preset="cicero", metacells=metacells, l1=2.030655)
     ours, theirs = (
         table.iloc[:, 2].set_axis(pd.MultiIndex.from_arrays(np.sort(table.iloc[:, :2], axis=1).T))
         for table in (

@@ -97,7 +97,7 @@ def test_whole_numbers_may_be_given_as_floats(cells):
     )
     assert ints.equals(floats) and str(ints.attrs) == str(floats.attrs)
     for bad in (1000.5, float("inf"), "5e5"):
-        with pytest.raises(InputError, match="window must be a whole number"):
+        with pytest.raises(InputError, match="`window` must be a whole number"):
             coaccess(cells, window=bad)
 
 

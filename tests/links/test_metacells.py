@@ -10,12 +10,18 @@ from pyreg.core.errors import InputError, MissingExtraError
 from pyreg.core.parallel import ordered_map
 from pyreg.links.fit import embedding
 from pyreg.links.fit.metacells import (
-    FEWEST_BAGS,
-    bags_of_neighbours,
-    find_bags,
+    FEWEST_METACELLS,
+    distinct_neighbourhoods,
+    find_metacells,
     over_size_factors,
-    supplied_bags,
+    supplied_metacells,
 )
+from pyreg.model.cells import Assay, Cells
+
+
+def as_cells(matrix):
+    rows, peaks = map(np.arange, matrix.shape)
+    return Cells(pd.DataFrame(index=rows), {"atac": Assay(matrix, rows, peaks, "counts", "test")})
 
 
 def cells_in_states(cells, peaks=600):
@@ -26,47 +32,49 @@ def cells_in_states(cells, peaks=600):
     return sparse.csr_array(rng.poisson(rates).astype(np.uint8)), states
 
 
-def bags_by_tsne(matrix, record):
+def metacells_by_tsne(matrix, record):
     rows = np.arange(matrix.shape[0])
-    points = embedding.cell_map(matrix, rows, seed=0)
-    return find_bags(matrix, {"few": rows}, record, size=50, most_shared=40, embedding=points)[0]
+    points = embedding.cell_map(as_cells(matrix), rows, seed=0)
+    return find_metacells(points, {"few": rows}, record, size=50, most_shared=40)[0]
 
 
 @pytest.mark.parametrize("most_shared", [40, 44])
-def test_bags_are_neighbourhoods_and_no_further_one_would_fit(most_shared):
+def test_metacells_are_neighbourhoods_and_no_further_one_would_fit(most_shared):
     points = np.random.default_rng(1).random((400, 2))
-    bags = bags_of_neighbours(points, 50, most_shared, seed=0).toarray()
+    metacells = distinct_neighbourhoods(points, 50, most_shared, seed=0).toarray()
     distances = np.linalg.norm(points[:, None] - points, axis=2)
     neighbourhoods = (distances.argsort().argsort() < 50).astype(float)
-    assert ((bags @ neighbourhoods.T).max(axis=1) == 50).all()
-    assert np.triu(bags @ bags.T, 1).max() == most_shared
-    assert ((neighbourhoods @ bags.T).max(axis=1) > most_shared).all()
-    assert not np.array_equal(bags, bags_of_neighbours(points, 50, most_shared, seed=1).toarray())
+    assert ((metacells @ neighbourhoods.T).max(axis=1) == 50).all()
+    assert np.triu(metacells @ metacells.T, 1).max() == most_shared
+    assert ((neighbourhoods @ metacells.T).max(axis=1) > most_shared).all()
+    assert not np.array_equal(
+        metacells, distinct_neighbourhoods(points, 50, most_shared, seed=1).toarray()
+    )
 
 
 @pytest.mark.parametrize("cells", [1, 2, 3, 4, 5, 20, 50, 51])
-def test_small_groups_get_smaller_bags(cells, record):
+def test_small_groups_get_smaller_metacells(cells, record):
     matrix, _ = cells_in_states(cells)
-    bags = bags_by_tsne(matrix, record)
-    assert bags.shape[0] >= min(cells, FEWEST_BAGS)
-    assert set(bags.sum(axis=1)) == {record.checks["metacell_sizes"]["few"]}
+    metacells = metacells_by_tsne(matrix, record)
+    assert metacells.shape[0] >= min(cells, FEWEST_METACELLS)
+    assert set(metacells.sum(axis=1)) == {record.checks["metacell_sizes"]["few"]}
     assert record.checks["metacell_sizes"]["few"] < 50
 
 
-def test_identical_cells_still_give_bags(record):
+def test_identical_cells_still_give_metacells(record):
     matrix = sparse.csr_array(np.ones((60, 10), dtype=np.uint8))
-    bags = bags_by_tsne(matrix, record)
-    assert bags.shape[0] >= FEWEST_BAGS
+    metacells = metacells_by_tsne(matrix, record)
+    assert metacells.shape[0] >= FEWEST_METACELLS
 
 
-def test_bags_follow_cell_state_and_not_depth(record):
+def test_metacells_follow_cell_state_and_not_depth(record):
     matrix, states = cells_in_states(210)
-    assert (bags_by_tsne(matrix, record) @ np.eye(3)[states]).max(axis=1).mean() > 49
+    assert (metacells_by_tsne(matrix, record) @ np.eye(3)[states]).max(axis=1).mean() > 49
 
 
 def test_the_map_is_the_same_on_any_number_of_threads():
     matrix, _ = cells_in_states(200)
-    draw = partial(embedding.cell_map, matrix, seed=0)
+    draw = partial(embedding.cell_map, as_cells(matrix), seed=0)
     groups = [np.arange(100), np.arange(100, 200)]
     assert np.array_equal(*(list(ordered_map(draw, groups, threads=n)) for n in (1, 2)))
 
@@ -78,35 +86,35 @@ def test_lsi_finds_the_leading_components(monkeypatch):
     weighted = is_open * np.log1p(200 / np.maximum(is_open.sum(axis=0), 1))
     weighted /= np.linalg.norm(weighted, axis=1, keepdims=True)
     left, strengths, _ = np.linalg.svd(weighted - weighted.mean(axis=0), full_matrices=False)
-    found = embedding.lsi(matrix, np.arange(200), seed=0)[:, :2]
+    found = embedding.lsi(as_cells(matrix), np.arange(200), seed=0)[:, :2]
     np.testing.assert_allclose(np.abs(found), np.abs(left[:, :2] * strengths[:2]), atol=0.01)
 
 
 def test_the_users_embedding_needs_no_extra(record, monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn.manifold", None)
-    matrix, _ = cells_in_states(100)
-    arguments = (matrix, {"odd": np.arange(1, 100, 2)}, record)
+    groups = {"odd": np.arange(1, 100, 2)}
     line = np.arange(100.0)[:, None]
     line[::2] = np.nan  # cells outside the groups do not matter
-    (bags,) = find_bags(*arguments, size=5, most_shared=2, embedding=line)
-    assert all(np.ptp(np.flatnonzero(bag)) == 4 for bag in bags.toarray())
+    embedding.check_embedding(line, groups)
+    (metacells,) = find_metacells(line, groups, record, size=5, most_shared=2)
+    assert all(np.ptp(np.flatnonzero(metacell)) == 4 for metacell in metacells.toarray())
     with pytest.raises(MissingExtraError, match="tsne"):
-        embedding.cell_map(matrix, np.arange(100), seed=0)
+        embedding.check_embedding(None, groups)
     with pytest.raises(InputError, match="missing values in odd"):
-        find_bags(*arguments, size=5, most_shared=2, embedding=line[::-1])
-    with pytest.raises(InputError, match="a row for each"):
-        find_bags(*arguments, size=5, most_shared=2, embedding=line[1:])
+        embedding.check_embedding(line[::-1], groups)
+    with pytest.raises(InputError, match="no coordinates"):
+        embedding.check_embedding(line[:, :0], groups)
 
 
 def test_size_factors():
     matrix = sparse.csr_array(np.array([[9, 9], [200, 200], [0, 100], [0, 0]], dtype=np.uint8))
-    rows, bags = np.array([1, 2]), sparse.eye_array(2, format="csr")
-    counts = over_size_factors(bags, matrix, rows, binary=False)
+    rows, metacells = np.array([1, 2]), sparse.eye_array(2, format="csr")
+    counts = over_size_factors(metacells, as_cells(matrix), rows, binary=False)
     np.testing.assert_allclose(counts.diagonal(), [0.5, 2])
-    binary = over_size_factors(bags, matrix, rows, binary=True)
+    binary = over_size_factors(metacells, as_cells(matrix), rows, binary=True)
     np.testing.assert_allclose(binary.diagonal(), [2**-0.5, 2**0.5])
     with pytest.raises(InputError, match="without counts"):
-        over_size_factors(bags, matrix, rows + 1, binary=True)
+        over_size_factors(metacells, as_cells(matrix), rows + 1, binary=True)
 
 
 def test_normalisation_is_ciceros(data, record):
@@ -114,8 +122,8 @@ def test_normalisation_is_ciceros(data, record):
     counts = pd.read_csv(folder / "counts.tsv.gz", sep="\t", names=["peak", "cell", "count"])
     counts = counts.pivot_table("count", "cell", "peak", fill_value=0)
     matrix, rows = sparse.csr_array(counts.to_numpy()), np.arange(len(counts))
-    (bags,) = supplied_bags(folder / "metacells.tsv", counts.index, {"all": rows}, record)
-    found = (over_size_factors(bags, matrix, rows, binary=False) @ matrix).toarray()
+    (metacells,) = supplied_metacells(folder / "metacells.tsv", counts.index, {"all": rows}, record)
+    found = (over_size_factors(metacells, as_cells(matrix), rows, binary=False) @ matrix).toarray()
     expected = pd.read_csv(folder / "metacell_matrix.tsv.gz", sep="\t", index_col=0)
     np.testing.assert_allclose(found.T, expected.loc[counts.columns, sorted(expected)], rtol=1e-9)
 
@@ -125,10 +133,10 @@ GROUPS = {"x": np.array([0, 1]), "y": np.array([2, 3, 4])}
 
 
 @pytest.mark.parametrize("header", ["", "Barcode,Metacell\r\n"])
-def test_supplied_bags_are_split_by_group_and_accounted_for(header, tmp_path, record):
-    path = tmp_path / "bags.csv"
+def test_supplied_metacells_are_split_by_group_and_accounted_for(header, tmp_path, record):
+    path = tmp_path / "metacells.csv"
     path.write_text(header + "c1,1\r\nc2,1\r\nc2,2\r\nc2,2\r\nc3,2\r\nNA,3\r\nstranger,4\r\n")
-    x, y = supplied_bags(path, BARCODES, GROUPS, record)
+    x, y = supplied_metacells(path, BARCODES, GROUPS, record)
     assert x.toarray().tolist() == [[1, 1], [0, 1]]
     assert y.toarray().tolist() == [[1, 0, 0], [0, 0, 1]]
     assert {entry["reason"]: entry["count"] for entry in record.left_out} == {
@@ -141,7 +149,7 @@ def test_supplied_bags_are_split_by_group_and_accounted_for(header, tmp_path, re
 @pytest.mark.parametrize(
     ("cells", "message"), [(["c1-1", "c2-1"], "c1-1.*c1, c2"), (["c1", "c2"], "y has 0 metacells")]
 )
-def test_unusable_supplied_bags(cells, message, record):
+def test_unusable_supplied_metacells(cells, message, record):
     table = pd.DataFrame({"cell": cells, "metacell": [1, 2]})
     with pytest.raises(InputError, match=message):
-        supplied_bags(table, BARCODES, GROUPS, record)
+        supplied_metacells(table, BARCODES, GROUPS, record)

@@ -8,7 +8,8 @@ from scipy import sparse, stats
 
 from pyreg import coaccess
 from pyreg.core.thresholds import LONGEST_FRAGMENT
-from pyreg.links.fit.overlaps import find_copies
+from pyreg.links.fit.selection import find_copies
+from pyreg.model.intervals import Intervals
 from pyreg.simulate.cells import Hub, random_peaks, simulate_cells
 from pyreg.simulate.fragments import count_overlaps, simulate_fragments
 from pyreg.simulate.scoring import count_calls
@@ -107,8 +108,8 @@ def test_copies_of_peaks_are_named_and_add_no_calls(given, tmp_path, caplog):
         if given == "fragments":
             return from_file(fragments, obs, peaks, tmp_path)
         cells = count_overlaps(fragments, obs, peaks)
-        bags = pd.DataFrame({"cell": obs.index, "metacell": np.arange(len(obs)) // 2})
-        preset = {"metacells": bags, "l1": 0.01, "l2": 0.005} if given == "jrim" else {}
+        metacells = pd.DataFrame({"cell": obs.index, "metacell": np.arange(len(obs)) // 2})
+        preset = {"metacells": metacells, "l1": 0.01, "l2": 0.005} if given == "jrim" else {}
         return coaccess(cells, preset=given, **preset, **SETTINGS)
 
     clean, links = fit(peaks), fit(pd.concat([peaks, shifted]))
@@ -124,7 +125,7 @@ def test_copies_of_peaks_are_named_and_add_no_calls(given, tmp_path, caplog):
 
 def test_a_copy_shares_half_of_a_more_open_peak_that_is_kept(record):
     starts = np.array([0, 200, 400, 2000, 2499, 5000, 5000])
-    peaks = pd.DataFrame({"chrom": "chr1", "start": starts, "end": starts + 500, "name": starts})
+    peaks = Intervals.at(["chr1"] * 7, starts, starts + 500)
     copies = find_copies(peaks, np.array([9, 8, 7, 1, 2, 3, 4]), record)
     assert np.flatnonzero(copies).tolist() == [1, 5]
     assert record.checks["overlapping_peaks"] == 7

@@ -7,7 +7,8 @@ from scipy import sparse
 from pyreg.core.errors import InputError
 from pyreg.io.reference.genes import read_genes
 from pyreg.networks.infer.network import network
-from pyreg.networks.infer.pseudobulk import CellInput, pseudobulk
+from pyreg.networks.infer.pseudobulk import pseudobulk
+from pyreg.options.networks import Network
 
 
 @pytest.fixture
@@ -25,10 +26,10 @@ def summed(study, atac, record):
     """Makes the samples, by name, and the names of the panel's."""
 
     def run(**given):
-        defaults = dict.fromkeys(CellInput.__dataclass_fields__)
+        defaults = {"genome": "unread", "genes": "unread", "motifs": "unread"}
         defaults |= {"cells": atac, "groupby": "celltype", "donor": "donor", "min_cells": 20}
         genes = read_genes(study.genes, record)
-        samples, panel = pseudobulk(CellInput(**defaults | given), genes, record)
+        samples, panel = pseudobulk(Network(**defaults | given), genes, record)
         return {sample.name: sample for sample in samples}, [sample.name for sample in panel]
 
     return run

@@ -15,8 +15,9 @@ from pyreg.io.samples.sheet import read_sample_sheet
 from pyreg.model.genes import GeneNames
 from pyreg.networks.infer.elements import elements
 from pyreg.networks.infer.network import _control_pairs
-from pyreg.networks.infer.pseudobulk import CellInput, pseudobulk
+from pyreg.networks.infer.pseudobulk import pseudobulk
 from pyreg.networks.infer.samples import sheet_expression
+from pyreg.options.networks import Network
 
 NAMES = [f"G{i}" for i in range(200)]
 GENES = GeneNames(NAMES)
@@ -48,15 +49,15 @@ def rna(values=COUNTS, **parts):
 
 
 def group_a(accessibility, expression):
-    given = dict.fromkeys(CellInput.__dataclass_fields__)
+    given = {"genome": "unread", "genes": "unread", "motifs": "unread"}
     given |= {"cells": accessibility, "rna": expression, "groupby": "type", "min_cells": 1}
-    return pseudobulk(CellInput(**given), GENES, Record("test"))[0][0]
+    return pseudobulk(Network(**given), GENES, Record("test"))[0][0]
 
 
 @pytest.mark.parametrize(("scale", "base"), BASES)
 def test_logged_bulk_needs_its_scale(record, scale, base):
     logged = np.log1p(TPM) / np.log(base)
-    with pytest.raises(InputError, match=r"look like logarithms.*--expression-scale"):
+    with pytest.raises(InputError, match=r"look like logarithms.*`expression_scale`"):
         read_expression(logged, record)
     np.testing.assert_allclose(read_expression(logged, record, scale=scale), TPM)
     with pytest.raises(InputError, match="too large"):
@@ -90,7 +91,7 @@ def test_logged_cells_need_a_record_or_a_scale(tmp_path, record, scale, base):
     def read(source, **options):
         source.write_h5ad(tmp_path / "rna.h5ad")
         for form in (source, tmp_path / "rna.h5ad"):
-            matrix = read_rna(form, record, linear=True, **options).matrix
+            matrix = read_rna(form, record, linear=True, **options).assays["rna"].matrix
             np.testing.assert_allclose(matrix.toarray(), COUNTS)
 
     logged = np.log1p(COUNTS) / np.log(base)
@@ -105,7 +106,7 @@ def test_logged_cells_need_a_record_or_a_scale(tmp_path, record, scale, base):
         (rna(COUNTS * 10.01, uns=uns), {}),
         (rna(logged, uns=uns, layers={"other": logged}), {"layer": "other"}),
     ]:
-        with pytest.raises(InputError, match=r"not counts.*--expression-scale"):
+        with pytest.raises(InputError, match=r"not counts.*`expression_scale`"):
             read(source, **options)
 
 
@@ -113,8 +114,10 @@ def test_real_transformed_rna_needs_its_scale(data, record):
     path = data / "pbmc/rna.h5ad"
     with pytest.raises(InputError, match="not counts"):
         read_rna(path, record, signed=True, linear=True)
-    stated = read_rna(path, record, signed=True, linear=True, scale="log").matrix
-    assert stated.max() == pytest.approx(np.expm1(read_rna(path, record, signed=True).matrix.max()))
+    stated = read_rna(path, record, signed=True, linear=True, scale="log").assays["rna"].matrix
+    assert stated.max() == pytest.approx(
+        np.expm1(read_rna(path, record, signed=True).assays["rna"].matrix.max())
+    )
 
 
 def test_tf_idf_is_never_summed(record, caplog):

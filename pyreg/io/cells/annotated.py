@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from pyreg.core.errors import InputError
-from pyreg.io.cells.matrix import CellMatrix, stored_values
+from pyreg.io.cells.matrix import StoredMatrix, stored_values
 from pyreg.io.text import reading
 
 _MODALITIES = {
@@ -23,7 +23,7 @@ _MODALITIES = {
 }
 
 
-def annotated_matrix(root: Any, kind: str, layer: str | None, source: str) -> CellMatrix:
+def annotated_matrix(root: Any, kind: str, layer: str | None, source: str) -> StoredMatrix:
     """The `peaks` or `genes` of an AnnData, a MuData or the root group of their files."""
     modalities = _part(root, "mod")
     if modalities is None:
@@ -54,14 +54,14 @@ def find_modality(names: Iterable[str], kind: str) -> str | None:
     return next((name for name in names if name.lower() in _MODALITIES[kind]), None)
 
 
-def _one_modality(holder: Any, layer: str | None, source: str) -> CellMatrix:
+def _one_modality(holder: Any, layer: str | None, source: str) -> StoredMatrix:
     obs, var = _table(holder, "obs", source), _table(holder, "var", source)
     layers = _part(holder, "layers") or {}
     values = _part(holder, "X") if layer is None else layers.get(layer)
     if values is None and layer is not None:
         found = ", ".join(name for name in layers if name) or "none"
         raise InputError(f"no layer {layer!r}; the layers are: {found}", source)
-    stored = CellMatrix(stored_values(values), obs, var, _embeddings(holder))
+    stored = StoredMatrix(stored_values(values), obs, var, _embeddings(holder))
     if layer is not None:
         return stored
     return replace(stored, counts=layers.get("counts"), log_base=_log_base(holder))

@@ -9,7 +9,7 @@ from pyreg._native.fragments import FragmentMatcher
 from pyreg.core.errors import InputError, no_match
 from pyreg.core.parallel import progress
 from pyreg.core.record import PathLike, Record, source_name
-from pyreg.io.cells.matrix import CellMatrix, Compressed
+from pyreg.io.cells.matrix import Compressed, StoredMatrix
 from pyreg.io.cells.sparse import sum_entries
 from pyreg.io.reference.regions import read_regions
 from pyreg.io.tables import TableSource
@@ -22,22 +22,22 @@ BLOCK_BYTES = 16 << 20
 
 def fragment_matrix(
     path: PathLike, peak_source: TableSource, obs: pd.DataFrame, record: Record
-) -> CellMatrix:
+) -> StoredMatrix:
     """Each fragment of a cell in `obs` counts once, in the peak that it overlaps most.
 
     Counted in two peaks, it would make them look co-accessible.
     """
-    peaks = read_regions(peak_source, record, ())
-    repeated = pd.Index(Intervals.of(peaks[peaks.duplicated()]).names)
-    record.leave_out("peaks", len(repeated), "repeats of an interval", repeated)
-    peaks = peaks.drop_duplicates()
-    key_of = contig_keys(peaks["chrom"])
-    codes, keys = pd.factorize(peaks["chrom"].map(key_of))
+    regions = read_regions(peak_source, record, ())
+    is_repeat, peaks = regions.duplicated().to_numpy(), Intervals.of(regions)
+    record.leave_out("peaks", is_repeat.sum(), "repeats of an interval", peaks[is_repeat].names)
+    peaks = peaks[~is_repeat]
+    key_of = contig_keys(peaks.contigs)
+    codes, keys = pd.factorize(peaks.contigs.map(key_of))
     code_of = {key: code for code, key in enumerate(keys)}
     matcher = FragmentMatcher(
         obs.index,
         lambda name: code_of.get(key_of(name), -1),
-        zip(codes.tolist(), peaks["start"].tolist(), peaks["end"].tolist(), strict=True),
+        zip(codes[peaks.contig].tolist(), peaks.start.tolist(), peaks.end.tolist(), strict=True),
     )
     matrix = sum_entries(_overlaps(path, matcher), (len(obs), len(peaks)))
 
@@ -48,7 +48,7 @@ def fragment_matrix(
         raise no_match("barcode", path, matcher.barcode_examples, "the cell table", obs.index)
     peak_name = source_name(peak_source)
     if matcher.other_contigs == in_cells:
-        raise no_match("contig", path, matcher.contig_examples, peak_name, peaks["chrom"])
+        raise no_match("contig", path, matcher.contig_examples, peak_name, peaks.contigs)
     if not matrix.nnz:
         raise InputError(
             f"no fragment overlaps a peak of {peak_name}; is the build the same?", path
@@ -59,9 +59,7 @@ def fragment_matrix(
         (matcher.outside_peaks, "outside the peaks", []),
     ]:
         record.leave_out("fragments", count, reason, examples)
-    return CellMatrix(
-        Compressed.of(matrix), obs, pd.DataFrame(index=pd.Index(Intervals.of(peaks).names))
-    )
+    return StoredMatrix(Compressed.of(matrix), obs, pd.DataFrame(index=peaks.names))
 
 
 def _overlaps(

@@ -35,7 +35,7 @@ class Compressed:
 
 
 def stored_values(values: Any) -> Any:
-    """An AnnData's X or layer, in memory or in a file, as `CellMatrix` holds it."""
+    """An AnnData's X or layer, in memory or in a file, as `StoredMatrix` holds it."""
     values = getattr(values, "group", values)  # the matrix of an AnnData in backed mode
     if isinstance(values, h5py.Group):
         arrays = values["data"], values["indices"], values["indptr"]
@@ -45,7 +45,7 @@ def stored_values(values: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class CellMatrix:
+class StoredMatrix:
     """What every format's reader gives. `values` is `Compressed`, a dense array or None.
 
     Where `values` is an AnnData's X, `counts` is the layer of that name, and `log_base` the base
@@ -101,7 +101,7 @@ class CellMatrix:
 def _bad_value(value: float, *place: str, source: str) -> InputError:
     return InputError(
         f"cell {place[0]} has the value {value:g} for {place[1]}, but counts cannot be negative, "
-        "infinite or NaN; if they are in a layer, name it with --layer",
+        "infinite or NaN; if they are in a layer, name it with `layer`",
         source,
     )
 

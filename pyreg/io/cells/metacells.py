@@ -30,6 +30,6 @@ def read_metacells(source: TableSource, barcodes: pd.Index, record: Record) -> s
     unknown = table["cell"][~known].unique()
     record.leave_out("cells of the metacell table", len(unknown), "not in the matrix", unknown)
 
-    bags, names = pd.factorize(table["metacell"][known], sort=True)
-    members = (np.ones(len(bags)), (bags, cells[known]))
+    metacells, names = pd.factorize(table["metacell"][known], sort=True)
+    members = (np.ones(len(metacells)), (metacells, cells[known]))
     return sparse.csr_array(members, shape=(len(names), len(barcodes)))

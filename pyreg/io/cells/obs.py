@@ -1,4 +1,4 @@
-"""The table given as --obs: a row per cell, with its labels."""
+"""The table given as `obs`: a row per cell, with its labels."""
 
 import re
 

@@ -1,8 +1,8 @@
-"""Single-cell input in any of its forms, as one sparse matrix with its names."""
+"""Single-cell input in any of its forms, as `Cells`."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,9 +14,10 @@ from scipy.sparse import csr_array
 
 from pyreg.core.errors import InputError, first_names, require
 from pyreg.core.record import Record, is_path, source_name
+from pyreg.core.reuse import reusable
 from pyreg.io.cells.annotated import annotated_matrix, find_modality
 from pyreg.io.cells.fragments import fragment_matrix
-from pyreg.io.cells.matrix import CellMatrix
+from pyreg.io.cells.matrix import StoredMatrix
 from pyreg.io.cells.obs import read_cell_table
 from pyreg.io.cells.peak_names import locate_peaks
 from pyreg.io.cells.tenx import folder_features, tenx_folder_matrix, tenx_h5_matrix
@@ -26,6 +27,7 @@ from pyreg.io.samples.scales import are_counts, linear_cells, prefer_counts
 from pyreg.io.samples.shared_names import require_overlap
 from pyreg.io.tables import Column, TableSource, locate
 from pyreg.io.text import reading
+from pyreg.model.cells import Assay, Cells, Scale
 from pyreg.model.intervals import Intervals
 
 # A path, an AnnData, a MuData or a DataFrame of triplets.
@@ -41,63 +43,7 @@ _LEAST_SHARED_BARCODES = 0.05
 _MOST_OPEN = 0.9
 
 
-@dataclass(frozen=True)
-class _LabelledCells:
-    matrix: csr_array
-    obs: pd.DataFrame
-    embeddings: dict[str, np.ndarray]
-
-    def has_column(self, column: str) -> bool:
-        return bool(locate([Column(column)], list(map(str, self.obs.columns))))
-
-    def labels(self, column: str) -> pd.Series:
-        """A column of `obs` as trimmed text; missing for an unlabelled cell."""
-        names = list(map(str, self.obs.columns))
-        found = locate([Column(column)], names)
-        if not found:
-            listed = ", ".join(first_names(names, 20))
-            hint = f"they have {listed}" if listed else "give their labels with --obs"
-            raise InputError(f"the cells have no column {column!r}; {hint}")
-        values = self.obs.iloc[:, found[column]]
-        # One missing cluster number makes pandas hold the others as 1.0, 2.0.
-        text = values.astype(object).infer_objects().convert_dtypes().astype(str).str.strip()
-        text = text.where(values.notna().to_numpy() & (text != "").to_numpy())
-        _check_labels(pd.Series(text.dropna().unique(), dtype=object), column)
-        return text
-
-
-def _check_labels(labels: pd.Series, column: str) -> None:
-    for label in labels[labels.str.contains(r"[\t\r\n]")]:
-        cause = "holds a tab or a line break, which a table cannot store; rename it"
-        raise InputError(f"the label {label[:80]!r} in {column!r} {cause}")
-    folded = labels.str.casefold()
-    for key in folded[folded.duplicated()]:
-        alike = " and ".join(map(repr, labels[folded == key]))
-        raise InputError(
-            f"the labels {alike} in {column!r} differ only in case; spell them alike if they "
-            "mean the same, and otherwise rename one"
-        )
-
-
-@dataclass(frozen=True)
-class Cells(_LabelledCells):
-    """Cells x peaks, sorted within rows and without stored zeros.
-
-    The values have the smallest type that holds them, often uint8: cast before multiplying.
-    `peaks` has `name chrom start end`, and `obs` is indexed by barcode.
-    """
-
-    peaks: pd.DataFrame
-    named_by_position: bool
-
-
-@dataclass(frozen=True)
-class RnaCells(_LabelledCells):
-    """Cells x genes, held like `Cells`. `genes` has `gene` and `gene_id`, either may repeat."""
-
-    genes: pd.DataFrame
-
-
+@reusable
 def read_cells(
     source: CellSource,
     record: Record,
@@ -115,24 +61,14 @@ def read_cells(
         name = source_name(source)
         with _opened(source, "peaks", layer, record) as stored:
             cells = _load_peaks(prefer_counts(stored, "peaks", name, record), name, obs, record)
-        _require_closed_peaks(cells.matrix, name)
+        _require_closed_peaks(cells.assays["atac"])
         return cells
     if _format(source) != "table" or not is_path(source) or layer is not None:
-        raise InputError("--peaks goes with a fragments file, and no --layer", source_name(source))
+        raise InputError("`peaks` goes with a fragments file, and no `layer`", source_name(source))
     if obs is None:
-        raise InputError("fragments need --obs, a table of the barcodes that are cells", source)
+        raise InputError("fragments need `obs`, a table of the barcodes that are cells", source)
     stored = fragment_matrix(source, peaks, read_cell_table(obs, record), record)
     return _load_peaks(stored, source_name(source), None, record)
-
-
-def require_counts(cells: Cells, source: CellSource) -> None:
-    """For a command that sums the values. One that asks only whether a peak is open need not."""
-    if not are_counts(cells.matrix.data):
-        raise InputError(
-            "the accessibility is not counts (it has fractions, as TF-IDF and normalised values "
-            "do), so it cannot be summed; give raw counts, or name their layer with --layer",
-            source_name(source),
-        )
 
 
 def read_rna(
@@ -144,7 +80,7 @@ def read_rna(
     signed: bool = False,
     linear: bool = False,
     scale: str | None = None,
-) -> RnaCells:
+) -> Cells:
     """Read expression, as `read_cells` does accessibility. `signed` admits negative values.
 
     With `linear` the values can be summed: they are counts, or their stated `scale` or recorded
@@ -166,11 +102,13 @@ def read_rna(
         if stored_as in found:
             values = var.iloc[:, found[stored_as]].astype(object).reset_index(drop=True)
             genes[column] = values.where(values.notna() & (values != ""), genes[column]).map(str)
-    return RnaCells(matrix, table, embeddings, genes)
+    rna = _assay(matrix, genes, "linear" if linear else "unknown", name)
+    return Cells(table, {"rna": rna}, embeddings)
 
 
-def read_peaks(source: CellSource, record: Record) -> pd.DataFrame:
-    """`name chrom start end` of a BED file's distinct intervals, or of a matrix's peaks."""
+@reusable
+def read_peak_set(source: CellSource, record: Record) -> Intervals:
+    """A BED file's distinct intervals, or the peaks of a matrix, which is not loaded. Labelled."""
     form, name = _format(source), source_name(source)
     if form == "table":
         regions = read_regions(source, record, ()).drop_duplicates(ignore_index=True)
@@ -233,7 +171,7 @@ def _root(source: CellSource) -> Iterator[Any]:
 @contextmanager
 def _opened(
     source: CellSource, kind: str, layer: str | None, record: Record
-) -> Iterator[CellMatrix]:
+) -> Iterator[StoredMatrix]:
     form, name = _format(source), source_name(source)
     no_layers = InputError("only AnnData and MuData have layers", name)
     if form in ("mtx", "table"):
@@ -263,25 +201,29 @@ def _features(source: CellSource, kind: str, record: Record) -> pd.DataFrame:
         return stored.var
 
 
-def _load_peaks(stored: CellMatrix, name: str, obs: TableSource | None, record: Record) -> Cells:
+def _load_peaks(stored: StoredMatrix, name: str, obs: TableSource | None, record: Record) -> Cells:
     features = _of_kind(stored.var, "peaks", name)
     peaks, by_position = locate_peaks(stored.var[features], name, record)
     record.leave_out("features", int((~features).sum()), "not peaks", stored.var.index[~features])
     rows, table, embeddings = _choose_cells(stored, obs, name, record)
     matrix = stored.load(rows, features, name, signed=False)
-    return Cells(matrix, table, embeddings, peaks, by_position)
+    return Cells(table, {"atac": _assay(matrix, peaks, "unknown", name)}, embeddings, by_position)
 
 
-def _require_closed_peaks(matrix: csr_array, name: str) -> None:
+def _assay(matrix: csr_array, features: Any, unless_counts: Scale, name: str) -> Assay:
+    scale = "counts" if are_counts(matrix.data) else unless_counts
+    return Assay(matrix, np.arange(matrix.shape[0]), features, scale, name)
+
+
+def _require_closed_peaks(atac: Assay) -> None:
     """Open means non-zero, so a pseudocount or imputation leaves nothing to go by."""
-    share = matrix.nnz / max(matrix.shape[0] * matrix.shape[1], 1)
-    if min(matrix.shape) > 1 and (
-        share == 1 or (share > _MOST_OPEN and not are_counts(matrix.data))
-    ):
+    share = atac.matrix.nnz / max(math.prod(atac.matrix.shape), 1)
+    is_full = share == 1 or (share > _MOST_OPEN and atac.scale != "counts")
+    if is_full and min(atac.matrix.shape) > 1:
         raise InputError(
             f"{'' if share == 1 else 'nearly '}every peak is open in every cell; give raw counts, "
-            "without imputation or a pseudocount, or name their layer with --layer",
-            name,
+            "without imputation or a pseudocount, or name their layer with `layer`",
+            atac.source,
         )
 
 
@@ -306,7 +248,7 @@ def _of_kind(var: pd.DataFrame, kind: str, name: str) -> NDArray[np.bool_]:
 
 
 def _choose_cells(
-    stored: CellMatrix, obs: TableSource | None, name: str, record: Record
+    stored: StoredMatrix, obs: TableSource | None, name: str, record: Record
 ) -> tuple[NDArray[np.bool_], pd.DataFrame, dict[str, np.ndarray]]:
     """Which cells to load, with their table and embeddings."""
     barcodes = stored.obs.index
@@ -316,7 +258,7 @@ def _choose_cells(
         return np.ones(len(barcodes), dtype=bool), stored.obs.copy(), stored.embeddings
     if not barcodes.is_unique:
         listed = ", ".join(first_names(barcodes[barcodes.duplicated()]))
-        raise InputError(f"barcodes repeat ({listed}), so --obs cannot be joined to them", name)
+        raise InputError(f"barcodes repeat ({listed}), so `obs` cannot be joined to them", name)
     table, table_name = read_cell_table(obs, record, barcodes), source_name(obs)
     kept, absent = barcodes.isin(table.index), table.index[~table.index.isin(barcodes)]
     remedy = "Give the table of these cells, with the same prefix and suffix (-1) on its barcodes."

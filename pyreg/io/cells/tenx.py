@@ -7,7 +7,7 @@ import pandas as pd
 
 from pyreg.core.errors import InputError
 from pyreg.core.record import Record
-from pyreg.io.cells.matrix import CellMatrix, Compressed
+from pyreg.io.cells.matrix import Compressed, StoredMatrix
 from pyreg.io.cells.matrix_market import read_matrix_market
 from pyreg.io.reference.regions import read_regions
 from pyreg.io.tables.layout import is_filler, split_fields
@@ -18,24 +18,26 @@ _FEATURE_FIELDS = ("gene_ids", "symbol", "feature_types")
 _FEATURE_FILES = ("features.tsv", "peaks.bed", "genes.tsv", "peaks.tsv", "peaks.txt")
 
 
-def tenx_h5_matrix(group: h5py.Group) -> CellMatrix:
+def tenx_h5_matrix(group: h5py.Group) -> StoredMatrix:
     """Features x cells by column, which is cells x features by row."""
     stored = zip(_FEATURE_FIELDS, ("id", "name", "feature_type"), strict=True)
     var = pd.DataFrame({field: _text(group["features"][key]) for field, key in stored})
     features, cells = group["shape"]
     values = Compressed(group["data"], group["indices"], group["indptr"], (cells, features))
     obs = pd.DataFrame(index=_text(group["barcodes"]))
-    return CellMatrix(values, obs, var.set_index("gene_ids", drop=False))
+    return StoredMatrix(values, obs, var.set_index("gene_ids", drop=False))
 
 
-def tenx_folder_matrix(path: Path, record: Record) -> CellMatrix:
+def tenx_folder_matrix(path: Path, record: Record) -> StoredMatrix:
     """`path` is the folder or the .mtx file in it."""
     matrix_path = _matrix_file(path)
     barcodes_path = _companion(matrix_path, ("barcodes.tsv", "barcodes.txt"))
     obs = pd.DataFrame(index=[fields[0] for fields in _rows(barcodes_path)])
     var = folder_features(matrix_path, record)
     record.input_paths += [matrix_path, barcodes_path, _companion(matrix_path, _FEATURE_FILES)]
-    return CellMatrix(Compressed.of(read_matrix_market(matrix_path, len(obs), len(var))), obs, var)
+    return StoredMatrix(
+        Compressed.of(read_matrix_market(matrix_path, len(obs), len(var))), obs, var
+    )
 
 
 def folder_features(path: Path, record: Record) -> pd.DataFrame:

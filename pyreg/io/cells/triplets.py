@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from pyreg.core.errors import InputError
 from pyreg.core.record import Record, source_name
-from pyreg.io.cells.matrix import CellMatrix, Compressed
+from pyreg.io.cells.matrix import Compressed, StoredMatrix
 from pyreg.io.cells.sparse import sum_entries
 from pyreg.io.tables import LINE, Column, Place, TableSource, column_names, read_batches
 
@@ -21,11 +21,11 @@ _COLUMNS = [
 ]
 
 
-def triplet_matrix(source: TableSource, record: Record) -> CellMatrix:
+def triplet_matrix(source: TableSource, record: Record) -> StoredMatrix:
     """Cells and peaks come in the order of their first lines; repeated pairs are summed."""
     name, first_row = source_name(source), column_names(source)
     if len(first_row) >= 4 and first_row[1].isdigit() and first_row[2].isdigit():
-        raise InputError("these look like fragments, which need --peaks and --obs", name)
+        raise InputError("these look like fragments, which need `peaks` and `obs`", name)
     cells: dict[str, int] = {}
     peaks: dict[str, int] = {}
 
@@ -38,7 +38,7 @@ def triplet_matrix(source: TableSource, record: Record) -> CellMatrix:
             yield _number(batch["cell"], cells), _number(batch["peak"], peaks), counts.to_numpy()
 
     matrix = Compressed.of(sum_entries(entries()))
-    return CellMatrix(matrix, pd.DataFrame(index=list(cells)), pd.DataFrame(index=list(peaks)))
+    return StoredMatrix(matrix, pd.DataFrame(index=list(cells)), pd.DataFrame(index=list(peaks)))
 
 
 def _number(names: pa.ChunkedArray, numbers: dict[str, int]) -> np.ndarray:

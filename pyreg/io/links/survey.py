@@ -78,7 +78,7 @@ class Survey:
         """The peaks in genomic order, which the attributes then follow, and each number's row."""
         found = Intervals.concat(self._places or [Intervals.at([], [], [])])
         labels = np.array(list(self._peaks.known), object)
-        refuse_repeats(found.frame().assign(name=labels), self._source)
+        refuse_repeats(Intervals.of(found.frame(), labels), self._source)
         first, last, ends, turn = self._seen[:, : len(found)]
         by_turn = np.argsort(turn, kind="stable")
         contig = contig_codes(found.chrom[by_turn])[0]

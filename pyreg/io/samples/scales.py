@@ -15,11 +15,11 @@ from pyreg.core.errors import InputError
 from pyreg.core.log import log
 from pyreg.core.parallel import batches
 from pyreg.core.record import Record
-from pyreg.io.cells.matrix import CellMatrix, stored_values
+from pyreg.io.cells.matrix import StoredMatrix, stored_values
 
 # Each logarithm is of 1 + x.
 _BASES = {"linear": None, "log": math.e, "log2": 2.0, "log10": 10.0}
-_HOW_TO_STATE = "--expression-scale log, log2 or log10 (each of 1 + x), or linear if they are not"
+_HOW_TO_STATE = "`expression_scale` log, log2 or log10 (each of 1 + x), or linear if they are not"
 # log2 of 33 million reads of one gene.
 _LARGEST_LOGARITHM = 25
 # Smoothing leaves values a little below 0; z-scores go much further.
@@ -40,7 +40,7 @@ def are_counts(values: np.ndarray) -> bool:
     return values.dtype.kind in "bu" or all(((p >= 0) & (p == np.floor(p))).all() for p in parts)
 
 
-def prefer_counts(stored: CellMatrix, kind: str, source: str, record: Record) -> CellMatrix:
+def prefer_counts(stored: StoredMatrix, kind: str, source: str, record: Record) -> StoredMatrix:
     """The layer `counts` in place of an X that is not counts, nor RNA whose log is on record."""
     if stored.counts is None or stored.values is None:
         return stored
@@ -57,10 +57,9 @@ def linear_cells(
     matrix: csr_array, scale: str | None, recorded_base: float | None, source: str, record: Record
 ) -> csr_array:
     """RNA that can be summed over cells."""
-    check_scale(scale)
     values = matrix.data
     if values.min(initial=0) < _LEAST_SMOOTHED:
-        cause = "the RNA is centred or scaled; name a layer of counts with --rna-layer"
+        cause = "the RNA is centred or scaled; name a layer of counts with `rna_layer`"
         raise InputError(cause, source)
     if scale is not None:
         base = _BASES[scale]
@@ -73,7 +72,7 @@ def linear_cells(
     else:
         raise InputError(
             "the RNA is not counts, and the file does not record how these values were made. Name "
-            f"a layer of counts with --rna-layer, or state if they are logarithms: {_HOW_TO_STATE}",
+            f"a layer of counts with `rna_layer`, or state if they are logarithms: {_HOW_TO_STATE}",
             source,
         )
     if base is None:
@@ -84,7 +83,6 @@ def linear_cells(
 
 def linear_column(column: pd.Series, scale: str | None, source: str) -> pd.Series:
     """A bulk sample's values, none of them missing or negative, on a linear scale."""
-    check_scale(scale)
     values = column.to_numpy()
     if scale is not None:
         base = _BASES[scale]
@@ -94,7 +92,7 @@ def linear_column(column: pd.Series, scale: str | None, source: str) -> pd.Serie
         raise InputError(
             f"the values of {column.name!r} look like logarithms: they are fractional, and the "
             f"largest is {values.max():.3g}. Give counts, TPM or FPKM, or state the scale: "
-            f"{_HOW_TO_STATE}. A sample sheet takes the same in a column `scale`",
+            f"{_HOW_TO_STATE}. A sample sheet takes the same in a column 'scale'",
             source,
         )
     return column

@@ -141,7 +141,7 @@ def _group_means(
     labels = rna.labels(groupby)
     record.leave_out("RNA cells", int(labels.isna().sum()), "no group", labels.index[labels.isna()])
     means = {
-        group: rna.matrix[rows].sum(axis=0, dtype=np.float64) / len(rows)
+        group: rna.assays["rna"].matrix[rows].sum(axis=0, dtype=np.float64) / len(rows)
         for group, rows in labels.groupby(labels.to_numpy()).indices.items()
     }
     return pd.DataFrame(means), [rna.genes["gene"], rna.genes["gene_id"]]

@@ -81,12 +81,14 @@ def checkpoints(output: PathLike | None, *depends_on: object) -> Iterator[Checkp
     the fingerprints of its files, and the parameters. Pieces made from anything else are deleted.
     The rest are deleted when the block ends well, and kept otherwise.
     """
+    name = "" if output is None else digest(VERSION, *depends_on)
+    del depends_on  # or the data could not be freed during the block
     if output is None:
         yield Checkpoints(None)
         return
     output = Path(output).resolve()
     root = output.with_name(f".{output.name}.pieces")
-    folder = root / digest(VERSION, *depends_on)
+    folder = root / name
     if folder.is_dir():
         log.info("Resuming from the pieces in %s", root)
     elif root.is_dir():

@@ -11,7 +11,7 @@ from pyreg.core.log import log
 from pyreg.core.record import Record, is_path, source_name
 from pyreg.core.thresholds import CONFIDENT_Q, LONGEST_FRAGMENT
 from pyreg.io.cells.peak_names import refuse_repeats
-from pyreg.io.cells.read import CellSource, read_peaks
+from pyreg.io.cells.read import CellSource, read_peak_set
 from pyreg.io.reference.regions import check_coordinates, parse_region_names
 from pyreg.io.store.records import stored_record
 from pyreg.io.tables import LINE, Column, TableSource, read_batches
@@ -121,7 +121,10 @@ def links_with_peaks(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """`place_links` among all `peaks` (a BED file or a matrix), or else the links' own."""
     links = read_links(source, record)
-    table = link_peaks(links).reset_index(drop=True) if peaks is None else read_peaks(peaks, record)
+    table = link_peaks(links).reset_index(drop=True)
+    if peaks is not None:
+        found = read_peak_set(peaks, record)
+        table = found.frame().assign(name=found.names)[["name", *_PLACE]]
     return place_links(links, table, source_name(peaks)), table
 
 
@@ -227,7 +230,7 @@ def _peaks(table: pd.DataFrame, source: str) -> tuple[np.ndarray, pd.DataFrame]:
     else:
         peaks = parse_region_names(ends.categories, source)
     peaks.index = ends.categories
-    refuse_repeats(peaks.assign(name=peaks.index), source)
+    refuse_repeats(Intervals.of(peaks, peaks.index), source)
     order = np.lexsort((peaks["end"], peaks["start"], contig_codes(peaks["chrom"])[0]))
     codes = np.argsort(order).astype(np.int32)[ends.codes].reshape(2, len(table))
     return codes, peaks.iloc[order].astype({"chrom": "category"})

@@ -1,7 +1,8 @@
 """Reading any table. It is finished: add no more guessing to it."""
 
+from pyreg.core.names import name_key
 from pyreg.io.tables.fields import Place, convert, text_buffers
-from pyreg.io.tables.layout import MISSING, NUMBER, Column, locate, name_key
+from pyreg.io.tables.layout import MISSING, NUMBER, Column, locate
 from pyreg.io.tables.read import (
     LINE,
     TableSource,

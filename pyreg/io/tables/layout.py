@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from pyreg.core.errors import InputError
+from pyreg.core.names import name_key
 from pyreg.core.record import PathLike
 from pyreg.io.text import read_lines
 
@@ -43,10 +44,6 @@ class Layout:
     first_line: int  # of the data
     titles: list[str]  # what stood above the table, comments aside
     named_header: str = ""  # the header's line, if it named the required columns
-
-
-def name_key(name: object) -> str:
-    return re.sub(r"[\W_]", "", str(name)).casefold()
 
 
 def locate(columns: Sequence[Column], names: Sequence[str]) -> dict[str, int]:

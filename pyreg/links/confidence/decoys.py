@@ -1,14 +1,15 @@
-"""For each peak, others that are as accessible in every group. They stand in for it in decoys.
+"""For each peak, others that are as accessible in every group. They replace it in decoys.
 
-Twins come from the peak's own region of the genome, so that decoys share what acts on millions of
+Matches come from the peak's own region of the genome, so that decoys share what acts on millions of
 bases at once: copy number, sex, and each cell's bias for GC-rich DNA.
 """
 
 import numpy as np
 
-from pyreg.links.fit.windows import Sites
+from pyreg.links.fit.windows import unrolled
+from pyreg.model.intervals import Intervals
 
-MAX_TWINS = 15
+MAX_MATCHES = 15
 
 # A region needs enough peaks to match among, and enough length for most to share no window.
 _LEAST_PEAKS_PER_REGION = 500
@@ -16,19 +17,19 @@ _LEAST_WINDOWS_PER_REGION = 10
 _ROOM_PER_PART = 4
 
 
-class Twins:
-    """Peaks in small sets of like accessibility; a peak's twins are the next ones round its set.
+class MatchedPeaks:
+    """Peaks in small sets of like accessibility; a peak's matches are the next ones round its set.
 
-    Each shift is a permutation, so twins have exactly the accessibilities of the real peaks.
+    Each shift is a permutation, so matches have exactly the accessibilities of the real peaks.
     """
 
-    def __init__(self, open_cells: np.ndarray, sites: Sites, window: int, seed: int) -> None:
+    def __init__(self, open_cells: np.ndarray, places: Intervals, window: int, seed: int) -> None:
         """`open_cells` is peaks x groups."""
         rng = np.random.default_rng(seed)
         # A count's root has the same noise at any size.
         profiles = np.sqrt(open_cells)
-        # Shuffled, so that ties are not settled by position: twins should lie apart.
-        regions = [rng.permutation(peaks) for peaks in _regions(sites, window)]
+        # Shuffled, so that ties are not settled by position: matches should lie apart.
+        regions = [rng.permutation(peaks) for peaks in _regions(places, window)]
         self.distinct_pairs = sum(len(peaks) * (len(peaks) - 1) // 2 for peaks in regions)
         sets = [rng.permutation(alike) for peaks in regions for alike in _alike(profiles, peaks)]
         sizes = np.array([len(peaks) for peaks in sets])
@@ -42,27 +43,27 @@ class Twins:
         return self._order[first + (self._place[peaks] - first + shift) % self._size[peaks]]
 
 
-def _regions(sites: Sites, window: int) -> list[np.ndarray]:
+def _regions(places: Intervals, window: int) -> list[np.ndarray]:
     """Parts of long contigs, whole ones, or several short ones together."""
-    position = sites.unrolled(window)
+    position = unrolled(places, window)
 
     def room(peaks: np.ndarray) -> float:
         windows = position[peaks[-1]] - position[peaks[0]]
         return min(len(peaks) / _LEAST_PEAKS_PER_REGION, windows / _LEAST_WINDOWS_PER_REGION)
 
     regions, first = [], 0
-    for end in [*np.flatnonzero(np.diff(sites.contig)) + 1, len(sites)]:
+    for end in [*np.flatnonzero(np.diff(places.contig)) + 1, len(places)]:
         peaks = np.arange(first, end)
         if room(peaks) >= 1:
             regions += np.array_split(peaks, max(int(room(peaks) / _ROOM_PER_PART), 1))
             first = end
-    leftover = np.arange(first, len(sites))
+    leftover = np.arange(first, len(places))
     return [*regions[:-1], np.concatenate([*regions[-1:], leftover])]
 
 
 def _alike(profiles: np.ndarray, peaks: np.ndarray) -> list[np.ndarray]:
     """Halves `peaks` across their direction of greatest spread until the sets are small."""
-    if len(peaks) < 2 * (MAX_TWINS + 1):
+    if len(peaks) < 2 * (MAX_MATCHES + 1):
         return [peaks]
     centred = profiles[peaks] - profiles[peaks].mean(axis=0)
     widest = np.linalg.eigh(centred.T @ centred)[1][:, -1]

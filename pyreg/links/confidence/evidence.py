@@ -14,14 +14,15 @@ from pyreg._native.covariance import Panel, covariances, evidence
 from pyreg.links.confidence.q_values import BANDS, NO_EVIDENCE, count_slots, distance_bands, slots
 from pyreg.links.fit.groups import Group
 from pyreg.links.fit.model import Model
-from pyreg.links.fit.windows import Sites
+from pyreg.links.fit.windows import distances
+from pyreg.model.intervals import Intervals
 
 
 @dataclass(frozen=True)
-class StandIns:
-    """A twin for each peak of a batch: where it lies, and its counts in every group."""
+class DecoyPeaks:
+    """A match for each peak of a batch: where it lies, and its counts in every group."""
 
-    sites: Sites
+    places: Intervals
     groups: list[Group]
 
 
@@ -32,31 +33,33 @@ class Tests:
         self,
         groups: list[Group],
         panels: list[Panel],
-        sites: Sites,
+        places: Intervals,
         left: np.ndarray,
         right: np.ndarray,
         pair_covariances: np.ndarray,
         model: Model,
     ) -> None:
-        self.panels, self.sites, self.model = panels, sites, model
+        self.panels, self.places, self.model = panels, places, model
         self.left, self.right = left, right
         self.testable = np.flatnonzero([group.testable for group in groups])
         self.log_depths = [np.log(group.depth) for group in groups if group.testable]
-        distances = sites[left].distances(sites[right])
-        self.band = distance_bands(distances)
-        self.threshold = model.l1[0] * model.distance_penalty(distances)
+        apart = distances(places, left, places, right)
+        self.band = distance_bands(apart)
+        self.threshold = model.l1[0] * model.distance_penalty(apart)
         # Metacell covariances are not worked out for decoys, so under a preset every one counts.
-        self.screened = model.preset.most_shared_cells is None
-        self.pull = self._pull(pair_covariances, self.threshold)
-        # What one group's pull must exceed, given the other groups' real ones.
-        self.needed = np.maximum(model.l2**2 - (self.pull.sum(axis=0) - self.pull), 0)
+        self.screened = not model.preset.on_metacells
+        self.squared = self._squared_gradient(pair_covariances, self.threshold)
+        # What one group's squared gradient must exceed, given the other groups' real ones.
+        self.needed = np.maximum(model.l2**2 - (self.squared.sum(axis=0) - self.squared), 0)
 
-    def _pull(self, scaled_covariances: np.ndarray, threshold: np.ndarray) -> np.ndarray:
-        """The squared gradient that the l1 penalty leaves at zero; l2² is set against its sum."""
-        pull = np.abs(scaled_covariances)
-        pull *= self.model.weights[:, None]
-        pull -= threshold
-        return np.square(np.maximum(pull, 0, out=pull), out=pull)
+    def _squared_gradient(
+        self, scaled_covariances: np.ndarray, threshold: np.ndarray
+    ) -> np.ndarray:
+        """At zero, beyond the l1 penalty. l2² is set against its sum over the groups."""
+        gradient = np.abs(scaled_covariances)
+        gradient *= self.model.weights[:, None]
+        gradient -= threshold
+        return np.square(np.maximum(gradient, 0, out=gradient), out=gradient)
 
     def _statistics(self, first: list[Panel], second: list[Panel], pairs: np.ndarray) -> np.ndarray:
         """Pairs x (testable groups, any, difference)."""
@@ -76,25 +79,25 @@ class Tests:
         supported = (self.testable[test] == group) & (z * score > 0)
         joint = slots(np.array([tests, tests + 1]), self.band[pairs, None], statistics[:, tests:])
         if self.screened:
-            supported &= self.pull[group, pair] > self.needed[group, pair]
-            joint[self.pull[:, pairs].sum(axis=0) <= self.model.l2**2] = NO_EVIDENCE
+            supported &= self.squared[group, pair] > self.needed[group, pair]
+            joint[self.squared[:, pairs].sum(axis=0) <= self.model.l2**2] = NO_EVIDENCE
         own = np.where(supported, slots(test, self.band[pair], z), NO_EVIDENCE)
         return np.column_stack([own, joint[row]]), count_slots(np.append(own, joint), tests)
 
-    def of_decoys(self, stand_ins: Iterable[StandIns]) -> tuple[np.ndarray, np.ndarray]:
+    def of_decoys(self, decoy_peaks: Iterable[DecoyPeaks]) -> tuple[np.ndarray, np.ndarray]:
         """The counts of decoy slots, and the number of decoys drawn in each band.
 
-        Each pair gives two decoys per set of twins: either peak may be the one replaced.
+        Each pair gives two decoys per set of matches: either peak may be the one replaced.
         """
         counts = count_slots(np.empty(0, np.int64), len(self.testable))
         drawn = np.zeros(BANDS, np.int64)
-        for twins in stand_ins:
-            panels = [group.panel() for group in twins.groups]
-            for first, second, distances in [
-                (self.panels, panels, self.sites[self.left].distances(twins.sites[self.right])),
-                (panels, self.panels, twins.sites[self.left].distances(self.sites[self.right])),
+        for other in decoy_peaks:
+            panels = [group.panel() for group in other.groups]
+            for first, second, apart in [
+                (self.panels, panels, distances(self.places, self.left, other.places, self.right)),
+                (panels, self.panels, distances(other.places, self.left, self.places, self.right)),
             ]:
-                far = distances > self.model.window
+                far = apart > self.model.window
                 drawn += np.bincount(self.band[far], minlength=BANDS)
                 counts += self._count_decoys(first, second, far)
         return counts, drawn
@@ -104,10 +107,10 @@ class Tests:
         passes = np.ones((tests + 2, len(far)), bool)
         if self.screened:
             scaled = self.model.scale * covariances(first, second, self.left, self.right)
-            pull = self._pull(scaled, self.threshold)
+            squared = self._squared_gradient(scaled, self.threshold)
             # For one group's q the other groups stay real: a link there helps a null pair in.
-            passes[:tests] = (pull > self.needed)[self.testable]
-            passes[tests:] = pull.sum(axis=0) > self.model.l2**2
+            passes[:tests] = (squared > self.needed)[self.testable]
+            passes[tests:] = squared.sum(axis=0) > self.model.l2**2
         pairs = np.flatnonzero(far & passes.any(axis=0))
         statistics = self._statistics(first, second, pairs)
         test, row = np.nonzero(passes[:, pairs])

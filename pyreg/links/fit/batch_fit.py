@@ -5,23 +5,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyreg.core.errors import ConvergenceError
-from pyreg.links.confidence.evidence import StandIns, Tests
+from pyreg.io.store.checkpoints import Piece
+from pyreg.links.confidence.evidence import DecoyPeaks, Tests
 from pyreg.links.confidence.q_values import BANDS, NO_EVIDENCE
 from pyreg.links.fit.groups import Group
 from pyreg.links.fit.model import Model, band_covariances
-from pyreg.links.fit.windows import Band, Batch, Sites
-
-Piece = dict[str, np.ndarray]
+from pyreg.links.fit.windows import Band, WindowBatch, distances
+from pyreg.model.intervals import Intervals
 
 
 @dataclass(frozen=True)
 class Task:
     """A batch with its own slice of the data, so that it can run anywhere."""
 
-    batch: Batch
-    sites: Sites
+    batch: WindowBatch
+    places: Intervals
+    copies: np.ndarray
     groups: list[Group]
-    stand_ins: list[StandIns]
+    decoy_peaks: list[DecoyPeaks]
     model: Model
     first_peak: str
 
@@ -39,7 +40,9 @@ def fit_batch(task: Task) -> Piece:
         raise ConvergenceError(f"in a window at or after {task.first_peak}: {error}") from None
     scores = scores[:, owned]
     pair, group = np.nonzero(scores.T)
-    resolved = task.sites.resolved(left, right)
+    resolved = (
+        task.model.resolved(task.places, left, right) & ~task.copies[left] & ~task.copies[right]
+    )
     piece = {
         "left": batch.peaks[left[pair]].astype(np.int32),
         "right": batch.peaks[right[pair]].astype(np.int32),
@@ -49,17 +52,17 @@ def fit_batch(task: Task) -> Piece:
         "unresolved": np.array((~resolved).sum()),
         "conflicts": conflicts[:, owned].sum(),
     }
-    if task.stand_ins:
+    if task.decoy_peaks:
         # Unresolved pairs stay in the fit, where they explain what their peaks share. Here they
         # are neither links nor pairs, and have no decoys.
         own = left[resolved], right[resolved], covariances[:, owned[resolved]]
-        tests = Tests(task.groups, panels, task.sites, *own, task.model)
+        tests = Tests(task.groups, panels, task.places, *own, task.model)
         tested, number = resolved[pair], np.cumsum(resolved) - 1
         piece["slots"] = np.full((len(pair), 3), NO_EVIDENCE, np.int32)
         piece["slots"][tested], piece["link_counts"] = tests.of_links(
             number[pair[tested]], group[tested], piece["score"][tested]
         )
-        piece["decoy_counts"], piece["decoys_per_band"] = tests.of_decoys(task.stand_ins)
+        piece["decoy_counts"], piece["decoys_per_band"] = tests.of_decoys(task.decoy_peaks)
         piece["pairs_per_band"] = np.bincount(tests.band, minlength=BANDS)
     return piece
 
@@ -68,18 +71,19 @@ def _reconciled_scores(
     task: Task, band: Band, covariances: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each pair's mean score over its windows, and where their signs conflict."""
-    penalty = task.model.distance_penalty(task.sites[band.left].distances(task.sites[band.right]))
+    apart = distances(task.places, band.left, task.places, band.right)
+    penalty = task.model.distance_penalty(apart)
     windows_seen = np.zeros(len(band), np.int32)
-    places, values = [], []
+    entries, values = [], []
     for members in task.batch.windows:
         square = band.square(members)
         scores = task.model.scores(covariances.take(square, axis=1), penalty[square])
         found = np.flatnonzero((scores != 0) & (members[:, None] < members))
         group, entry = np.divmod(found, square.size)
-        places.append(group * len(band) + square.take(entry))
+        entries.append(group * len(band) + square.take(entry))
         values.append(scores.take(found))
         windows_seen[square] += 1
-    place, value = np.concatenate(places), np.concatenate(values)
+    place, value = np.concatenate(entries), np.concatenate(values)
     scores = np.bincount(place, value, covariances.size).reshape(covariances.shape)
     positive, negative = np.zeros((2, *covariances.shape), bool)
     positive.put(place[value > 0], True)

@@ -11,7 +11,8 @@ from pyreg.core.parallel import ordered_map
 from pyreg.links.fit.groups import Group
 from pyreg.links.fit.model import Model, band_covariances
 from pyreg.links.fit.solver import GraphicalLassoFit, joint_graphical_lasso
-from pyreg.links.fit.windows import Band, Batch, Sites
+from pyreg.links.fit.windows import Band, WindowBatch, distances
+from pyreg.model.intervals import Intervals
 
 MOST_LONG_PAIRS = 0.05
 LEAST_SIMILARITY = 0.6
@@ -42,18 +43,19 @@ class _Trial:
     """A window that is solved again and again, each time from the last solution."""
 
     covariances: np.ndarray
-    sites: Sites
+    places: Intervals
     model: Model
     fit: GraphicalLassoFit | None = None
 
     def __post_init__(self) -> None:
-        distances = np.abs(np.subtract.outer(self.sites.centre, self.sites.centre))
-        self.penalty = self.model.distance_penalty(distances)
+        rows = np.arange(len(self.places))
+        apart = distances(self.places, rows[:, None], self.places, rows)
+        self.penalty = self.model.distance_penalty(apart)
         # Pairs within 1 kb are unpenalised, so no sparsity can be asked of them.
         self.pairs = np.triu(self.penalty > 0)
-        if self.model.preset.most_shared_cells is None:  # the presets calibrate as published
-            self.pairs[self.pairs] = self.sites.resolved(*np.nonzero(self.pairs))
-        self.long = distances[self.pairs] > self.model.window / 2
+        if not self.model.preset.on_metacells:  # the presets calibrate as published
+            self.pairs[self.pairs] = self.model.resolved(self.places, *np.nonzero(self.pairs))
+        self.long = apart[self.pairs] > self.model.window / 2
 
     def links(self, omega1: float, omega2: float) -> np.ndarray:
         l1, l2 = penalties(omega1, omega2)
@@ -129,7 +131,7 @@ def _bisect(passes: Callable[[float], bool], low: float, high: float, halvings: 
 
 def calibrate(
     groups: list[Group],
-    sites: Sites,
+    places: Intervals,
     windows: list[np.ndarray],
     model: Model,
     seed: int,
@@ -141,16 +143,16 @@ def calibrate(
     sample = [eligible[number] for number in chosen[: model.preset.calibration_windows]]
 
     def least_omega1s(members: np.ndarray) -> tuple[_Trial, list[float]]:
-        batch = Batch.of([members], 0, 0)
+        batch = WindowBatch.of([members], 0, 0)
         band = Band(batch)
         taken = [group.take(members) for group in groups]
         values = band_covariances(taken, [group.panel() for group in taken], batch, band, model)
         covariances = values[:, band.square(batch.windows[0])]
-        together = _Trial(covariances, sites[members], model)
+        together = _Trial(covariances, places[members], model)
         if model.preset.joint:
             return together, [together.least_omega1()]
         alone = replace(model, weights=np.ones(1))
-        trials = (_Trial(own[None], together.sites, alone) for own in covariances)
+        trials = (_Trial(own[None], together.places, alone) for own in covariances)
         return together, [trial.least_omega1() for trial in trials]
 
     found = ordered_map(least_omega1s, sample, threads=threads, description="Calibrating sparsity")

@@ -1,11 +1,19 @@
-"""A map of a group's cells in which to find neighbours: t-SNE of latent semantic indexing."""
+"""Where metacells find neighbours: the user's map, or a t-SNE of latent semantic indexing."""
+
+from collections.abc import Mapping
 
 import numpy as np
 from scipy import linalg, sparse
 from threadpoolctl import threadpool_limits
 
-from pyreg.core.errors import require_extra
-from pyreg.core.parallel import batches
+from pyreg.core.errors import InputError, require, require_extra
+from pyreg.core.parallel import ordered_map
+from pyreg.core.record import Record, source_name
+from pyreg.io.cells.numbers import cell_numbers
+from pyreg.io.cells.obs import read_cell_table
+from pyreg.io.store.checkpoints import Checkpoints
+from pyreg.io.tables import TableSource
+from pyreg.model.cells import Cells
 
 COMPONENTS = 30
 MOST_PEAKS = 50_000
@@ -14,12 +22,72 @@ _POWER_ITERATIONS = 3
 _CELLS_PER_BLOCK = 1_000
 _PERPLEXITY = 30
 _TSNE_ITERATIONS = 500
+_USUAL_EMBEDDINGS = ("X_tsne", "X_umap")
 
 
-def cell_map(matrix: sparse.csr_array, rows: np.ndarray, seed: int) -> np.ndarray:
-    """Two coordinates for each of the `rows` of cells x peaks."""
+def stored_embedding(
+    cells: Cells, embedding: TableSource | None, record: Record
+) -> np.ndarray | None:
+    """The embedding that the user names or gives as a table, else the cells' own map, if any."""
+    if embedding is None:
+        embedding = next((key for key in _USUAL_EMBEDDINGS if key in cells.embeddings), None)
+    if embedding is None:
+        return None
+    record.parameters["embedding"] = source_name(embedding)
+    if isinstance(embedding, str) and embedding in cells.embeddings:
+        return cells.embeddings[embedding]
+    try:
+        record.add_input("embedding", embedding)
+    except InputError:
+        held = ", ".join(cells.embeddings) or "none"
+        message = f"neither a file nor one of the cells' embeddings ({held})"
+        raise InputError(message, embedding) from None
+    table = read_cell_table(embedding, record, cells.obs.index).reindex(cells.obs.index)
+    points = np.empty(table.shape)
+    for axis, (name, values) in enumerate(table.items()):
+        points[:, axis] = cell_numbers(values, f"{source_name(embedding)}, column {name}")
+    return points
+
+
+def check_embedding(points: np.ndarray | None, groups: Mapping[str, np.ndarray]) -> None:
+    """That every cell of the groups has a place, or else that a t-SNE can be run."""
+    if points is None:
+        require_extra("sklearn.manifold", "tsne")
+        return
+    require(points.size, "the embedding has no coordinates")
+    for name, rows in groups.items():
+        require(np.isfinite(points[rows]).all(), f"the embedding has missing values in {name}")
+
+
+def tsne_embedding(
+    cells: Cells,
+    groups: Mapping[str, np.ndarray],
+    pieces: Checkpoints,
+    seed: int,
+    threads: int | None,
+) -> np.ndarray:
+    """Each group's own t-SNE. These take minutes, so each is kept as a piece."""
+    rows = {f"map-{number}": group for number, group in enumerate(groups.values())}
+    missing = [name for name in rows if name not in pieces]
+    maps = ordered_map(
+        lambda name: cell_map(cells, rows[name], seed),
+        missing,
+        threads=threads,
+        description="t-SNE",
+    )
+    for name, points in zip(missing, maps, strict=True):
+        pieces[name] = {"points": points}
+    embedding = np.zeros((len(cells), 2))
+    for name, group in rows.items():
+        points = pieces[name]["points"]
+        embedding[group, : points.shape[1]] = points
+    return embedding
+
+
+def cell_map(cells: Cells, rows: np.ndarray, seed: int) -> np.ndarray:
+    """Two coordinates for each of the cells at `rows`, which ascend."""
     manifold = require_extra("sklearn.manifold", "tsne")
-    scores = lsi(matrix, rows, seed)
+    scores = lsi(cells, rows, seed)
     if scores.shape[1] <= 2 or np.ptp(scores, axis=0).max() < 1e-4:
         return scores[:, :2]  # flat already, or all cells alike
     perplexity = min(_PERPLEXITY, (len(rows) - 1) / 3)
@@ -29,13 +97,13 @@ def cell_map(matrix: sparse.csr_array, rows: np.ndarray, seed: int) -> np.ndarra
         return np.asarray(tsne.fit_transform(scores))
 
 
-def lsi(matrix: sparse.csr_array, rows: np.ndarray, seed: int) -> np.ndarray:
+def lsi(cells: Cells, rows: np.ndarray, seed: int) -> np.ndarray:
     """Cells x components of the binary TF-IDF matrix, by a randomised SVD.
 
     Cells are scaled to unit length and centred. That removes the first component of plain LSI,
     which follows sequencing depth.
     """
-    weighted = _tf_idf(matrix, rows)
+    weighted = _tf_idf(cells, rows)
     width = min(COMPONENTS + _SPARE_COMPONENTS, *weighted.shape)
     scores = np.random.default_rng(seed).standard_normal((len(rows), width), dtype=np.float32)
 
@@ -51,20 +119,18 @@ def lsi(matrix: sparse.csr_array, rows: np.ndarray, seed: int) -> np.ndarray:
     return components[:, ::-1][:, :COMPONENTS]
 
 
-def _tf_idf(matrix: sparse.csr_array, rows: np.ndarray) -> sparse.csr_array:
+def _tf_idf(cells: Cells, rows: np.ndarray) -> sparse.csr_array:
     """The rows on their most accessible peaks. Only a block of them is ever copied whole."""
-    blocks = [rows[block] for block in batches(len(rows), _CELLS_PER_BLOCK)]
-    open_cells = np.zeros(matrix.shape[1], dtype=np.int64)
-    for block in blocks:
-        open_cells += np.bincount(matrix[block].indices, minlength=matrix.shape[1])
+    open_cells = cells.open_cells(rows)
     peaks = np.sort(np.argsort(-open_cells, kind="stable")[:MOST_PEAKS])
     rarity = np.log1p(len(rows) / np.maximum(open_cells[peaks], 1)).astype(np.float32)
 
-    def weigh(block: np.ndarray) -> sparse.csr_array:
-        kept = matrix[block][:, peaks]
+    def weigh(block: sparse.csr_array) -> sparse.csr_array:
+        kept = block[:, peaks]
         weighted = sparse.csr_array((rarity[kept.indices], kept.indices, kept.indptr), kept.shape)
         lengths = np.sqrt(weighted.power(2).sum(axis=1))
         weighted.data /= np.repeat(lengths, np.diff(weighted.indptr))
         return weighted
 
-    return sparse.vstack([weigh(block) for block in blocks], format="csr")
+    blocks = cells.blocks(_CELLS_PER_BLOCK, among=rows)
+    return sparse.vstack([weigh(block) for _, block in blocks], format="csr")

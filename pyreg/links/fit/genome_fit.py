@@ -7,21 +7,23 @@ import numpy as np
 from pyreg.core.cluster import cluster_map
 from pyreg.core.log import log
 from pyreg.io.store.checkpoints import Checkpoints
-from pyreg.links.confidence.decoys import MAX_TWINS, Twins
-from pyreg.links.confidence.evidence import StandIns
+from pyreg.links.confidence.decoys import MAX_MATCHES, MatchedPeaks
+from pyreg.links.confidence.evidence import DecoyPeaks
 from pyreg.links.fit.batch_fit import Task, fit_batch
 from pyreg.links.fit.groups import Group
 from pyreg.links.fit.model import Model
-from pyreg.links.fit.selection import Study
-from pyreg.links.fit.windows import Batch, plan_batches
+from pyreg.links.fit.selection import FitPlan
+from pyreg.links.fit.windows import WindowBatch, plan_batches
+from pyreg.model.intervals import Intervals
 
-# A large study has decoys enough with two twins a peak; a small one can afford many more.
-_LEAST_TWINS = 2
-_ENTRIES_FOR_ALL_TWINS = 30_000_000
+# A large study has decoys enough with two matches a peak; a small one can afford many more.
+_LEAST_MATCHES = 2
+_ENTRIES_FOR_ALL_MATCHES = 30_000_000
 
 
 def fit_genome(
-    study: Study,
+    plan: FitPlan,
+    places: Intervals,
     groups: list[Group],
     model: Model,
     pieces: Checkpoints,
@@ -33,22 +35,24 @@ def fit_genome(
 
     Returns the numbers, and how many different pairs the decoys were drawn from.
     """
-    sites = study.sites
-    batches = plan_batches(study.windows)
-    twins = Twins(np.transpose([group.open_cells() for group in groups]), sites, model.window, seed)
-    entries = len(groups) * sum(len(members) ** 2 for members in study.windows)
-    shifts = np.clip(_ENTRIES_FOR_ALL_TWINS // entries, _LEAST_TWINS, MAX_TWINS)
+    batches = plan_batches(plan.windows)
+    matches = MatchedPeaks(
+        np.transpose([group.open_cells() for group in groups]), places, model.window, seed
+    )
+    entries = len(groups) * sum(len(members) ** 2 for members in plan.windows)
+    shifts = np.clip(_ENTRIES_FOR_ALL_MATCHES // entries, _LEAST_MATCHES, MAX_MATCHES)
     if not any(group.testable for group in groups):
         shifts = 0
 
     def cut(peaks: np.ndarray) -> list[Group]:
         return [group.take(peaks) for group in groups]
 
-    def task(batch: Batch) -> Task:
-        replaced = [twins.of(batch.peaks, shift + 1) for shift in range(shifts)]
-        stand_ins = [StandIns(sites[peaks], cut(peaks)) for peaks in replaced]
-        first_peak = study.peaks["name"].iloc[batch.peaks[0]]
-        return Task(batch, sites[batch.peaks], cut(batch.peaks), stand_ins, model, first_peak)
+    def task(batch: WindowBatch) -> Task:
+        replaced = [matches.of(batch.peaks, shift + 1) for shift in range(shifts)]
+        decoy_peaks = [DecoyPeaks(places[peaks], cut(peaks)) for peaks in replaced]
+        first_peak = plan.peaks.names[batch.peaks[0]]
+        own = places[batch.peaks], plan.copies[batch.peaks], cut(batch.peaks)
+        return Task(batch, *own, decoy_peaks, model, first_peak)
 
     numbers = range(len(batches))
     missing = [number for number in numbers if number not in pieces]
@@ -66,4 +70,4 @@ def fit_genome(
     )
     for number, piece in zip(missing, results, strict=True):
         pieces[number] = piece
-    return numbers, twins.distinct_pairs
+    return numbers, matches.distinct_pairs

@@ -6,7 +6,13 @@ import numpy as np
 from scipy import sparse
 
 from pyreg._native.covariance import Panel
+from pyreg.core.errors import InputError
 from pyreg.core.parallel import ordered_map
+from pyreg.links.fit.covariates import model_basis
+from pyreg.links.fit.metacells import over_size_factors
+from pyreg.links.fit.presets import Preset
+from pyreg.links.fit.selection import FitPlan
+from pyreg.model.cells import Cells
 
 # Transposing block by block bounds the extra memory, and keeps indices within 32 bits.
 _ENTRIES_PER_BLOCK = 32_000_000
@@ -23,7 +29,7 @@ class Group:
         blocks: Runs of its cells x peaks, by column.
         basis: Orthonormal columns for what is regressed out: depth, covariates and cell states.
         depth: The mean number of open peaks in a cell.
-        bags: For the presets, metacells x cells, each row divided by its size factor.
+        metacells: For the presets, metacells x cells, each row divided by its size factor.
         states: How many of the columns of `basis` are cell states.
     """
 
@@ -31,7 +37,7 @@ class Group:
     blocks: list[sparse.csc_array]
     basis: np.ndarray
     depth: float
-    bags: sparse.csr_array | None = None
+    metacells: sparse.csr_array | None = None
     states: int = 0
 
     @property
@@ -61,18 +67,42 @@ class Group:
         return Panel(arrays, self.basis)
 
 
-def column_blocks(
-    matrix: sparse.csr_array, groups: list[np.ndarray], peaks: np.ndarray, threads: int | None
+def make_groups(
+    cells: Cells,
+    plan: FitPlan,
+    preset: Preset,
+    metacells: list[sparse.csr_array] | None,
+    threads: int | None,
+) -> list[Group]:
+    depth = cells.depths().astype(float)
+    blocks = _column_blocks(cells, list(plan.rows.values()), plan.columns, threads)
+    groups = []
+    for number, (name, rows) in enumerate(plan.rows.items()):
+        basis = model_basis(depth[rows], plan.covariates.iloc[rows])
+        if basis.shape[1] >= len(rows):
+            raise InputError(
+                f"the covariates explain all {len(rows):,} cells of the group {name} exactly; "
+                "name columns with fewer labels"
+            )
+        scaled = None
+        if metacells is not None:
+            scaled = over_size_factors(metacells[number], cells, rows, binary=preset.logarithm)
+        groups.append(Group(name, blocks[number], basis, depth[rows].mean(), scaled))
+    return groups
+
+
+def _column_blocks(
+    cells: Cells, groups: list[np.ndarray], peaks: np.ndarray, threads: int | None
 ) -> list[list[sparse.csc_array]]:
     """For each group of rows, the blocks that hold those rows and the columns `peaks`."""
-    entries = np.diff(matrix.indptr)
+    entries = cells.depths()
     runs = []
     for rows in groups:
         block = np.cumsum(entries[rows], dtype=np.int64) // _ENTRIES_PER_BLOCK
         runs.append(np.split(rows, np.flatnonzero(np.diff(block)) + 1))
 
     def transpose(rows: np.ndarray) -> sparse.csc_array:
-        block = matrix[rows].tocsc()[:, peaks]
+        block = cells.matrix[rows].tocsc()[:, peaks]
         indices, starts = (a.astype(np.int32, copy=False) for a in (block.indices, block.indptr))
         return sparse.csc_array((block.data, indices, starts), block.shape)
 

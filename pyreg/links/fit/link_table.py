@@ -1,17 +1,18 @@
 """Turns finished pieces into rows of the links table, and keeps the tally."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from pyreg.core.log import log
+from pyreg.core.parallel import progress
 from pyreg.core.record import Record
 from pyreg.core.thresholds import CONFIDENT_Q
+from pyreg.io.store.checkpoints import Piece
 from pyreg.links.confidence.q_values import q_by_slot
-from pyreg.links.fit.batch_fit import Piece
 from pyreg.links.fit.groups import MIN_CELLS_FOR_Q, Group
+from pyreg.model.intervals import Intervals
 
 MIN_DISTINCT_DECOYS = 1_000
 _SUMMED = (
@@ -33,14 +34,14 @@ class LinkTable:
         pieces: Iterable[Piece],
         decoy_pool: int,
         groups: list[Group],
-        peaks: pd.DataFrame,
+        peaks: Intervals,
         with_coordinates: bool,
         record: Record,
     ) -> None:
         self._record = record
         self._names = [group.name for group in groups]
         self._testable = np.array([group.testable for group in groups])
-        self._peaks = pa.Table.from_pandas(peaks[["name", "chrom", "start", "end"]])
+        self._peaks = pa.Table.from_pandas(peaks.frame().assign(name=peaks.names))
         self._with_coordinates = with_coordinates
         self._links, self._passing = np.zeros((2, len(groups)), np.int64)
         totals: Piece = {}
@@ -79,7 +80,15 @@ class LinkTable:
         log.warning("%s: %s", what, why)
         self._record.checks.setdefault("missing_q", []).append(f"{what}: {why}")
 
-    def rows(self, piece: Piece) -> pa.Table:
+    def batches(self, pieces: Iterable[Piece], count: int) -> Iterator[pa.Table]:
+        """Each piece's rows. After the last, the tally is shown and recorded."""
+        with progress("Writing", count) as bar:
+            for piece in pieces:
+                yield self._rows(piece)
+                bar.update()
+        self._summarise()
+
+    def _rows(self, piece: Piece) -> pa.Table:
         group = piece["group"]
         q = np.full((3, len(group)), np.nan)
         if self._q is not None:
@@ -104,8 +113,7 @@ class LinkTable:
                     columns[f"{name}{number}"] = self._peaks[name].take(piece[side])
         return pa.table(columns)
 
-    def summarise(self) -> None:
-        """Show and record the tally of the rows given so far."""
+    def _summarise(self) -> None:
         has_q = self._testable & (self._q is not None)
         links = dict(zip(self._names, self._links.tolist(), strict=True))
         passing = {

@@ -7,10 +7,13 @@ from scipy import sparse
 
 from pyreg._native import covariance
 from pyreg.core.parallel import batches, ordered_map
+from pyreg.core.thresholds import LONGEST_FRAGMENT
 from pyreg.links.fit.groups import Group
 from pyreg.links.fit.presets import Preset
 from pyreg.links.fit.solver import joint_graphical_lasso
-from pyreg.links.fit.windows import Band, Batch
+from pyreg.links.fit.windows import Band, WindowBatch
+from pyreg.model.intervals import Intervals
+from pyreg.options.links import Coaccess
 
 RIDGE = 1e-4
 _PEAKS_PER_PANEL = 1_000
@@ -21,6 +24,7 @@ class Model:
     """All that a window's fit needs besides its counts.
 
     Attributes:
+        least_gap: One fragment may count in two peaks that lie closer than this.
         weights: Of each group's likelihood.
         scale: The factor on all covariances.
         l1: For each group; the same for all in a joint fit.
@@ -29,6 +33,7 @@ class Model:
     preset: Preset
     window: int
     exponent: float
+    least_gap: int
     weights: np.ndarray
     scale: float
     l1: np.ndarray
@@ -36,6 +41,10 @@ class Model:
 
     def distance_penalty(self, distances: np.ndarray) -> np.ndarray:
         return 1 - np.maximum(distances / 1000, 1) ** -self.exponent
+
+    def resolved(self, places: Intervals, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """Whether each pair, `left` before `right` on one contig, is evidence of its own."""
+        return places.start[right] >= places.end[left] + self.least_gap
 
     def scores(self, covariances: np.ndarray, penalty: np.ndarray) -> np.ndarray:
         """Groups x peaks x peaks; only the entries off the diagonal have meaning."""
@@ -49,17 +58,20 @@ class Model:
         return _correlations(np.linalg.inv(precisions))
 
 
-def unpenalised_model(
-    groups: list[Group], preset: Preset, window: int, exponent: float, threads: int | None
-) -> Model:
-    if preset.most_shared_cells is None:
+def make_model(groups: list[Group], preset: Preset, options: Coaccess) -> Model:
+    """With the user's penalties, or else none until it is calibrated."""
+    if not preset.on_metacells:
         weights = np.sqrt([group.cells for group in groups])
-        scale = 1 / max(_mean_variance(groups, threads), 1e-12)
+        scale = 1 / max(_mean_variance(groups, options.threads), 1e-12)
     else:
-        bags = [group.bags.shape[0] for group in groups if group.bags is not None]
-        weights, scale = np.array(bags) if preset.joint else np.ones(len(groups)), 1.0
-    no_penalty = np.zeros(len(groups))
-    return Model(preset, window, exponent, weights / weights.mean(), scale, no_penalty, 0.0)
+        counts = [group.metacells.shape[0] for group in groups if group.metacells is not None]
+        weights, scale = np.array(counts) if preset.joint else np.ones(len(groups)), 1.0
+    # Counted from fragments, none is in two peaks, which no matrix can promise.
+    gap = LONGEST_FRAGMENT if options.peaks is None else 0
+    l1, l2 = np.full(len(groups), options.l1 or 0.0), options.l2 or 0.0
+    return Model(
+        preset, options.window, options.exponent, gap, weights / weights.mean(), scale, l1, l2
+    )
 
 
 def _mean_variance(groups: list[Group], threads: int | None) -> float:
@@ -75,10 +87,14 @@ def _mean_variance(groups: list[Group], threads: int | None) -> float:
 
 
 def band_covariances(
-    groups: list[Group], panels: list[covariance.Panel], batch: Batch, band: Band, model: Model
+    groups: list[Group],
+    panels: list[covariance.Panel],
+    batch: WindowBatch,
+    band: Band,
+    model: Model,
 ) -> np.ndarray:
     """Groups x pairs of the band, with the ridge added."""
-    if model.preset.most_shared_cells is None:
+    if not model.preset.on_metacells:
         values = model.scale * covariance.covariances(panels, panels, band.left, band.right)
     else:
         values = np.array([_among_metacells(group, batch, band, model.preset) for group in groups])
@@ -86,12 +102,12 @@ def band_covariances(
     return values
 
 
-def _among_metacells(group: Group, batch: Batch, band: Band, preset: Preset) -> np.ndarray:
-    assert group.bags is not None
+def _among_metacells(group: Group, batch: WindowBatch, band: Band, preset: Preset) -> np.ndarray:
+    assert group.metacells is not None
     counts = group.matrix()
     cell_values = np.ones(counts.nnz) if preset.logarithm else counts.data.astype(float)
     by_peak = sparse.csr_array((cell_values, counts.indices, counts.indptr), counts.shape[::-1])
-    values = (by_peak @ group.bags.T).toarray()
+    values = (by_peak @ group.metacells.T).toarray()
     if preset.logarithm:
         np.log1p(values, out=values)
     values -= values.mean(axis=1, keepdims=True)

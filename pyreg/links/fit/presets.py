@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from pyreg.core.errors import require
-
 
 @dataclass(frozen=True)
 class Preset:
@@ -24,16 +22,15 @@ class Preset:
     densest: float
     calibration_windows: int
 
+    @property
+    def on_metacells(self) -> bool:
+        return self.most_shared_cells is not None
+
 
 METACELL_SIZE = 50
 
-_PRESETS = {
+PRESETS = {
     "default": Preset(None, joint=True, logarithm=False, densest=0.1, calibration_windows=50),
     "jrim": Preset(40, joint=True, logarithm=True, densest=0.1, calibration_windows=50),
     "cicero": Preset(44, joint=False, logarithm=False, densest=0.8, calibration_windows=100),
 }
-
-
-def find_preset(name: str) -> Preset:
-    require(name in _PRESETS, f"there is no preset {name}; choose from {', '.join(_PRESETS)}")
-    return _PRESETS[name]

@@ -1,58 +1,47 @@
 """Chooses the cells and peaks that take part, and accounts for the others."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from pyreg.core.errors import InputError, LimitError, require
-from pyreg.core.parallel import batches
+from pyreg.core.errors import InputError, LimitError, first_names, require
+from pyreg.core.log import log
 from pyreg.core.record import Record
-from pyreg.core.thresholds import LONGEST_FRAGMENT
-from pyreg.io.cells.read import Cells
 from pyreg.links.fit.covariates import as_covariate
-from pyreg.links.fit.overlaps import find_copies
-from pyreg.links.fit.windows import Sites, find_windows, in_genomic_order, sites_of
+from pyreg.links.fit.presets import Preset
+from pyreg.links.fit.windows import find_windows
+from pyreg.model.cells import Cells
 from pyreg.model.intervals import Intervals
+from pyreg.options.links import Coaccess
 
 MAX_GROUPS = 200
 MIN_CELLS_PER_GROUP = 10
-_ROWS_PER_LOOK = 2_000
 
 
 @dataclass(frozen=True)
-class Study:
+class FitPlan:
     """What is to be fitted.
 
     Attributes:
-        rows: Each group's rows of the matrix.
-        covariates: A row for each row of the matrix.
-        peaks: In genomic order, indexed by column of the matrix.
-        sites: Where `peaks` lie, and which pairs of them can be tested.
+        rows: Each group's cells.
+        covariates: A row for each cell.
+        columns: The peaks' numbers among those of the cells.
+        peaks: In genomic order.
+        copies: Which of `peaks` repeat another.
         windows: Row numbers of `peaks`.
     """
 
     rows: dict[str, np.ndarray]
     covariates: pd.DataFrame
-    peaks: pd.DataFrame
-    sites: Sites
+    columns: np.ndarray
+    peaks: Intervals
+    copies: np.ndarray
     windows: list[np.ndarray]
 
 
-def choose_study(
-    cells: Cells,
-    groupby: str | None,
-    covariates: Sequence[str],
-    window: int,
-    step: int,
-    record: Record,
-    *,
-    counted_once: bool,
-    keep_copies: bool,
-) -> Study:
-    """`counted_once` says that no fragment counts in two peaks, which no matrix can promise."""
+def plan_fit(cells: Cells, options: Coaccess, preset: Preset, record: Record) -> FitPlan:
+    groupby, window, step = options.groupby, options.window, options.stride
     barcodes = cells.obs.index
     kept = np.ones(len(barcodes), bool)
 
@@ -63,35 +52,35 @@ def choose_study(
     labels = pd.Series("all", barcodes) if groupby is None else cells.labels(groupby)
     leave_out(labels.isna().to_numpy(), f"no label in {groupby}")
     table = pd.DataFrame(
-        {name: as_covariate(cells.labels(name), name, record) for name in covariates},
+        {name: as_covariate(cells.labels(name), name, record) for name in options.covariates or ()},
         index=pd.RangeIndex(len(barcodes)),
     )
     for name, values in table.items():
         leave_out(values.isna().to_numpy(), f"no value in {name}")
-    leave_out(np.diff(cells.matrix.indptr) == 0, "no counts")
+    leave_out(cells.depths() == 0, "no counts")
     rows = _large_groups(labels.to_numpy(), np.flatnonzero(kept), record)
 
     used = np.concatenate(list(rows.values()))
-    is_open = _open_somewhere(cells.matrix, used)
-    peaks = in_genomic_order(cells.peaks)
+    columns = cells.peaks.genomic_order()
+    peaks, is_open = cells.peaks[columns], _open_somewhere(cells, used)[columns]
     copies = np.zeros(len(peaks), bool)
-    if len(Intervals.of(peaks).merged().frame()) < len(peaks):
-        find_windows(peaks[is_open[peaks.index]], window, step)  # refuses a pile of peaks
-        copies = find_copies(peaks, _open_cells(cells.matrix, used)[peaks.index], record)
-    repeated = copies & (not keep_copies)
-    closed = ~is_open[peaks.index] & ~repeated
+    if len(peaks.merged()) < len(peaks):
+        find_windows(peaks[is_open], window, step)  # refuses a pile of peaks
+        copies = find_copies(peaks, cells.open_cells(used)[columns], record)
+    repeated = copies & (not preset.on_metacells)  # the presets keep them, as published
+    closed = ~is_open & ~repeated
     for unfit, reason in [
         (repeated, "copies of a more open peak that they overlap"),
         (closed, "closed in every cell"),
     ]:
-        record.leave_out("peaks", int(unfit.sum()), reason, peaks["name"][unfit])
-    peaks, copies = peaks[~repeated & ~closed], copies[~repeated & ~closed]
+        record.leave_out("peaks", int(unfit.sum()), reason, peaks.names[unfit])
+    fitted = ~repeated & ~closed
+    peaks = peaks[fitted]
     windows = find_windows(peaks, window, step)
     require(windows, f"no two open peaks share a window of {window:,} bases, so none can be linked")
-    alone = peaks["name"].drop(peaks.index[np.unique(np.concatenate(windows))])
+    alone = np.delete(peaks.names, np.concatenate(windows))
     record.leave_out("peaks", len(alone), "alone in their windows", alone)
-    sites = sites_of(peaks, 0 if counted_once else LONGEST_FRAGMENT, copies)
-    return Study(rows, table, peaks, sites, windows)
+    return FitPlan(rows, table, columns[fitted], peaks, copies[fitted], windows)
 
 
 def _large_groups(labels: np.ndarray, kept: np.ndarray, record: Record) -> dict[str, np.ndarray]:
@@ -111,17 +100,37 @@ def _large_groups(labels: np.ndarray, kept: np.ndarray, record: Record) -> dict[
     return rows
 
 
-def _open_somewhere(matrix: sparse.csr_array, rows: np.ndarray) -> np.ndarray:
-    is_open = np.zeros(matrix.shape[1], bool)
-    for some in batches(len(rows), _ROWS_PER_LOOK):
-        is_open[matrix[rows[some]].indices] = True
+def _open_somewhere(cells: Cells, rows: np.ndarray) -> np.ndarray:
+    is_open = np.zeros(len(cells.peaks), bool)
+    for _, block in cells.blocks(among=rows):
+        is_open[block.indices] = True
         if is_open.all():
             break
     return is_open
 
 
-def _open_cells(matrix: sparse.csr_array, rows: np.ndarray) -> np.ndarray:
-    counts = np.zeros(matrix.shape[1], np.int64)
-    for some in batches(len(rows), _ROWS_PER_LOOK):
-        counts += np.bincount(matrix[rows[some]].indices, minlength=len(counts))
-    return counts
+def find_copies(peaks: Intervals, open_cells: np.ndarray, record: Record) -> np.ndarray:
+    """Which peaks repeat a more open one: the two share half of the shorter, or more.
+
+    A copy would double each link of its original, false ones too. `peaks` is in genomic order.
+    """
+    left, right = peaks.overlap_pairs(peaks)
+    left, right = left[left < right], right[left < right]
+    overlapping = peaks.names[np.union1d(left, right)]
+    if len(overlapping):
+        record.checks["overlapping_peaks"] = len(overlapping)
+        log.warning(
+            "%s peaks overlap another (such as %s), and no such pair can pass as a link. "
+            "Merge overlapping peaks and count again to use all of their fragments",
+            f"{len(overlapping):,}",
+            ", ".join(first_names(overlapping)),
+        )
+    shared = np.minimum(peaks.end[left], peaks.end[right]) - peaks.start[right]
+    alike = 2 * shared >= np.minimum(peaks.lengths[left], peaks.lengths[right])
+    pairs = np.column_stack([left, right])[alike]
+    pairs = np.where(np.diff(open_cells[pairs]) > 0, pairs[:, ::-1], pairs)
+    copies = np.zeros(len(peaks), bool)
+    # Most open first, so that a peak is settled before it can displace another.
+    for original, copy in pairs[np.argsort(-open_cells[pairs[:, 0]], kind="stable")].tolist():
+        copies[copy] |= not copies[original]
+    return copies

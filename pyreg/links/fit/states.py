@@ -5,11 +5,16 @@ components would also absorb strong hubs. So the genome is split into two sets o
 state is a singular direction of the covariance between them, to which no local link contributes.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
-from pyreg.links.fit.covariates import without
+from pyreg.core.parallel import ordered_map
+from pyreg.links.fit.covariates import extend_basis, without
 from pyreg.links.fit.groups import Group
+from pyreg.links.fit.windows import unrolled
+from pyreg.model.intervals import Intervals
 
 _WINDOWS_PER_STRIPE = 10
 _CELLS_PER_STATE = 50
@@ -23,6 +28,19 @@ _ITERATIONS = 3
 _SPARE_DIRECTIONS = 4
 _ABOVE_NOISE = 1.3
 _MOST_IN_ONE_WINDOW = 0.25
+
+
+def with_states(
+    groups: list[Group], places: Intervals, window: int, most: int, seed: int, threads: int | None
+) -> list[Group]:
+    """The groups, with their cell states added to what is regressed out."""
+    position = unrolled(places, window)
+
+    def extended(group: Group) -> Group:
+        basis = extend_basis(group.basis, cell_states(group, position, most, seed))
+        return replace(group, basis=basis, states=basis.shape[1] - group.basis.shape[1])
+
+    return list(ordered_map(extended, groups, threads=threads, description="Cell states"))
 
 
 def _stripes(position: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Peaks in genomic order, the overlapping windows that hold them, and batches of windows."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from pyreg.core.arrays import expand_ranges
-from pyreg.core.errors import LimitError, require
-from pyreg.model.contigs import contig_keys
+from pyreg.core.errors import LimitError
+from pyreg.model.intervals import Intervals
 
 MAX_PEAKS_PER_WINDOW = 3_000
-MAX_WINDOWS_PER_BASE = 50
 
 # In matrix entries. Neighbouring batches both solve the window between them, so not too small.
 _BATCH_COST = 200_000
@@ -22,43 +20,7 @@ _LEAST_WINDOWS_PER_BATCH = 4
 
 
 @dataclass(frozen=True)
-class Sites:
-    """Where peaks lie.
-
-    Attributes:
-        contig: A number for each contig.
-        reach: A peak further right that starts before this may hold the same fragments.
-        copy: Whether the peak repeats another.
-    """
-
-    contig: np.ndarray
-    centre: np.ndarray
-    start: np.ndarray
-    reach: np.ndarray
-    copy: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.contig)
-
-    def __getitem__(self, peaks: np.ndarray) -> "Sites":
-        return Sites(*(values[peaks] for values in vars(self).values()))
-
-    def resolved(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """Whether each pair, `left` before `right` on one contig, is evidence of its own."""
-        return (self.start[right] >= self.reach[left]) & ~self.copy[left] & ~self.copy[right]
-
-    def distances(self, other: "Sites") -> np.ndarray:
-        """Between corresponding peaks; infinite across contigs."""
-        return np.where(self.contig == other.contig, np.abs(self.centre - other.centre), np.inf)
-
-    def unrolled(self, window: int) -> np.ndarray:
-        """Positions along all contigs in turn, in windows, with no gap longer than one."""
-        gaps = np.where(np.diff(self.contig) == 0, np.diff(self.centre), window)
-        return np.concatenate([[0], np.cumsum(np.minimum(gaps / window, 1))])
-
-
-@dataclass(frozen=True)
-class Batch:
+class WindowBatch:
     """Some windows, and the peaks whose links to the right they settle.
 
     `peaks` are numbers in genomic order; `windows` and `owned` index `peaks`.
@@ -69,7 +31,7 @@ class Batch:
     owned: np.ndarray
 
     @classmethod
-    def of(cls, windows: Sequence[np.ndarray], first: int, last: int) -> "Batch":
+    def of(cls, windows: Sequence[np.ndarray], first: int, last: int) -> "WindowBatch":
         peaks = np.unique(np.concatenate(windows))
         local = [np.searchsorted(peaks, members) for members in windows]
         return cls(peaks, local, (peaks >= first) & (peaks < last))
@@ -78,7 +40,7 @@ class Batch:
 class Band:
     """Numbers the pairs `left <= right` from each peak to the last that shares a window with it."""
 
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: WindowBatch) -> None:
         peaks = np.arange(len(batch.peaks))
         reach = peaks.copy()
         for members in batch.windows:
@@ -95,40 +57,37 @@ class Band:
         return np.where(members[:, None] <= members, upper, upper.T)
 
 
-def in_genomic_order(peaks: pd.DataFrame) -> pd.DataFrame:
-    """Sorted whatever order they came in, with their index kept and a `contig` number added."""
-    codes, names = pd.factorize(peaks["chrom"])
-    keys = list(map(contig_keys(names), names))
-    rank = {key: number for number, key in enumerate(sorted(set(keys), key=_natural_order))}
-    contig = np.array([rank[key] for key in keys])[codes]
-    return peaks.assign(contig=contig).sort_values(["contig", "start", "end"], kind="stable")
+def places_of(peaks: Intervals) -> Intervals:
+    """The peaks without names, and with one number for all spellings of a contig."""
+    return Intervals(
+        pd.RangeIndex(len(peaks.contigs)), peaks.contig_ranks(), peaks.start, peaks.end
+    )
 
 
-def _natural_order(name: str) -> tuple[str, str]:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
+def distances(
+    first: Intervals, left: np.ndarray, second: Intervals, right: np.ndarray
+) -> np.ndarray:
+    """Between the centres of two sets' `places_of`, at these rows; infinite across contigs."""
+    apart = np.abs((first.start + first.end)[left] - (second.start + second.end)[right]) / 2
+    return np.where(first.contig[left] == second.contig[right], apart, np.inf)
 
 
-def sites_of(peaks: pd.DataFrame, least_gap: int = 0, copies: np.ndarray | bool = False) -> Sites:
-    contig, start, end = (peaks[name].to_numpy(np.int64) for name in ("contig", "start", "end"))
-    return Sites(contig, (start + end) / 2, start, end + least_gap, np.full(len(peaks), copies))
+def unrolled(places: Intervals, window: int) -> np.ndarray:
+    """Positions along all contigs in turn, in windows, with no gap longer than one."""
+    gaps = np.where(np.diff(places.contig) == 0, np.diff(places.start + places.end) / 2, window)
+    return np.concatenate([[0], np.cumsum(np.minimum(gaps / window, 1))])
 
 
-def check_window(window: int, step: int) -> None:
-    require(0 < step <= window, f"step ({step}) must be from 1 to the window's length ({window})")
-    if window > MAX_WINDOWS_PER_BASE * step:
-        raise LimitError(f"a window may be at most {MAX_WINDOWS_PER_BASE} steps long")
-
-
-def find_windows(peaks: pd.DataFrame, window: int, step: int) -> list[np.ndarray]:
-    """The sorted peak numbers of every window that holds two peaks or more.
+def find_windows(peaks: Intervals, window: int, step: int) -> list[np.ndarray]:
+    """The sorted peak numbers of every window that holds two or more, given in genomic order.
 
     Window k spans bases 1 + k·step to k·step + window, and holds the peaks with a start or end
     strictly inside.
     """
-    ends = peaks[["start", "end"]].to_numpy(np.int64).ravel()
+    ends = np.column_stack([peaks.start, peaks.end]).ravel()
     end, number = expand_ranges(np.maximum((ends - window) // step + 1, 0), (ends - 2) // step + 1)
     peak = end // 2
-    contig = peaks["contig"].to_numpy()[peak]
+    contig = peaks.contig_ranks()[peak]
     order = np.lexsort((peak, number, contig))
     peak = peak[order]
     opens = (np.diff(number[order], prepend=-1) != 0) | (np.diff(contig[order], prepend=-1) != 0)
@@ -137,13 +96,13 @@ def find_windows(peaks: pd.DataFrame, window: int, step: int) -> list[np.ndarray
     fullest = max(windows, key=len)
     if len(fullest) > MAX_PEAKS_PER_WINDOW:
         raise LimitError(
-            f"the window at peak {peaks['name'].iloc[fullest[0]]} holds {len(fullest):,} peaks, "
-            f"and the limit is {MAX_PEAKS_PER_WINDOW:,}; use a shorter window or fewer peaks"
+            f"the window at peak {peaks.names[fullest[0]]} holds {len(fullest):,} peaks, "
+            f"and the limit is {MAX_PEAKS_PER_WINDOW:,}; use a shorter `window` or fewer peaks"
         )
     return [members for members in windows if len(members) > 1]
 
 
-def plan_batches(windows: list[np.ndarray]) -> list[Batch]:
+def plan_batches(windows: list[np.ndarray]) -> list[WindowBatch]:
     """Batches of about equal work. Each has every window of the peaks that it owns."""
     firsts = np.array([members[0] for members in windows])
     lasts = np.array([members[-1] for members in windows])
@@ -156,7 +115,7 @@ def plan_batches(windows: list[np.ndarray]) -> list[Batch]:
             cost = count = 0
     bounds = np.unique([*cuts, lasts.max() + 1])
     return [
-        Batch.of(
+        WindowBatch.of(
             [windows[w] for w in np.flatnonzero((firsts < last) & (lasts >= first))], first, last
         )
         for first, last in pairwise(bounds)

@@ -113,16 +113,17 @@ def gene_activity(
         min_score=min_score,
     )
     data = read_cells(cells, record, obs=obs, peaks=peaks, layer=layer)
-    table = place_links(resolved_links(table, record), data.peaks, source_name(cells))
+    located = data.peaks.frame().assign(name=data.peaks.names)
+    table = place_links(resolved_links(table, record), located, source_name(cells))
     on_shared_contigs(
         "peaks",
         source_name(cells),
-        data.peaks["chrom"],
+        located["chrom"],
         source_name(genes),
         gene_table["chrom"],
         record,
     )
-    promoters = promoter_peaks(data.peaks, gene_table, upstream, downstream)
+    promoters = promoter_peaks(located, gene_table, upstream, downstream)
     if promoters.empty:
         raise InputError("no peak lies at a promoter; is the build the same?", source_name(genes))
 
@@ -155,7 +156,9 @@ def gene_activity(
     var = gene_table.iloc[scored].set_index("gene")[["gene_id"]]
     var = var.assign(promoter_peaks=(own > 0).sum(axis=0), linked_peaks=(linked > 0).sum(axis=0))
     matrix = sparse.csr_matrix(stack_rows(blocks, len(scored)))
-    result = AnnData(matrix, obs=_storable(data.obs), var=var, obsm=_plain_keys(data.embeddings))
+    result = AnnData(
+        matrix, obs=_storable(data.obs), var=var, obsm=_plain_keys(dict(data.embeddings))
+    )
     log.info(
         "%d genes in %d cells; %d have linked peaks",
         *result.shape[::-1],

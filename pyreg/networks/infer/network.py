@@ -28,7 +28,7 @@ from pyreg.networks.infer.binding import BindingModel
 from pyreg.networks.infer.inference import Inference
 from pyreg.networks.infer.link_evidence import link_evidence
 from pyreg.networks.infer.panel import annotated_panel, check_panel_genes, panel_priors
-from pyreg.networks.infer.pseudobulk import CellInput, pseudobulk
+from pyreg.networks.infer.pseudobulk import pseudobulk
 from pyreg.networks.infer.results import gather
 from pyreg.networks.infer.samples import (
     Sample,
@@ -102,8 +102,7 @@ def _cell_samples(
     options: NetworkOptions, genes: Genes, genome: Genome, record: Record
 ) -> tuple[list[Sample], list[Sample]]:
     """The samples and the panel, on the peaks that the genome has."""
-    given = CellInput(**{name: getattr(options, name) for name in CellInput.__annotations__})
-    study, panel = pseudobulk(given, genes, record)
+    study, panel = pseudobulk(options, genes, record)
     name = source_name(options.cells)
     kept = genome.covers(study[0].peaks.elements, record, "peaks", name)
     study, panel = ([replace(s, peaks=s.peaks[kept]) for s in part] for part in (study, panel))

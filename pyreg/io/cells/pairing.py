@@ -1,0 +1,106 @@
+"""Joins RNA to the cells of the ATAC: by barcode, or as further cells with labels of their own."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pyreg.core.arrays import Indices
+from pyreg.core.errors import InputError, first_names, no_match
+from pyreg.core.log import log
+from pyreg.model.cells import Cells
+
+# Of the way from chance to full agreement (Cohen's kappa).
+_LEAST_AGREEMENT = 0.5
+
+
+def with_rna(
+    cells: Cells, rna: Cells, columns: Sequence[str], *, one_file: bool, own_labels: bool
+) -> Cells:
+    """The cells of both, in one `obs`.
+
+    Where they are the same cells, the ATAC's labels hold. Other cells keep their own in `columns`.
+    `own_labels` says that the ATAC's came with its matrix, and not from a table of barcodes.
+    """
+    atac, barcodes = cells.obs.index, rna.obs.index
+    is_labelled = all(rna.find_column(column) is not None for column in columns)
+    # One file vouches for its own pairing, unless its modalities merely number their cells.
+    is_vouched = one_file and not (is_labelled and own_labels and _are_row_numbers(atac))
+    is_numbered = _are_row_numbers(atac) and _are_row_numbers(barcodes)
+    names = cells.assays["atac"].source, rna.assays["rna"].source
+    if is_vouched and atac.isin(barcodes).mean() > 0.5:
+        return _joined(cells, rna, _rows_of(barcodes, atac, names[0]))
+    # Separate experiments share a few barcodes by chance, so pairing takes most of them.
+    if not is_numbered and 2 * barcodes.isin(atac).sum() > min(len(atac), len(barcodes)):
+        both = _joined(cells, rna, _rows_of(barcodes, atac, names[0]))
+        for column in (column for column in columns if rna.find_column(column) is not None):
+            paired = both.labels(column).iloc[both.assays["rna"].rows].set_axis(barcodes)
+            _require_agreement(paired, rna.labels(column), *names)
+        return both
+    if is_labelled:
+        cause = "has row numbers for barcodes" if is_numbered else "is of other cells"
+        log.info("The RNA %s; grouping its cells by their own labels.", cause)
+        both = _joined(cells, rna, np.full(len(rna), -1))
+        for column in columns:
+            labels = np.concatenate([cells.labels(column), rna.labels(column)])
+            both.obs.isetitem(both.find_column(column), labels)
+        return both
+    if is_numbered:
+        raise InputError(
+            f"its cells and those of {names[0]} are named by row numbers, which do not show that "
+            "they are the same cells. Give both their barcodes, or give the RNA its own group and "
+            "donor columns",
+            names[1],
+        )
+    error = no_match("set of barcodes", names[0], atac, names[1], barcodes)
+    raise InputError(f"{error}. RNA of other cells needs its own group and donor columns")
+
+
+def _are_row_numbers(names: pd.Index) -> bool:
+    """AnnData numbers the cells that have no names, and R does so from 1."""
+    return bool(names.str.fullmatch(r"\d+").all())
+
+
+def _rows_of(barcodes: pd.Index, atac: pd.Index, source: str) -> Indices:
+    if barcodes.equals(atac):
+        return np.arange(len(atac))
+    if not atac.is_unique:
+        listed = ", ".join(first_names(atac[atac.duplicated()]))
+        cause = f"barcodes repeat ({listed}), so the RNA cannot be paired; make them unique in both"
+        raise InputError(cause, source)
+    return np.asarray(atac.get_indexer(barcodes))
+
+
+def _joined(cells: Cells, rna: Cells, rows: Indices) -> Cells:
+    """`rows` are those of the RNA's cells in `cells`. Each -1 becomes a further, unlabelled row."""
+    further = rna.obs.index[rows < 0]
+    rows = np.where(rows < 0, len(cells) + np.cumsum(rows < 0) - 1, rows)
+    obs = cells.obs.reset_index(drop=True).reindex(range(len(cells) + len(further)))
+    return replace(
+        cells,
+        obs=obs.set_axis(cells.obs.index.append(further)),
+        assays={**cells.assays, "rna": replace(rna.assays["rna"], rows=rows)},
+        embeddings={
+            key: np.vstack([points, np.full((len(further), points.shape[1]), np.nan, np.float32)])
+            for key, points in cells.embeddings.items()
+        },
+    )
+
+
+def _require_agreement(paired: pd.Series, own: pd.Series, atac_name: str, rna_name: str) -> None:
+    # Labels that only one side uses, such as finer types, say nothing against the pairing.
+    comparable = paired.isin(own.dropna()) & own.isin(paired.dropna())
+    paired, own = paired[comparable], own[comparable]
+    differing = int((paired != own).sum())
+    if not differing:
+        return
+    chance = paired.value_counts(normalize=True).mul(own.value_counts(normalize=True)).sum()
+    count = f"{differing:,} of {len(own):,} cells of the same name"
+    if differing / len(own) > (1 - _LEAST_AGREEMENT) * (1 - chance):
+        raise InputError(
+            f"its labels in {own.name!r} and those of {atac_name} disagree for {count}. If they "
+            "are other cells, give them other names; if they are the same, drop the RNA's column",
+            rna_name,
+        )
+    log.warning("The RNA's own %r differs for %s; the ATAC's is used.", own.name, count)
