@@ -22,6 +22,9 @@ from pyreg.networks.infer.samples import (
 )
 from pyreg.options.networks import Priors as PriorsOptions
 
+# Of the usually expressed genes; a table of coding genes alone has half of them or more.
+_LEAST_SHARED_GENES = 1 / 3
+
 
 @stage(PriorsOptions)
 def priors(options: PriorsOptions, record: Record) -> Stage[Priors]:
@@ -38,7 +41,8 @@ def priors(options: PriorsOptions, record: Record) -> Stage[Priors]:
         raise InputError(cause, source_name(options.samples))
     genes = read_genes(options.genes, record)
     panel = sheet_samples(sheet, genes, record, options.expression_scale)
-    expression = _all_genes(pd.DataFrame({each.name: each.expression for each in panel}), record)
+    expression = pd.DataFrame({each.name: each.expression for each in panel})
+    expression = _shared_genes(expression, source_name(options.samples), record)
     if expression.T.drop_duplicates().shape[0] == 1:
         cause = "all samples have the same expression, so there is nothing to learn from"
         raise InputError(cause, source_name(options.samples))
@@ -59,11 +63,39 @@ def priors(options: PriorsOptions, record: Record) -> Stage[Priors]:
     return learned
 
 
-def _all_genes(expression: pd.DataFrame, record: Record) -> pd.DataFrame:
-    """Some tools list only the genes that they saw, so an absent gene counts as silent."""
-    partial = expression.index[expression.isna().any(axis=1)]
-    record.checks["genes_absent_from_some_tables"] = len(partial)
-    if len(partial):
-        log.warning("%s genes are absent from some tables and count as 0 there.", len(partial))
+def _shared_genes(expression: pd.DataFrame, source: str, record: Record) -> pd.DataFrame:
+    """The genes that every sample measured, from a table with NaN where a sample lacks one.
+
+    A table without zeros lists only the genes that were seen, so the others are silent. One with
+    zeros lists all that its annotation has, so the others are unmeasured.
+    """
+    absent = expression.isna()
+    unmeasured = absent.loc[:, (expression == 0).any()].any(axis=1)
+    usual = (expression > 0).mean(axis=1) >= 0.5
+    least = _LEAST_SHARED_GENES * usual.sum()
+    listed = (~absent[usual]).sum()
+    if (shared := min(listed.min(), (usual & ~unmeasured).sum())) <= least:
+        raise InputError(
+            f"the expression tables share only {shared:,} of the {usual.sum():,} genes that most "
+            f"samples express, and that of {listed.idxmin()!r} has the fewest. Quantify all "
+            "samples on one annotation, or leave that one out",
+            source,
+        )
+    record.leave_out(
+        "genes",
+        int(unmeasured.sum()),
+        "not measured in every sample",
+        expression.index[unmeasured],
+        of=len(expression),
+        remedy="Quantify all samples on one annotation.",
+    )
+    expression = expression[~unmeasured].fillna(0.0)
+    if unmeasured.any():
+        # Genes that only some tables have took their share of those tables' million.
+        expression *= expression.sum().median() / expression.sum()
+    silent = int(absent[~unmeasured].any(axis=1).sum())
+    record.checks["genes_absent_from_some_tables"] = silent
+    if silent:
+        log.info("%s genes count as 0 in tables that list only expressed genes.", f"{silent:,}")
     # The stored table's first column is called gene.
-    return expression.fillna(0.0).rename(columns={"gene": "gene (sample)"})
+    return expression.rename(columns={"gene": "gene (sample)"})
