@@ -50,3 +50,17 @@ def test_genes_that_a_table_without_zeros_lacks_are_silent(learn):
 def test_tables_that_share_few_genes_are_refused(learn, kept):
     with pytest.raises(pyreg.InputError, match=r"share only .*'typeA_donor1' has the fewest"):
         learn(lambda counts: counts[kept])
+
+
+def test_priors_refuse_openness_of_the_other_kind(study, sheet, annotation, tmp_path):
+    peaks = pd.read_csv(sheet["peaks"][0], sep="\t", header=None).iloc[:, :3]
+    peaks.to_csv(reads := tmp_path / "fragments.tsv", sep="\t", header=False, index=False)
+    for own, other, remedy in [(reads, None, "Give reads"), (None, reads, "Give no reads")]:
+        folder = tmp_path / remedy
+        learned = pyreg.priors(sheet.assign(reads=own), study.genes, output=folder)
+        for priors in (learned, folder):
+            assert len(pyreg.elements(sheet["peaks"][0], study.genes, reads=own, priors=priors))
+            with pytest.raises(pyreg.InputError, match=remedy):
+                pyreg.elements(sheet["peaks"][0], study.genes, reads=other, priors=priors)
+            with pytest.raises(pyreg.InputError, match=remedy):
+                pyreg.network(sheet.assign(reads=other), priors=priors, **annotation)

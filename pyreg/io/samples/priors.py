@@ -56,6 +56,25 @@ class Priors(Result):
     correlation: pd.DataFrame | None = None
     weights: pd.DataFrame | None = None
 
+    def require_openness(self, has_reads: bool) -> None:
+        """Refuse samples that the panel's median openness cannot be compared with.
+
+        Published priors and those of pyreg 0.1.0 do not say how theirs was measured.
+        """
+        if self.median_openness is None:
+            return
+        checks = OpenResult(self.median_openness).record.get("checks", {})
+        if checks.get("openness") == "reads" and not has_reads:
+            raise InputError(
+                "the priors' openness is from reads, which the peaks' signal cannot be compared "
+                "with. Give reads here too, or learn the priors from a sheet without reads"
+            )
+        if checks.get("openness") == "signal" and has_reads:
+            raise InputError(
+                "the priors' openness is the peaks' signal, which openness from reads cannot be "
+                "compared with. Give no reads here, or learn the priors from a sheet with reads"
+            )
+
 
 PriorsSource: TypeAlias = PathLike | Priors | Sequence[PathLike | Priors]
 
@@ -113,6 +132,7 @@ def _read_learned(folder: Path, record: Record) -> Priors:
     gene, median, place = Column("gene"), Column("median", "number"), [CHROM, START, END]
     openness = stored.table("median_openness", [*place, median], record)
     check_coordinates(openness, folder)
+    openness.attrs["pyreg"] = stored.record
     return Priors(
         stored.table("expression", [gene], record, others=median),
         stored.table("median_expression", [gene, median], record),

@@ -23,6 +23,7 @@ def elements(options: Elements, record: Record) -> pd.DataFrame:
     and sums to 1 over a gene's elements unless I comes from a published table.
     """
     known, genes = read_priors(options.priors, record), read_genes(options.genes, record)
+    known.require_openness(has_reads=options.reads is not None)
     peaks = OpenPeaks(*read_peak_calls(options.peaks, record))
     placed = on_gene_contigs(genes, source_name(options.peaks), peaks.elements, record)
     model = weight_model(genes, known, [peaks.elements], options.reach, options.competition, record)

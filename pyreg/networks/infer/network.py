@@ -69,6 +69,8 @@ def network(options: NetworkOptions, record: Record) -> Stage[Networks]:
         controls = _control_pairs(options.controls, genes, binding.tfs, record)
 
     def checked(priors: Priors) -> tuple[WeightModel, Priors]:
+        if options.cells is None:
+            priors.require_openness(has_reads=sheet[0].reads is not None)
         of_genes, elements = annotated_panel(priors, genes), [s.peaks.elements for s in study]
         check_panel_genes(of_genes, measured, binding.tfs, record)
         weights = weight_model(genes, priors, elements, options.reach, options.competition, record)

@@ -55,6 +55,7 @@ def priors(options: PriorsOptions, record: Record) -> Stage[Priors]:
     openness = np.column_stack([peaks.openness for peaks in measured])
     learned = learn_priors(merged, openness, expression, genes, options.reach, options.threads)
     record.parameters["samples"] = [row.name for row in sheet]
+    record.checks["openness"] = "reads" if any(reads) else "signal"
     save(learned, record, options.output)
     log.info(
         "Learned from %d samples: %s merged peaks, %s genes.",
