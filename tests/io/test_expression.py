@@ -68,3 +68,12 @@ def test_missing_values_are_counted_and_unknown_genes_kept(tmp_path, record):
 def test_bad_tables(tmp_path, record, text, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, record, text)
+
+
+@pytest.mark.parametrize("gene", ["GENE", "SEPT2"])
+@pytest.mark.parametrize("word", ["n/a", "NA", "#N/A"])
+def test_a_first_value_that_is_missing_is_not_a_header(tmp_path, record, gene, word):
+    (tmp_path / "rna.txt").write_text(f"{gene} {word}\nNAN 7\n")
+    found = read_expression(tmp_path / "rna.txt", record, genes=GENES)
+    assert found.to_dict() == {gene: 0, "NAN": 1e6}
+    assert [(entry["reason"], entry["count"]) for entry in record.left_out] == [("missing", 1)]

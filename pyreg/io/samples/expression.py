@@ -235,6 +235,9 @@ def _header(table: TableSource) -> tuple[list[str], list[str], bool]:
     is_data = all(NUMBER.fullmatch(name) or name in MISSING for name in filled)
     if not filled:
         raise InputError("expected a column of genes and one of values", source_name(table))
+    # No sample is called n/a, whatever stands before it; pyreg's own tables start with gene.
+    if len(filled) == 1 and filled[0] in MISSING and names[0] != "gene":
+        labelled = {}
     if is_data and names[0] and not labelled and not isinstance(table, pd.DataFrame):
         if len(filled) > 1:
             cause = "several columns of values need a header whose first field is 'gene'"
