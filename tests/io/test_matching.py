@@ -12,7 +12,7 @@ from pyreg.io.reference.gene_lists import read_gene_list, read_gmt
 from pyreg.io.reference.genes import read_genes
 from pyreg.io.reference.genome import on_contigs
 from pyreg.io.reference.regions import read_regions
-from pyreg.io.store.networks import read_network
+from pyreg.io.store.networks import load_network
 from pyreg.io.store.result import save
 from pyreg.model.contigs import contig_codes, match_contigs
 
@@ -106,6 +106,10 @@ def test_fields_beside_the_genes_are_counted(saved, record):
 
 def lines(pattern):
     return "".join(pattern.format(i=i) + "\n" for i in range(10, 30))
+
+
+def read_network(source, record):
+    return load_network(source, record).to_frame()
 
 
 TABLES = {

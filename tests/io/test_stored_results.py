@@ -10,7 +10,7 @@ import pytest
 import pyreg
 from pyreg.core.version import FORMAT_VERSION
 from pyreg.io.store.links import read_links
-from pyreg.io.store.networks import read_network
+from pyreg.io.store.network_folder import read_network
 
 STORED = Path(__file__).parents[1] / "stored"
 RESULTS = {
@@ -38,7 +38,7 @@ def test_links_and_networks_open_whole(stored, record):
         pd.testing.assert_frame_equal(links.astype(written.dtypes), written)
     for path in [stored / "consensus.txt", *stored.glob("networks/*_network.txt")]:
         written = pd.read_csv(path, sep="\t", dtype={"RESupport": str})
-        pd.testing.assert_frame_equal(read_network(path, record)[written.columns], written)
+        pd.testing.assert_frame_equal(read_network(path).to_frame()[written.columns], written)
     assert record.left_out == []
 
 

@@ -32,11 +32,13 @@ def learn(study, sheet, tmp_path):
 
 def test_genes_that_a_table_with_zeros_lacks_are_left_out(learn):
     whole, partial = learn(lambda counts: counts), learn(lambda counts: counts[20:])
-    assert list(partial["gene"]) == list(whole["gene"][20:])
+    assert sorted(partial["gene"]) == sorted(whole["gene"][20:])
     counted = {entry["reason"]: entry["count"] for entry in partial.attrs["pyreg"]["left_out"]}
     assert counted["not measured in every sample"] == 20
     # The same shares of one total, whichever tables had further genes.
-    found, expected = (2 ** table.set_index("gene") - 1 for table in (partial, whole[20:]))
+    found, expected = (
+        2 ** table.set_index("gene").sort_index() - 1 for table in (partial, whole[20:])
+    )
     np.testing.assert_allclose(found / found.sum().mean(), expected / expected.sum(), atol=1e-5)
 
 

@@ -129,6 +129,7 @@ def _read_parts(item: PathLike | Priors, record: Record) -> list[tuple[str, Prio
 
 def _read_learned(folder: Path, record: Record) -> Priors:
     stored = OpenResult(folder)
+    record.add_input("priors", [folder / name for name in stored.record.get("files", ())])
     gene, median, place = Column("gene"), Column("median", "number"), [CHROM, START, END]
     openness = stored.table("median_openness", [*place, median], record)
     check_coordinates(openness, folder)
