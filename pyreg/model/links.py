@@ -152,7 +152,7 @@ class Links:
         def warn(kept: int, _: np.ndarray) -> None:
             if record is not None and not kept:
                 remedy = "More cells would help; `max_q=1` takes all, noise included"
-                log.warning("No link has %s <= %g. %s", q_column, limit, remedy)
+                log.warning("No link has %s <= %g in %s. %s", q_column, limit, self.name, remedy)
 
         return links._filtered(lambda batch: np.ones(len(batch), bool), warn)
 
@@ -223,6 +223,11 @@ def credence(q: np.ndarray) -> np.ndarray:
     q is the false share of all better links, so a link's own chance of being false is far higher.
     """
     return (1 - np.clip(q, 0, 1)) ** 4
+
+
+def turned(batch: pd.DataFrame) -> pd.DataFrame:
+    """The same links, from right to left."""
+    return batch.assign(row1=batch["row2"], row2=batch["row1"])
 
 
 def pair_keys(batch: pd.DataFrame) -> np.ndarray:

@@ -25,7 +25,7 @@ class PairValues:
         region = table.groupby(PLACE, sort=False, observed=True).ngroup().to_numpy()
         regions = Intervals.of(table.iloc[np.unique(region, return_index=True)[1]])
         gene, genes = pd.factorize(table["gene"].to_numpy())
-        matrix = _highest(table[column].to_numpy(), region, gene, (len(regions), len(genes)))
+        matrix = highest(table[column].to_numpy(), region, gene, (len(regions), len(genes)))
         return cls(pd.Index(genes), regions, matrix)
 
     def onto(self, genes: GeneNames, elements: Intervals) -> sparse.csr_array:
@@ -34,10 +34,10 @@ class PairValues:
         found = self.matrix[region].tocoo()
         gene = genes.find(self.genes, distinct=True)[found.col]
         known, shape = gene >= 0, (len(elements), len(genes))
-        return _highest(found.data[known], element[found.row[known]], gene[known], shape).T.tocsr()
+        return highest(found.data[known], element[found.row[known]], gene[known], shape).T.tocsr()
 
 
-def _highest(
+def highest(
     values: np.ndarray, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]
 ) -> sparse.csr_array:
     """A matrix in which a cell that is given several times holds its highest value."""

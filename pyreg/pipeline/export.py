@@ -1,233 +1,167 @@
 """Links and networks in the layouts that other tools take."""
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
-from scipy import sparse
+import pyarrow as pa
 
+from pyreg.command import command
 from pyreg.core.errors import InputError, first_names, require
 from pyreg.core.log import log
-from pyreg.core.record import PathLike, Record, source_name
-from pyreg.io.cells.read import CellSource
-from pyreg.io.export import browser_tracks
-from pyreg.io.export.graphml import write_graphml
-from pyreg.io.store.atomic import check_destination
-from pyreg.io.store.h5ad import check_h5ad
-from pyreg.io.store.links import (
-    Q_COLUMNS,
-    link_peaks,
-    links_with_peaks,
-    select_links,
-    source_record,
+from pyreg.core.record import Record, source_name
+from pyreg.io.export.browser_tracks import (
+    TRACK_LINE,
+    Tracks,
+    Write,
+    indexed_track_writer,
+    track_writer,
 )
-from pyreg.io.store.networks import explode_elements, read_network
-from pyreg.io.store.result import save
-from pyreg.io.store.table_files import check_output
-from pyreg.io.tables import Column, TableSource, column_names, locate, read_table
-from pyreg.model.intervals import Intervals
-
-LINK_FORMATS = ("cicero", "signac", "bedpe", "interact", "longrange", "h5ad", "graphml")
-NETWORK_FORMATS = ("graphml", "decoupler", "celloracle")
+from pyreg.io.export.graphml import require_few_edges, write_graphml, write_link_graph
+from pyreg.io.export.pair_matrices import connections, write_varp
+from pyreg.io.links.read import on_all_peaks, read_links
+from pyreg.io.store.h5ad import check_h5ad
+from pyreg.io.store.networks import NetworkSource, load_network
+from pyreg.io.store.result import OpenResult, save, save_batches
+from pyreg.io.store.table_files import check_output, table_writer
+from pyreg.io.tables import Column, column_names, locate, read_table
+from pyreg.model.links import Links
+from pyreg.model.network import Network
+from pyreg.options.common import Q_COLUMNS
+from pyreg.options.links import LINK_FORMATS, NETWORK_FORMATS, Export
 
 _ONE_GROUP = ("cicero", "signac", "longrange")
 _PEAK_COLUMNS = [Column("peak1"), Column("peak2")]
+_QUERY = Column("query")
 _ANNOTATION = [
     Column("TF"),
     Column("TG"),
     Column("Score", "number"),
     Column("RE", blank_ok=True),
-    Column("query"),
+    _QUERY,
 ]
 
 
-def export(
-    source: TableSource,
-    format: str,
-    output: PathLike,
-    *,
-    group: str | None = None,
-    max_q: float | None = None,
-    q_column: str = "q",
-    min_score: float | None = None,
-    peaks: CellSource | None = None,
-    track_line: bool = False,
-    collect: bool = True,
-) -> pd.DataFrame:
-    """Write links or a network for another tool.
-
-    Args:
-        source: Links, a network, or the result of `annotate`.
-        format: For links `cicero`, `signac`, `bedpe`, `interact`, `longrange`, `h5ad` or `graphml`;
-            for networks `graphml`, `decoupler` or `celloracle`.
-        output: The file to write.
-        group: Export only this group's links. `cicero`, `signac` and `longrange` hold one group.
-        max_q: Export only the links whose `q_column` is at most this. By default 0.1 if the
-            links have a q; 1 takes all.
-        q_column: `q`, `q_any` or `q_diff`.
-        min_score: Export only what scores above this.
-        peaks: For `h5ad`, the cells' matrix or a BED file, to keep all its peaks in order.
-        track_line: For `interact`, start with the line that a custom track needs.
-
-    Returns:
-        The rows written; for `h5ad` and `graphml`, the links or edges.
-    """
-    formats = dict.fromkeys(LINK_FORMATS + NETWORK_FORMATS)
-    require(format in formats, f"no format {format!r}; there are {', '.join(formats)}")
-    require(peaks is None or format == "h5ad", "--peaks goes with the format h5ad")
-    require(not track_line or format == "interact", "--track-line goes with the format interact")
-    parameters = {"format": format, "group": group, "max_q": max_q, "q_column": q_column}
-    record = Record(
-        "export", {"source": source, "peaks": peaks}, parameters | {"min_score": min_score}
-    )
-    _check_name(format, output, record)
-    is_links = bool(locate(_PEAK_COLUMNS, column_names(source, _PEAK_COLUMNS)))
-    if format not in (LINK_FORMATS if is_links else NETWORK_FORMATS):
-        needed = "a network, not links" if is_links else "links, with the columns peak1 and peak2"
-        raise InputError(f"the format {format} takes {needed}", source_name(source))
-    record.parameters["source"] = source_record(source).get("parameters", {})
-
-    if is_links:
-        links, peak_table = links_with_peaks(source, peaks, record)
-        links = select_links(
-            links, record, group=group, max_q=max_q, q_column=q_column, min_score=min_score
-        )
-        rows = _export_links(links, peak_table, format, output, track_line, record)
-    else:
-        require(group is None and max_q is None, "--group and --max-q go with links")
-        network = _read_edges(source, format == "celloracle", record)
-        if min_score is not None:
-            passed = network["Score"] > min_score
-            record.leave_out("edges", int((~passed).sum()), f"a score of at most {min_score:g}")
-            network = network[passed].reset_index(drop=True)
-        rows = _export_network(network, format, output, record)
-    log.info("Wrote %s rows to %s", f"{len(rows):,}", output)
-    return save(rows, record, None)
-
-
-def _check_name(format: str, output: PathLike, record: Record) -> None:
-    check_destination(output, record)
+@command(Export)
+def export(options: Export, record: Record) -> pd.DataFrame:
+    """The rows written; for `h5ad` and `graphml`, the links or edges."""
+    source, format, output = options.source, options.format, options.output
     if format in ("cicero", "signac", "decoupler"):
         check_output(output, record)
     elif format == "h5ad":
         check_h5ad(output, record)
     elif format == "celloracle" and Path(output).suffix.lower() != ".parquet":
         raise InputError("the name must end in .parquet", output)
+    is_links = isinstance(source, Links) or _has_columns(source, _PEAK_COLUMNS)
+    if format not in (LINK_FORMATS if is_links else NETWORK_FORMATS):
+        needed = "a network, not links" if is_links else "links, with the columns peak1 and peak2"
+        raise InputError(f"the format {format} takes {needed}", source_name(source))
+    made = source.record if isinstance(source, Links) else OpenResult(source).record
+    record.parameters["source"] = made.get("parameters", {})
+    rows, written = (_export_links if is_links else _export_network)(options, record)
+    log.info("Wrote %s rows to %s", f"{written:,}", output)
+    return save(rows if options.collect else rows[:0], record, None)
 
 
-def _export_links(
-    links: pd.DataFrame,
-    peaks: pd.DataFrame,
-    format: str,
-    output: PathLike,
-    track_line: bool,
-    record: Record,
-) -> pd.DataFrame:
-    groups = links["group"].cat.categories
+def _has_columns(source: NetworkSource, columns: list[Column]) -> bool:
+    if isinstance(source, Network):
+        return False
+    return len(locate(columns, column_names(source, columns))) == len(columns)
+
+
+def _export_links(options: Export, record: Record) -> tuple[pd.DataFrame, int]:
+    format, output = options.format, options.output
+    links = on_all_peaks(read_links(options.source, record), options.peaks, record).select(
+        record,
+        group=options.group,
+        max_q=options.max_q,
+        q_column=options.q_column,
+        min_score=options.min_score,
+    )
     require(
-        format not in _ONE_GROUP or len(groups) <= 1,
-        f"the format {format} holds one group; choose with --group among "
-        + ", ".join(first_names(groups, 20)),
+        format not in _ONE_GROUP or len(links.groups) <= 1,
+        f"the format {format} holds one group; choose with `group` among "
+        + ", ".join(first_names(links.groups, 20)),
     )
-    rows = links[["peak1", "peak2", "group", "score", *Q_COLUMNS]].reset_index(drop=True)
+    if format in ("h5ad", "graphml"):
+        columns = ["peak1", "peak2", "group", "score"]
+        if format == "h5ad":
+            written = write_varp(links, output, record)
+        else:
+            written = write_link_graph(links, [*columns, *links.q_columns], output, record)
+        kept = links if options.collect else links.among(np.zeros(len(links.peaks), bool))
+        return kept.to_frame()[[*columns, *Q_COLUMNS]], written
+
+    writer: AbstractContextManager[Write]
     if format in ("cicero", "signac"):
-        rows = save(_connections(links, peaks, "_" if format == "cicero" else "-"), record, output)
-    elif format == "bedpe":
-        browser_tracks.write_track(rows := browser_tracks.bedpe_rows(links), output, record)
-    elif format == "interact":
-        rows = browser_tracks.interact_rows(links)
-        browser_tracks.write_track(rows, output, record, browser_tracks.TRACK_LINE * track_line)
+        batches = connections(links, "_" if format == "cicero" else "-")
+        writer = table_writer(output, record)
     elif format == "longrange":
-        browser_tracks.write_indexed_track(
-            rows := browser_tracks.longrange_rows(links), output, record
-        )
-    elif format == "h5ad":
-        save(_pairwise(links, peaks, record), record, output)
+        batches = Tracks(links).longrange()
+        writer = indexed_track_writer(output, record, int(links.peaks.end.max(initial=0)))
     else:
-        write_graphml(link_peaks(links), rows, False, output, record)
-    return rows
+        batches = Tracks(links).bedpe() if format == "bedpe" else Tracks(links).interact()
+        writer = track_writer(output, record, TRACK_LINE * options.track_line)
+    lengths = []
+
+    def writing(write: Write) -> Iterator[pa.Table]:
+        for batch in batches:
+            write(batch)
+            lengths.append(len(batch))
+            yield batch
+
+    with writer as write:
+        return save_batches(writing(write), record, None, options.collect), sum(lengths)
 
 
-def _connections(links: pd.DataFrame, peaks: pd.DataFrame, between: str) -> pd.DataFrame:
-    """Both directions, since CellOracle joins on the first peak alone."""
-    chrom, start, end = (peaks[column].astype(str) for column in ("chrom", "start", "end"))
-    names = chrom + between + start + between + end
-    first = np.concatenate([links["row1"], links["row2"]])
-    second = np.concatenate([links["row2"], links["row1"]])
-    order = np.lexsort((second, first))
-    return pd.DataFrame(
-        {
-            "Peak1": pd.Categorical.from_codes(first[order], names),
-            "Peak2": pd.Categorical.from_codes(second[order], names),
-            "coaccess": np.tile(links["score"], 2)[order],
-        }
-    )
+def _export_network(options: Export, record: Record) -> tuple[pd.DataFrame, int]:
+    require(options.group is None and options.max_q is None, "`group` and `max_q` go with links")
+    network = _read_edges(options.source, options.format == "celloracle", record)
+    if options.min_score is not None:
+        passed = network.score > options.min_score
+        record.leave_out("edges", int((~passed).sum()), f"a score of at most {options.min_score:g}")
+        network = network[passed]
+    if options.format == "graphml":
+        require_few_edges(len(network))
+        rows, names = network.to_frame(), network.tfs.append(network.genes).unique()
+        nodes = pd.DataFrame(
+            {"name": names, "kind": np.where(names.isin(network.tfs), "TF", "gene")}
+        )
+        write_graphml(nodes, [rows], True, options.output, record)
+        return rows, len(rows)
+    if options.format == "celloracle":
+        rows = _base_grn(network, record)
+    else:
+        ends = {"source": network.tfs[network.tf], "target": network.genes[network.gene]}
+        rows = pd.DataFrame(ends | {"weight": network.score})
+    return save(rows, record, options.output), len(rows)
 
 
-def _pairwise(links: pd.DataFrame, peaks: pd.DataFrame, record: Record) -> AnnData:
-    result = AnnData(var=peaks.set_index("name").rename_axis(None))
-    groups = links["group"].cat.categories
-    # In HDF5 a slash in a key opens a subgroup, and a lone dot is the group itself.
-    keys = groups.astype(str).str.replace(r"[%/\0]|^\.$", lambda m: f"%{ord(m[0]):02X}", regex=True)
-    for key, (_, own) in zip(keys, links.groupby("group", observed=False), strict=True):
-        half = sparse.csr_matrix((own["score"], (own["row1"], own["row2"])), (len(peaks),) * 2)
-        result.varp[key] = half + half.T
-    result.uns["groups"] = dict(zip(keys, groups, strict=True))
-    made_with = record.to_dict()["parameters"]["source"]
-    result.uns["parameters"] = {
-        k: v for k, v in made_with.items() if isinstance(v, str | int | float)
-    }
-    return result
-
-
-def _read_edges(source: TableSource, need_elements: bool, record: Record) -> pd.DataFrame:
-    if len(locate(_ANNOTATION, column_names(source, _ANNOTATION))) < len(_ANNOTATION):
-        return read_network(source, record, need_elements=need_elements)
+def _read_edges(source: NetworkSource, need_elements: bool, record: Record) -> Network:
+    if not _has_columns(source, _ANNOTATION):
+        return load_network(source, record, need_elements=need_elements)
 
     def joined(names: pd.Series) -> str:
         return ";".join(names.unique())
 
-    edges = read_table(source, _ANNOTATION, record).groupby(
-        ["TF", "TG"], sort=False, as_index=False
-    )
-    return edges.agg(Score=("Score", "first"), REs=("RE", joined), query=("query", joined))
+    rows = read_table(source, _ANNOTATION, record).groupby(["TF", "TG"], sort=False, as_index=False)
+    edges = rows.agg(Score=("Score", "first"), REs=("RE", joined), query=("query", joined))
+    return load_network(edges, record, columns=[_QUERY])
 
 
-def _export_network(
-    network: pd.DataFrame, format: str, output: PathLike, record: Record
-) -> pd.DataFrame:
-    if format == "decoupler":
-        rows = network[["TF", "TG", "Score"]].set_axis(["source", "target", "weight"], axis=1)
-        return save(rows, record, output)
-    if format == "celloracle":
-        return save(_base_grn(network, record), record, output)
-    nodes = pd.DataFrame({"name": pd.concat([network["TF"], network["TG"]]).unique()})
-    nodes["kind"] = np.where(nodes["name"].isin(network["TF"]), "TF", "gene")
-    write_graphml(nodes, network, True, output, record)
-    return network
-
-
-def _base_grn(network: pd.DataFrame, record: Record) -> pd.DataFrame:
+def _base_grn(network: Network, record: Record) -> pd.DataFrame:
     """A row per element and gene, with a 1 for each TF that reaches the gene through it."""
-    elements = explode_elements(network)
-    record.leave_out("edges", len(network) - elements["edge"].nunique(), "no element")
-    tf, tfs = pd.factorize(network["TF"], sort=True)
-    require(not tfs.isin(["peak_id", "gene_short_name"]).any(), "a TF has the name of a key column")
-    gene, genes = pd.factorize(network["TG"], sort=True)
-    element = elements["RE"].cat.codes.to_numpy(np.int64)
-    _, first, row = np.unique(
-        gene[elements["edge"]] << 32 | element, return_index=True, return_inverse=True
-    )
-    binds = np.zeros((len(first), len(tfs)), np.int8, order="F")
-    binds[row, tf[elements["edge"]]] = 1
+    edge, element = network.element_pairs()
+    record.leave_out("edges", len(network) - len(np.unique(edge)), "no element")
+    keys = ["peak_id", "gene_short_name"]
+    require(not network.tfs.isin(keys).any(), "a TF has the name of a key column")
+    (tf, tfs), (gene, genes) = (pd.factorize(n, sort=True) for n in (network.tfs, network.genes))
+    pairs, row = np.unique(gene[network.gene[edge]] << 32 | element, return_inverse=True)
+    binds = np.zeros((len(pairs), len(tfs)), np.int8, order="F")
+    binds[row, tf[network.tf[edge]]] = 1
     table = pd.DataFrame(binds, columns=tfs)
-    table.insert(
-        0,
-        "peak_id",
-        pd.Series(
-            Intervals.of(elements.iloc[first]).spelled(), elements.iloc[first].index
-        ).to_numpy(),
-    )
-    table.insert(1, "gene_short_name", genes[gene[elements["edge"].iloc[first]]])
+    table.insert(0, keys[0], network.elements.spelled()[pairs & 0xFFFFFFFF])
+    table.insert(1, keys[1], genes[pairs >> 32])
     return table

@@ -25,8 +25,12 @@ class View(NamedTuple):
     start: int
     end: int
 
+    @property
+    def place(self) -> Intervals:
+        return Intervals.at([self.chrom], [self.start], [self.end])
+
     def of(self, table: pd.DataFrame) -> pd.DataFrame:
-        return table[Intervals.of(table).overlaps(pd.DataFrame([self]))]
+        return table[Intervals.of(table).overlaps(self.place)]
 
 
 def _text_centres(items: pd.DataFrame, view: View) -> tuple[np.ndarray, np.ndarray]:

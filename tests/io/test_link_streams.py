@@ -1,12 +1,18 @@
 """However a table of links is ordered and stored, its batches are the whole table."""
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
 
 import pyreg
 from pyreg.core.errors import InputError
+from pyreg.io.links.chunks import ParquetLinks
+from pyreg.io.links.near import read_links_near
+from pyreg.io.reference.genes import read_genes
 from pyreg.model.intervals import Intervals
+from pyreg.networks.infer.link_evidence import link_evidence
+from pyreg.options.links import LINK_FORMATS
 
 KEY = ["peak1", "peak2", "group"]
 
@@ -138,3 +144,88 @@ def test_no_links(table, container, batch_rows, tmp_path):
     links = pyreg.read_links(stored(table, container, tmp_path))
     assert links.select().to_frame().empty
     assert links.fetch("chr1:0-9000000").empty
+
+
+@pytest.mark.parametrize("order", ["genomic", "by score", "by group", "both directions"])
+@pytest.mark.parametrize("container", ["parquet", "categorical", "coordinates"])
+def test_the_search_for_a_locus_misses_nothing(order, container, tmp_path, record):
+    path = stored(ORDERS[order], container, tmp_path)
+    whole, rng = pyreg.read_links(path), np.random.default_rng(1)
+    table = whole.to_frame()
+    for chrom in ("1", "Chr10", "chr2", "chr7"):
+        for start in (0, 9_900_000, rng.integers(10**7)):
+            locus = Intervals.at([chrom], [start], [start + 1_500_000])
+            near = read_links_near(path, locus, record)
+            names = whole.peaks.names[whole.peaks.overlaps(locus)]
+            touching = table[table["peak1"].isin(names) | table["peak2"].isin(names)]
+            assert rows(near.to_frame()) == rows(touching)
+            assert (list(near.groups), near.q_columns) == (list(whole.groups), ("q",))
+    assert set(near.peaks.contigs) == set(whole.peaks.contigs)
+
+
+def test_a_locus_reads_only_its_row_groups(tmp_path, monkeypatch):
+    path, chunks, read = stored(TABLE, "parquet", tmp_path), ParquetLinks.chunks, []
+
+    def noting(self, row_groups=None, names=None):
+        for chunk in chunks(self, row_groups, names):
+            read.extend(chunk.place.lines if names is None else [])
+            yield chunk
+
+    monkeypatch.setattr(ParquetLinks, "chunks", noting)
+    pyreg.plot.locus(path, region="chr2:5000000-6000000")
+    assert min(read) > (~TABLE["peak1"].str.startswith("chr2")).sum() - 70
+
+
+@pytest.mark.parametrize(
+    ("hidden", "chrom", "start"),
+    [
+        ("chr1_3e+06_3000500", "1", 3_000_000),
+        ("chr1_Ab_5_9", "CHR1_AB", 0),
+        ("c_1,000_1,500", "c", 0),
+    ],
+)
+def test_a_locus_with_odd_names(hidden, chrom, start, tmp_path, record):
+    names = ["chr1_39000000_39000500", hidden, "chr2_1_2"]
+    table = pd.DataFrame({"peak1": names, "peak2": "chr3_1_2", "score": 0.5})
+    locus = Intervals.at([chrom], [start], [start + 2000])
+    near = read_links_near(stored(table, "parquet", tmp_path), locus, record)
+    assert hidden in set(near.to_frame()["peak1"])
+
+
+@pytest.mark.parametrize("layout", LINK_FORMATS)
+def test_exports_do_not_depend_on_the_batches(layout, tmp_path, monkeypatch):
+    path = stored(TABLE, "parquet", tmp_path)
+    settings = {"max_q": 1, "group": "B" if layout in ("cicero", "signac", "longrange") else None}
+    output = tmp_path / {"h5ad": "a.h5ad", "graphml": "a.graphml"}.get(layout, "a.tsv.gz")
+    returned = pyreg.export(path, layout, output, **settings)
+    whole = output.read_bytes()
+    monkeypatch.setattr("pyreg.core.spill.BATCH_ROWS", 25)
+    pd.testing.assert_frame_equal(pyreg.export(path, layout, output, **settings), returned)
+    none = pyreg.export(path, layout, output, collect=False, **settings)
+    assert none.empty and list(none) == list(returned)
+    if layout != "h5ad":
+        assert output.read_bytes() == whole
+        return
+    matrices = anndata.read_h5ad(output)
+    for group, own in LINKS.groupby("group"):
+        at = [matrices.var_names.get_indexer(own[name]) for name in ("peak1", "peak2")]
+        expected = np.zeros((matrices.n_vars,) * 2)
+        expected[at[0], at[1]] = expected[at[1], at[0]] = own["score"]
+        np.testing.assert_array_equal(matrices.varp[group].toarray(), expected)
+
+
+def test_without_q_evidence_follows_the_rank_among_all_of_a_groups_links(batch_rows, record):
+    own = LINKS.query("group == 'B' and score > 0")
+    rank, promoter = own["score"].rank(pct=True), own["peak1"].iloc[50]
+    chrom, start, _ = promoter.replace("-", ":").split(":")
+    gene = {
+        "chrom": [chrom],
+        "start": int(start),
+        "end": int(start) + 9,
+        "gene": "G",
+        "strand": "+",
+    }
+    genes = read_genes(pd.DataFrame(gene), record)
+    _, pairs = link_evidence(LINKS.drop(columns="q"), ["T", "B"], genes, record)
+    at = (own["peak1"] == promoter) | (own["peak2"] == promoter)
+    np.testing.assert_allclose(pairs.matrix.data, 20 * rank[at] ** 4)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pyreg.io.reference.genes import read_genes
 from pyreg.io.store.links import read_links, select_links
 from pyreg.links.analyse.ccans import ccans
 from pyreg.links.analyse.compare import compare
@@ -150,7 +151,7 @@ def test_a_pair_that_one_fragment_could_join(q, checks, selected, evidence, reco
         links.attrs["pyreg"] = {"command": "coaccess", "checks": checks}
     assert len(export(links, "bedpe", tmp_path / "a.bedpe")) == selected
     assert len(export(links, "bedpe", tmp_path / "b.bedpe", max_q=1)) == 2
-    (pairs,) = link_evidence(links, [None], GENE.assign(tss=100), record)
+    (pairs,) = link_evidence(links, [None], read_genes(GENE, record), record)
     assert pairs.matrix.nnz == evidence
     assert sum(entry["count"] for entry in record.left_out) == 2 - evidence
     cells = anndata.AnnData(np.eye(3), var=pd.DataFrame(index=[PROMOTER, NEAR, FAR]))

@@ -38,7 +38,7 @@ def test_connections_run_both_ways(layout, between, tmp_path):
     left, right = f"chr2{between}0{between}100", f"chr2{between}900{between}1000"
     expected = f"Peak1,Peak2,coaccess\n{left},{right},0.5\n{right},{left},0.5\n"
     assert (tmp_path / "out.csv").read_text() == expected
-    with pytest.raises(InputError, match="choose with --group among NK/T"):
+    with pytest.raises(InputError, match="choose with `group` among NK/T"):
         export(LINKS, layout, tmp_path / "out.csv")
 
 

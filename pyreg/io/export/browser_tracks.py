@@ -1,94 +1,116 @@
 """Links for genome browsers: BEDPE, UCSC's interact and WashU's longrange. None has a header."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pysam
 from pyarrow import csv
 from xopen import xopen
 
 from pyreg.core.errors import InputError
 from pyreg.core.record import PathLike, Record
+from pyreg.core.spill import SortedSpill
 from pyreg.io.store.atomic import atomic_file
 from pyreg.io.store.records import record_json, sidecar_path
+from pyreg.model.intervals import PLACE
+from pyreg.model.links import Links, turned
 
 TRACK_LINE = 'track type=interact name="pyreg links" useScore=on visibility=full\n'
 
-_ENDS = ["chrom1", "start1", "end1", "chrom2", "start2", "end2"]
-_POSITIVE, _NEGATIVE = "#0072B2", "#D55E00"
+Write = Callable[[pa.Table], None]
+
+_COLOURS = pa.array(["#0072B2", "#D55E00"])  # of positive and negative links
 _TBI_LIMIT = 2**29  # past this, tabix needs a CSI index
 
 
-def bedpe_rows(links: pd.DataFrame) -> pd.DataFrame:
-    rows = _with_plain_contigs(links)[_ENDS]
-    rows = rows.assign(name=_word(links["group"]), score=links["score"], strand1=".", strand2=".")
-    return rows.sort_values(_ENDS, kind="stable", ignore_index=True)
+class Tracks:
+    """The rows of each format, in one or more batches."""
 
-
-def interact_rows(links: pd.DataFrame) -> pd.DataFrame:
-    links = _with_plain_contigs(links)
-    # UCSC wants a link between contigs once on each, with that contig's peak as the source.
-    between = links[links["chrom1"] != links["chrom2"]]
-    turned = {c + a: c + b for c in ("peak", "chrom", "start", "end") for a, b in ("12", "21")}
-    links = pd.concat([links, between.rename(columns=turned)], ignore_index=True)
-    is_cis = links["chrom1"] == links["chrom2"]
-    columns = {
-        "chrom": links["chrom1"],
-        "chromStart": links["start1"],
-        "chromEnd": np.maximum(links["end1"], links["end2"].where(is_cis, 0)),
-        "name": ".",
-        "score": (links["score"].abs() * 1000).round().clip(0, 1000).astype(np.int64),
-        "value": links["score"],
-        "exp": _word(links["group"]),
-        "color": pd.Categorical.from_codes(
-            (links["score"] < 0).astype(int), [_POSITIVE, _NEGATIVE]
-        ),
-    }
-    for role, side in [("source", "1"), ("target", "2")]:
-        columns |= {role + c.title(): links[c + side] for c in ("chrom", "start", "end")}
-        columns |= {f"{role}Name": _word(links[f"peak{side}"]), f"{role}Strand": "."}
-    order = ["chrom", "chromStart", "chromEnd"]
-    return pd.DataFrame(columns).sort_values(order, kind="stable", ignore_index=True)
-
-
-def longrange_rows(links: pd.DataFrame) -> pd.DataFrame:
-    links, halves = _with_plain_contigs(links), []
-    for near, far in [("1", "2"), ("2", "1")]:
-        chrom, start, end = (
-            links[column + far].astype(str) for column in ("chrom", "start", "end")
+    def __init__(self, links: Links) -> None:
+        self._links, self._peaks, self._groups = links, links.peaks, _words(links.groups)
+        # Contigs sort by their bytes, as bedToBigBed wants.
+        codes, words = pd.factorize(_words(self._peaks.contigs).to_pandas(), sort=True)
+        self._contig, self._contigs = codes[self._peaks.contig], pa.array(words, pa.string())
+        order = np.lexsort((self._peaks.end, self._peaks.start, self._contig))
+        self._rank = np.argsort(order)
+        moves_on = np.diff(self._contig[order], prepend=0) | np.diff(
+            self._peaks.start[order], prepend=0
         )
-        half = pd.DataFrame({column: links[column + near] for column in ("chrom", "start", "end")})
-        halves.append(
-            half.assign(
-                partner=chrom
-                + ":"
-                + start
-                + "-"
-                + end
-                + ","
-                + links["score"].map("{:.6g}".format).astype(str)
-            )
+        self._start_rank = np.cumsum(moves_on != 0, dtype=np.int32)[self._rank]
+
+    def bedpe(self) -> Iterator[pa.Table]:
+        for rows in self._by_start(lambda batch: batch):
+            rows = rows.take(np.lexsort((self._rank[rows["row2"]], self._rank[rows["row1"]])))
+            ends = {n + s: v for s in "12" for n, v in self._place(rows["row" + s]).items()}
+            own = {"name": _coded(rows["group"], self._groups), "score": rows["score"]}
+            yield pa.table(ends | own | dict.fromkeys(["strand1", "strand2"], _dots(rows)))
+
+    def interact(self) -> Iterator[pa.Table]:
+        def is_cis(rows: pd.DataFrame) -> np.ndarray:
+            return self._contig[rows["row1"]] == self._contig[rows["row2"]]
+
+        names, end = _words(self._peaks.names), self._peaks.end
+        # UCSC wants a link between contigs once on each, with that contig's peak as the source.
+        for rows in self._by_start(lambda batch: pd.concat([batch, turned(batch[~is_cis(batch)])])):
+            rows = rows.assign(end=np.maximum(end[rows["row1"]], end[rows["row2"]] * is_cis(rows)))
+            rows = rows.take(np.lexsort((rows["end"], rows["start"])))
+            source = self._place(rows["row1"])
+            columns = {
+                "chrom": source["chrom"],
+                "chromStart": source["start"],
+                "chromEnd": rows["end"],
+                "name": _dots(rows),
+                "score": (rows["score"].abs() * 1000).round().clip(0, 1000).astype(np.int64),
+                "value": rows["score"],
+                "exp": _coded(rows["group"], self._groups),
+                "color": _coded(rows["score"] < 0, _COLOURS),
+            }
+            for role, at in [("source", rows["row1"]), ("target", rows["row2"])]:
+                columns |= {role + name.title(): v for name, v in self._place(at).items()}
+                columns |= {f"{role}Name": names.take(at.to_numpy()), f"{role}Strand": _dots(rows)}
+            yield pa.table(columns)
+
+    def longrange(self) -> Iterator[pa.Table]:
+        names = _words(self._peaks.spelled(":-"))
+        for rows in self._by_start(lambda batch: pd.concat([batch, turned(batch)])):
+            near, far = rows["row1"].to_numpy(), rows["row2"].to_numpy()
+            rows = rows.take(np.lexsort((far, far < near, self._rank[near])))
+            scores = pa.array(map("{:.6g}".format, rows["score"].tolist()), pa.string())
+            partner = pc.binary_join_element_wise(names.take(rows["row2"].to_numpy()), scores, ",")
+            yield pa.table(self._place(rows["row1"]) | {"partner": partner})
+
+    def _by_start(self, rows_of: Callable[[pd.DataFrame], pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        tables = (rows_of(b[["row1", "row2", "group", "score"]]) for b in self._links.batches())
+        keyed = (rows.assign(start=self._start_rank[rows["row1"]]) for rows in tables)
+        return SortedSpill(keyed, "start", len(self._peaks) + 1).batches()
+
+    def _place(self, rows: pd.Series) -> dict[str, object]:
+        chrom = _coded(self._contig[rows], self._contigs)
+        return dict(
+            zip(PLACE, (chrom, self._peaks.start[rows], self._peaks.end[rows]), strict=True)
         )
-    return pd.concat(halves).sort_values(
-        ["chrom", "start", "end"], kind="stable", ignore_index=True
-    )
 
 
-def write_track(rows: pd.DataFrame, path: PathLike, record: Record, first_line: str = "") -> None:
+@contextmanager
+def track_writer(path: PathLike, record: Record, first_line: str = "") -> Iterator[Write]:
     with atomic_file(sidecar_path(path), record) as sidecar, atomic_file(path, record) as temporary:
         with xopen(temporary, "wb", threads=0) as stream:
             stream.write(first_line.encode())
-            _write_rows(rows, stream)
+            yield lambda rows: _write_rows(rows, stream)
         sidecar.write_bytes(record_json(record))
 
 
-def write_indexed_track(rows: pd.DataFrame, path: PathLike, record: Record) -> None:
-    """Write with bgzip, and a tabix index beside it."""
+@contextmanager
+def indexed_track_writer(path: PathLike, record: Record, furthest_end: int) -> Iterator[Write]:
+    """Writes with bgzip, and a tabix index beside it."""
     if Path(path).suffix not in (".gz", ".bgz"):
         raise InputError("the name must end in .gz", path)
-    is_long = bool((rows["end"] >= _TBI_LIMIT).any())
+    is_long = furthest_end >= _TBI_LIMIT
     suffix, other = (".csi", ".tbi") if is_long else (".tbi", ".csi")
     with (
         atomic_file(sidecar_path(path), record) as sidecar,
@@ -97,7 +119,7 @@ def write_indexed_track(rows: pd.DataFrame, path: PathLike, record: Record) -> N
     ):
         packed = str(temporary.absolute())  # htslib takes some relative names for URLs
         with index.open("wb") as plain:  # its place is free until the index is made
-            _write_rows(rows, plain)
+            yield lambda rows: _write_rows(rows, plain)
         pysam.tabix_compress(str(index.absolute()), packed)
         pysam.tabix_index(
             packed, preset="bed", index=str(index.absolute()), force=True, csi=is_long
@@ -106,18 +128,21 @@ def write_indexed_track(rows: pd.DataFrame, path: PathLike, record: Record) -> N
     Path(f"{path}{other}").unlink(missing_ok=True)  # it would describe the file just replaced
 
 
-def _write_rows(rows: pd.DataFrame, stream: object) -> None:
+def _write_rows(rows: pa.Table, stream: object) -> None:
     options = csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
-    csv.write_csv(pa.Table.from_pandas(rows, preserve_index=False), stream, options)
+    csv.write_csv(rows, stream, options)
 
 
-def _with_plain_contigs(links: pd.DataFrame) -> pd.DataFrame:
-    """Contigs as single words that sort by their bytes, as `bedToBigBed` wants."""
-    return links.assign(chrom1=_word(links["chrom1"]), chrom2=_word(links["chrom2"]))
-
-
-def _word(names: pd.Series) -> pd.Categorical:
+def _words(names: pd.Index | np.ndarray) -> pa.Array:
     """Browsers split fields at any white space, and know no quotes."""
-    words = names.cat.categories.astype(str).str.replace(r'[\s"\x00-\x1f]', "_", regex=True)
-    codes, distinct = pd.factorize(words, sort=True)
-    return pd.Categorical.from_codes(codes[names.cat.codes], distinct)
+    return pc.replace_substring_regex(
+        pa.array(np.asarray(names, object), pa.string()), r'[\pZ\x85"\x00-\x1f]', "_"
+    )
+
+
+def _coded(codes: pd.Series | np.ndarray, words: pa.Array) -> pa.Array:
+    return words.take(np.asarray(codes, np.int32))
+
+
+def _dots(rows: pd.DataFrame) -> pa.Array:
+    return pa.repeat(".", len(rows))

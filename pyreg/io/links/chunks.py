@@ -15,9 +15,10 @@ import pyarrow.parquet as pq
 from pyreg.core import spill
 from pyreg.core.errors import InputError
 from pyreg.core.record import PathLike, Record, source_name
+from pyreg.io.reference.regions import check_coordinates, parse_region_names
 from pyreg.io.tables import LINE, Column, Place, TableSource, convert, locate, read_batches
 from pyreg.io.text import reading
-from pyreg.model.intervals import PLACE
+from pyreg.model.intervals import PLACE, Intervals
 from pyreg.options.common import Q_COLUMNS
 
 COLUMNS = {
@@ -68,8 +69,21 @@ class Chunk:
             self.checked(name)  # names the line
         return codes, names
 
-    def places(self, side: str) -> pd.DataFrame:
-        return pa.table({name: self.checked(name + side) for name in PLACE}).to_pandas()
+    def peaks(self, side: str, codes: np.ndarray, names: pa.Array, which: np.ndarray) -> Intervals:
+        """Where some of the `names` of a column of peaks lie."""
+        if not self.columns.keys() >= COORDINATES:
+            return Intervals.of(
+                parse_region_names(names.take(which).to_pylist(), self.place.source)
+            )
+        own = self.take(first_rows(codes)[which])
+        places = pa.table({name: own.checked(name + side) for name in PLACE}).to_pandas()
+        check_coordinates(places, self.place.source)
+        return Intervals.of(places)
+
+
+def first_rows(codes: np.ndarray) -> np.ndarray:
+    """Where each code of `Chunk.names` first stands."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
 
 
 def table_chunks(source: TableSource, record: Record) -> Iterator[Chunk]:
@@ -101,6 +115,13 @@ class ParquetLinks:
         """The rows before each row group, and their total."""
         groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
         return np.cumsum([0, *(group.num_rows for group in groups)])
+
+    def statistics(self, name: str) -> list[pq.Statistics | None]:
+        """A column's, in each row group."""
+        at = [column.path for column in self.metadata.schema].index(self.stored[name])
+        return [
+            self.metadata.row_group(i).column(at).statistics for i in range(len(self.bounds) - 1)
+        ]
 
     def chunks(
         self, row_groups: Iterable[int] | None = None, names: Sequence[str] | None = None

@@ -14,7 +14,8 @@ from pyreg.core.record import Record, is_path, source_name
 from pyreg.core.reuse import reusable
 from pyreg.core.spill import SortedSpill, Spill, gathered, sorted_by
 from pyreg.core.thresholds import LONGEST_FRAGMENT
-from pyreg.io.links.chunks import COORDINATES, Chunk, ParquetLinks, table_chunks
+from pyreg.io.cells.read import CellSource, read_peak_set
+from pyreg.io.links.chunks import COORDINATES, Chunk, Numbering, ParquetLinks, table_chunks
 from pyreg.io.links.survey import Survey
 from pyreg.io.reference.regions import parse_region_names
 from pyreg.io.store.result import OpenResult
@@ -50,11 +51,20 @@ def read_links(source: LinkSource, record: Record | None = None) -> Links:
     return source
 
 
+def on_all_peaks(links: Links, peaks: CellSource | None, record: Record) -> Links:
+    """The links among all `peaks`, of a BED file or a matrix, if these are given."""
+    return links if peaks is None else links.on(read_peak_set(peaks, record), source_name(peaks))
+
+
 def open_chunks(
-    chunks: Iterable[Chunk], source: TableSource, notes: Record, file: ParquetLinks | None = None
+    chunks: Iterable[Chunk],
+    source: TableSource,
+    notes: Record,
+    file: ParquetLinks | None = None,
+    groups: Numbering | None = None,
 ) -> Links:
     """The links in one or more chunks. Unless they are all of a `file`, their numbers are kept."""
-    name, survey = source_name(source), Survey(source_name(source))
+    name, survey = source_name(source), Survey(source_name(source), groups or Numbering())
     if file is None:
         reread = _kept(map(survey.add, chunks))
     else:
@@ -66,18 +76,18 @@ def open_chunks(
     notes.input_paths += [Path(source).absolute()] if is_path(source) else []
     peaks, row = survey.finish()
     made, in_order = OpenResult(source).record, _ordered(reread, survey, row)
-    groups = survey.groups.known
+    names = pd.Index(list(survey.groups.known))
 
     def read(among: Mask | None) -> Batches:
         rows = np.arange(len(peaks)) if among is None else np.flatnonzero(among)
         for batch in in_order(rows):
-            yield _completed(_once_each(batch, len(groups), name), peaks, made)
+            yield _completed(_once_each(batch, len(names), name), peaks, made)
 
     # A short table is checked at once, and held.
     held = list(read(None)) if survey.rows <= spill.BATCH_ROWS else None
     return Links(
         peaks,
-        pd.Index(list(groups)),
+        names,
         tuple(q for q in Q_COLUMNS if q in survey.q_columns),
         name,
         made,

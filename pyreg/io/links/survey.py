@@ -1,13 +1,13 @@
 """The first pass over a table of links: its peaks and groups, and where each peak's rows lie."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from pyreg.io.cells.peak_names import refuse_repeats
-from pyreg.io.links.chunks import COORDINATES, Chunk, Numbering
-from pyreg.io.reference.regions import check_coordinates, parse_region_names
+from pyreg.io.links.chunks import Chunk, Numbering
 from pyreg.model.contigs import contig_codes
 from pyreg.model.intervals import Intervals
 from pyreg.options.common import Q_COLUMNS
@@ -25,9 +25,9 @@ class Survey:
         ends: How many rows name each peak.
     """
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, groups: Numbering) -> None:
         self._source = source
-        self._peaks, self.groups = Numbering(), Numbering()
+        self._peaks, self.groups = Numbering(), groups
         self._places: list[Intervals] = []
         # Per peak: its first and last lines, its rows, and its turn in the column peak1.
         self._seen = np.zeros((4, 0), np.int64)
@@ -65,20 +65,14 @@ class Survey:
                 np.minimum.at(turn, peak, self.rows + np.arange(len(peak)))
         if len(self._peaks.known) > before:
             found, at = np.unique(peak, return_index=True)
-            new = at[found >= before]
-            if chunk.columns.keys() >= COORDINATES:
-                places = chunk.take(np.unique(codes, return_index=True)[1][new]).places(side)
-                check_coordinates(places, self._source)
-            else:
-                places = parse_region_names(names.take(new).to_pylist(), self._source)
-            self._places.append(Intervals.of(places))
+            self._places.append(chunk.peaks(side, codes, names, at[found >= before]))
         return peak[codes]
 
     def finish(self) -> tuple[Intervals, np.ndarray]:
         """The peaks in genomic order, which the attributes then follow, and each number's row."""
         found = Intervals.concat(self._places or [Intervals.at([], [], [])])
-        labels = np.array(list(self._peaks.known), object)
-        refuse_repeats(Intervals.of(found.frame(), labels), self._source)
+        found = replace(found, labels=np.array(list(self._peaks.known), object))
+        refuse_repeats(found, self._source)
         first, last, ends, turn = self._seen[:, : len(found)]
         by_turn = np.argsort(turn, kind="stable")
         contig = contig_codes(found.chrom[by_turn])[0]
@@ -86,7 +80,7 @@ class Survey:
         self.first, self.last, self.ends = first[order], last[order], ends[order]
         del self._places, self._seen
         found = found[order]
-        peaks = Intervals.at(found.chrom, found.start, found.end, labels[order])
+        peaks = Intervals.at(found.chrom, found.start, found.end, found.labels)
         return peaks, np.argsort(order).astype(np.int32)
 
 

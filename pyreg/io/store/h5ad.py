@@ -1,7 +1,7 @@
 """Writing results as h5ad files."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -46,7 +46,10 @@ class _PatientFile(io.FileIO):
             self.error = error
 
 
-def write_h5ad(result: Any, output: PathLike, record: Record) -> None:
+def write_h5ad(
+    result: Any, output: PathLike, record: Record, add: Callable[[Any], None] | None = None
+) -> None:
+    """`add` gets the open HDF5 file, to write what is too large to hold."""
     import h5py  # these are slow to import
     from anndata.io import write_elem
 
@@ -61,6 +64,8 @@ def write_h5ad(result: Any, output: PathLike, record: Record) -> None:
                     write_elem(root, name, getattr(result, name))
                 for name in ("obsm", "varp", "uns"):
                     write_elem(root, name, dict(getattr(result, name)))
+                if add is not None:
+                    add(root)
         finally:
             if file.error:
                 raise file.error

@@ -1,7 +1,6 @@
 """The distance prior: how likely an element is to touch a gene's promoter."""
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from pyreg.core.arrays import expand_ranges
@@ -12,11 +11,6 @@ from pyreg.model.intervals import Intervals
 MAX_PAIRS = 200_000_000
 NEAREST_DISTANCE = 5_000
 PROMOTER_BASES = 500
-
-
-def promoters(genes: pd.DataFrame) -> pd.DataFrame:
-    start, end = genes["tss"] - PROMOTER_BASES, genes["tss"] + PROMOTER_BASES + 1
-    return pd.DataFrame({"chrom": genes["chrom"], "start": start, "end": end})
 
 
 def contacts(genes: Genes, elements: Intervals, reach: int) -> sparse.csr_array:

@@ -27,7 +27,7 @@ def elements(options: Elements, record: Record) -> pd.DataFrame:
     peaks = OpenPeaks(*read_peak_calls(options.peaks, record))
     placed = on_gene_contigs(genes, source_name(options.peaks), peaks.elements, record)
     model = weight_model(genes, known, [peaks.elements], options.reach, options.competition, record)
-    (linked,) = link_evidence(options.links, [None], genes.table, record, options.group)
+    (linked,) = link_evidence(options.links, [None], genes, record, options.group)
     (peaks,) = with_openness([peaks], [options.reads], record, options.threads)
     weights = model.weights(peaks, linked)
     if not weights.nnz:

@@ -84,7 +84,7 @@ def network(options: NetworkOptions, record: Record) -> Stage[Networks]:
     models = models or checked(read_priors(options.priors, record))
     inference = Inference(binding, *models, options.top, controls, 1 if scheduler else threads)
     groups = [sample.group or sample.name for sample in study]
-    linked = link_evidence(options.links, groups, genes.table, record, options.group)
+    linked = link_evidence(options.links, groups, genes, record, options.group)
     if options.cells is None:
         calls, reads = [sample.peaks for sample in study], [row.reads for row in sheet]
         peaks = with_openness(calls, reads, record, threads, scheduler)
