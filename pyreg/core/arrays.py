@@ -1,7 +1,7 @@
 """Index arithmetic that several layers share."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Indices = NDArray[np.int64]
 
@@ -11,3 +11,9 @@ def expand_ranges(first: Indices, last: Indices) -> tuple[Indices, Indices]:
     counts = np.maximum(last - first, 0)
     owner = np.repeat(np.arange(len(counts)), counts)
     return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts - first)[owner]
+
+
+def tally(shape: tuple[int, int], rows: ArrayLike, columns: ArrayLike) -> Indices:
+    """How often each place of a matrix is named."""
+    places = np.asarray(rows, np.int64) * shape[1] + np.asarray(columns)
+    return np.bincount(places, minlength=shape[0] * shape[1]).reshape(shape)

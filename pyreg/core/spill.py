@@ -43,6 +43,11 @@ class Spill:
         columns = {name: records[name].copy() for name in self._dtype.names}
         return pd.DataFrame(columns, copy=False)
 
+    def batches(self) -> Iterator[pd.DataFrame]:
+        """All rows as they came, in one or more tables."""
+        for start in range(0, max(self.rows, 1), BATCH_ROWS):
+            yield self.read([(start, min(start + BATCH_ROWS, self.rows))])
+
 
 class SortedSpill:
     """One or more tables, sorted by the column `key`, a whole number below `limit`."""

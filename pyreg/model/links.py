@@ -197,6 +197,20 @@ class Links:
 
         return self._filtered(keep, count)
 
+    def marked(self, choose: Callable[[Self], Self]) -> Batches:
+        """All `batches`, with a column `selected` for the rows that `choose` keeps, in one pass."""
+        current: list[pd.DataFrame] = []
+
+        def read(among: Mask | None) -> Batches:
+            for batch in self._read(among):
+                current.append(batch.reset_index(drop=True))
+                yield current[0]
+
+        for kept in choose(replace(self, _read=read)).batches():
+            selected = np.zeros(len(current[0]), bool)
+            selected[kept.index] = True
+            yield current.pop().assign(selected=selected)
+
     def _filtered(
         self, keep: Callable[[pd.DataFrame], Any], report: Callable[[int, np.ndarray], None]
     ) -> Self:

@@ -167,6 +167,7 @@ class Ccans(Options, command="ccans"):
     q_column: str = common.Q_COLUMN
     min_peaks: int = whole("The fewest peaks of a module.", 3, 2)
     output: Destination = common.TABLE
+    collect: bool = common.COLLECT
     seed: int = common.SEED
 
 

@@ -138,14 +138,11 @@ class _Check:
                 self.genes is not None, f"{self.config.path}: the signals in [compare] need genes"
             )
         if "peak_signal" in options:
-            read_peak_signal(
-                options["peak_signal"],
-                cells.peaks.frame().assign(name=cells.peaks.names),
-                self.record,
-            )
+            read_peak_signal(options["peak_signal"], self.record).at(cells.peaks)
         if "gene_signal" in options:
             labels = self.config.given("groupby", "obs")
-            read_gene_signal(options["gene_signal"], self.genes, self.record, **labels)
+            genes = read_genes(self.given["genes"], self.record)
+            read_gene_signal(options["gene_signal"], genes, self.record, **labels)
 
     def _pseudobulk(self, genes: pd.DataFrame) -> dict[str, pd.Series]:
         given = self.given

@@ -1,7 +1,5 @@
 """Figures of `compare`: the clustering of groups, and links by genomic feature."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.cm import ScalarMappable
@@ -10,12 +8,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 from scipy.cluster import hierarchy
 
+from pyreg.command import command
 from pyreg.core.errors import require
-from pyreg.core.record import PathLike
-from pyreg.io.store.links import source_record
+from pyreg.core.record import Record
 from pyreg.io.store.result import OpenResult
 from pyreg.io.tables import Column
 from pyreg.links.analyse.sharing import CLASSES, SIMILARITIES, cluster_groups
+from pyreg.options.plots import Features, Groups
 from pyreg.plot import style
 from pyreg.plot.results import numbers, require_rows, texts
 
@@ -24,23 +23,19 @@ _MEASURE_NAMES = {"correlation": "Correlation of scores", "jaccard": "Overlap of
 _FEATURE_NAMES = {"utr5": "5′ UTR", "utr3": "3′ UTR", "gene_body": "gene body"}
 
 
+@command(Groups)
 @style.styled
-def groups(comparison: Any, *, output: PathLike | None = None) -> Figure:
-    """Draw the groups' clustering, their similarity, and how many links are shared.
-
-    Args:
-        comparison: The result of `compare`, or its folder.
-        output: A .png, .svg or .pdf file to write.
-    """
-    record = style.start({"comparison": comparison}, output)
+def groups(options: Groups, record: Record) -> Figure:
+    comparison = OpenResult(options.comparison)
     # Version 0.1.0 stored neither correlations nor undecided links.
     measures = [Column(name, "number", required=False) for name in SIMILARITIES]
-    overlap = OpenResult(comparison).table("overlap", texts("group1", "group2") + measures, record)
+    overlap = comparison.table("overlap", texts("group1", "group2") + measures, record)
     classes = [Column(name, "number", required=False) for name in CLASSES]
-    counts = OpenResult(comparison).table("groups", texts("group") + classes, record)
+    counts = comparison.table("groups", texts("group") + classes, record)
     names = overlap["group1"].unique()
     require(len(names) > 1, "clustering needs two groups or more")
-    measure = _clustered_by(comparison) if overlap["jaccard"].any() else "jaccard"
+    clustered_by = comparison.record.get("parameters", {}).get("cluster_by", "jaccard")
+    measure = clustered_by if overlap["jaccard"].any() else "jaccard"
     similarity = overlap.pivot(index="group1", columns="group2", values=measure).loc[names, names]
     tree = hierarchy.dendrogram(cluster_groups(similarity.to_numpy()), no_plot=True)
     names = names[tree["leaves"]]
@@ -94,32 +89,18 @@ def groups(comparison: Any, *, output: PathLike | None = None) -> Figure:
         handletextpad=0.4,
     )
     heat.set_ylim(len(names) - 0.5, -0.5)
-    return style.finish(figure, output, record)
+    return style.finish(figure, options.output, record)
 
 
-def _clustered_by(comparison: Any) -> str:
-    made = source_record(getattr(comparison, "overlap", comparison))
-    return made.get("parameters", {}).get("cluster_by", "jaccard")
-
-
+@command(Features)
 @style.styled
-def features(comparison: Any, *, output: PathLike | None = None) -> Figure:
-    """Draw the links per peak of each genomic feature, and in how many groups they are found.
-
-    Args:
-        comparison: The result of `compare` with `genes`, or its folder.
-        output: A .png, .svg or .pdf file to write.
-    """
-    record = style.start({"comparison": comparison}, output)
-    density = (
-        OpenResult(comparison)
-        .table("features", texts("feature") + numbers("links_per_peak"), record)
-        .dropna()
-    )
-    shares = OpenResult(comparison).table(
-        "conservation", texts("feature") + numbers("group_count", "share"), record
-    )
-    require_rows(density, "features", comparison)
+def features(options: Features, record: Record) -> Figure:
+    comparison = OpenResult(options.comparison)
+    density = comparison.table("features", texts("feature") + numbers("links_per_peak"), record)
+    density = density.dropna()
+    columns = texts("feature") + numbers("group_count", "share")
+    shares = comparison.table("conservation", columns, record)
+    require_rows(density, "features", options.comparison)
     means = density.groupby("feature")["links_per_peak"].mean().sort_values()
     shares = (
         shares.pivot(index="feature", columns="group_count", values="share")
@@ -149,4 +130,4 @@ def features(comparison: Any, *, output: PathLike | None = None) -> Figure:
     right.set(xlabel="Share of links", xlim=(0, 1))
     ticks = MaxNLocator(integer=True, min_n_ticks=1)
     figure.colorbar(scale, ax=right, label="Groups with the link", ticks=ticks).minorticks_off()
-    return style.finish(figure, output, record)
+    return style.finish(figure, options.output, record)

@@ -248,7 +248,7 @@ def test_no_link_passes(links, tmp_path):
     [
         ({"genes": GENES.assign(chrom="NC_1")}, "no contig is shared"),
         ({"subsets": {"x": ["B", "T"]}}, "names .'T'.; the groups are B, NK/T"),
-        ({"gene_sets": {"x": ["G1"]}}, "need --genes"),
+        ({"gene_sets": {"x": ["G1"]}}, "needs `genes`"),
         ({"peaks": GENES}, "no peak is shared"),
         ({"max_q": 0.1, "q_column": "q_any"}, "have no q_any"),
     ],

@@ -1,5 +1,6 @@
 """A measurement per gene or per peak, such as expression or a histone mark."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ from pyreg.io.tables import (
     locate,
     read_table,
 )
-from pyreg.model.contigs import contig_codes, require_shared_contigs
+from pyreg.model.contigs import contig_codes, match_contigs, require_shared_contigs
 from pyreg.model.genes import GeneNames
 from pyreg.model.intervals import PLACE, Intervals
 
@@ -40,20 +41,19 @@ _HEADERLESS_VALUE = {4: "value", 5: "score", 6: "score", 9: "signal", 10: "signa
 
 def read_gene_signal(
     source: Any,
-    genes: pd.DataFrame,
+    genes: GeneNames,
     record: Record,
     groupby: str | None = None,
     obs: TableSource | None = None,
 ) -> pd.DataFrame:
     """Values by gene, as `genes` spells it. Single cells give the mean of each of `groupby`."""
-    known = None if genes is None else GeneNames(genes["gene"], genes["gene_id"])
     if is_matrix(source):
         values, labels = _group_means(source, record, groupby, obs)
     else:
         is_named = isinstance(source, pd.DataFrame) and source.index.dtype.kind not in "iu"
         table = source.reset_index() if is_named else source
         names, columns = column_names(table), expression_columns(table)
-        check_header(table, known)
+        check_header(table, genes)
         has_header = columns[0] in names
         keys = [names[i] for i in locate(_GENE_LABELS, names).values()] or names[:1]
         keys = keys if has_header else ["gene"]
@@ -61,15 +61,45 @@ def read_gene_signal(
         positional = () if has_header else (*keys, *columns)
         values = read_table(table, wanted, record, positional=positional)
         labels = [values.pop(key) for key in keys]
-    return values.groupby(gene_names(labels, known, source_name(source), record).to_numpy()).mean()
+    return values.groupby(gene_names(labels, genes, source_name(source), record).to_numpy()).mean()
 
 
-def read_peak_signal(source: TableSource, peaks: pd.DataFrame, record: Record) -> pd.DataFrame:
-    """Values by row of `peaks`, from a table of peak names or of intervals.
+@dataclass(frozen=True)
+class PeakSignal:
+    """Values at distinct places: named peaks, or the intervals of a track."""
 
-    A peak takes the row with its own coordinates. Failing that, among intervals it takes the mean
-    over its bases, with zero where none covers it.
-    """
+    source: str
+    places: Intervals
+    values: pd.DataFrame
+    is_track: bool
+
+    def at(self, peaks: Intervals) -> pd.DataFrame:
+        """A peak takes the row with its own coordinates. Failing that, in a track it takes the mean
+        over its bases, with zero where nothing covers it.
+        """
+        require_shared_contigs(self.source, self.places.contigs, "the table of peaks", peaks.chrom)
+        own = peaks.rows_in(self.places)
+        values = self.values.reindex(own).reset_index(drop=True)
+        if self.is_track:
+            covered = (own < 0) & match_contigs(peaks.chrom, self.places.contigs).notna().to_numpy()
+            values[covered] = self._mean_over_bases(peaks[covered])
+        elif (own < 0).all():
+            raise no_match(
+                "peak", self.source, self.places.names, "the table of peaks", peaks.names
+            )
+        return values
+
+    def _mean_over_bases(self, peaks: Intervals) -> np.ndarray:
+        peak, row = peaks.overlap_pairs(self.places)
+        start = np.maximum(peaks.start[peak], self.places.start[row])
+        bases = np.minimum(peaks.end[peak], self.places.end[row]) - start
+        sums = np.zeros((len(peaks), len(self.values.columns)))
+        np.add.at(sums, peak, self.values.to_numpy()[row] * bases[:, None])
+        return sums / np.maximum(peaks.lengths[:, None], 1)
+
+
+def read_peak_signal(source: TableSource, record: Record) -> PeakSignal:
+    """From a table of peak names or of intervals. The rows of one place are averaged."""
     name, names = source_name(source), column_names(source, [CHROM, START, END])
     place = locate([CHROM, START, END], names)
     is_headerless = is_text_file(source) and all(NUMBER.fullmatch(n) for n in names[1:3])
@@ -90,19 +120,10 @@ def read_peak_signal(source: TableSource, peaks: pd.DataFrame, record: Record) -
         rows = read_regions(source, record, _numbers(others), positional=())
     if len(rows.columns) == len(PLACE):
         raise InputError("the table has no column of values", name)
-
-    require_shared_contigs(name, rows["chrom"], "the table of peaks", peaks["chrom"])
-    rows["chrom"], peak_contigs = contig_codes(rows["chrom"], peaks["chrom"])
-    rows, places = rows.groupby(PLACE, as_index=False).mean(), peaks.assign(chrom=peak_contigs)
-    own = Intervals.of(places).rows_in(rows)
-    values = rows.drop(columns=PLACE).reindex(own).set_axis(peaks.index)
-    if is_track:
-        covered = (own < 0) & np.isin(peak_contigs, rows["chrom"])
-        values[covered] = _mean_over_bases(places[covered], rows)
-    elif (own < 0).all():
-        spans = rows["start"].astype(str) + "-" + rows["end"].astype(str)
-        raise no_match("peak", name, spans, "the table of peaks", peaks["name"])
-    return values
+    same = rows.groupby([*contig_codes(rows["chrom"]), "start", "end"])
+    values = same[[column for column in rows if column not in PLACE]].mean()
+    places = Intervals.of(rows.iloc[np.unique(same.ngroup(), return_index=True)[1]])
+    return PeakSignal(name, places, values.reset_index(drop=True), is_track)
 
 
 def _read_named(
@@ -122,22 +143,16 @@ def _numbers(names: list[str]) -> list[Column]:
     return [Column(n, "number", blank_ok=True) for n in names if n.lower() not in _NOT_SIGNAL]
 
 
-def _mean_over_bases(peaks: pd.DataFrame, track: pd.DataFrame) -> np.ndarray:
-    peak, row = Intervals.of(peaks).overlap_pairs(track)
-    left, right = peaks[["start", "end"]].to_numpy(), track[["start", "end"]].to_numpy()
-    bases = np.minimum(left[peak, 1], right[row, 1]) - np.maximum(left[peak, 0], right[row, 0])
-    values = track.drop(columns=PLACE).to_numpy()
-    sums = np.zeros((len(peaks), values.shape[1]))
-    np.add.at(sums, peak, values[row] * bases[:, None])
-    return sums / np.maximum(left[:, 1:] - left[:, :1], 1)
-
-
 def _group_means(
     source: Any, record: Record, groupby: str | None, obs: TableSource | None
 ) -> tuple[pd.DataFrame, list[pd.Series]]:
     if groupby is None:
-        raise InputError("single cells need --groupby, to be averaged by", source_name(source))
+        raise InputError("single cells need `groupby`, to be averaged by", source_name(source))
     rna = read_rna(source, record, obs=obs, signed=True)
     labels = rna.labels(groupby)
     record.leave_out("RNA cells", int(labels.isna().sum()), "no group", labels.index[labels.isna()])
-    return rna.aggregate(labels, assay="rna", mean=True), [rna.genes["gene"], rna.genes["gene_id"]]
+    means = {
+        group: rna.assays["rna"].matrix[rows].sum(axis=0, dtype=np.float64) / len(rows)
+        for group, rows in labels.groupby(labels.to_numpy()).indices.items()
+    }
+    return pd.DataFrame(means), [rna.genes["gene"], rna.genes["gene_id"]]

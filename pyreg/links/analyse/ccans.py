@@ -1,79 +1,80 @@
 """Cis-co-accessibility networks (CCANs): modules of peaks that are linked among themselves."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+
 import networkx as nx
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from pyreg.core.errors import require
+from pyreg.command import command
 from pyreg.core.log import log
 from pyreg.core.parallel import progress
-from pyreg.core.record import PathLike, Record
+from pyreg.core.record import Record
+from pyreg.core.spill import Spill, gathered
 from pyreg.core.thresholds import CONFIDENT_Q
-from pyreg.io.store.links import links_with_peaks, select_links
-from pyreg.io.store.result import save
-from pyreg.io.store.table_files import check_output
-from pyreg.io.tables import TableSource
+from pyreg.io.links.read import read_links
+from pyreg.io.store.result import save_batches
+from pyreg.model.links import Links
+from pyreg.options.links import Ccans
 
 _LINKS_PER_STEP = 1.2
 # The search ends once this many modules have been seen, and a fifth of them have merged away.
 _ENOUGH_MODULES, _FALL = 50, 0.8
-_COLUMNS = ["group", "ccan", "peak", "chrom", "start", "end", "links", "confident_links"]
+_SCHEMA = pa.schema(
+    (name, pa.string() if name in ("group", "peak", "chrom") else pa.int64())
+    for name in ("group", "ccan", "peak", "chrom", "start", "end", "links", "confident_links")
+)
 
 
-def ccans(
-    links: TableSource,
-    *,
-    group: str | None = None,
-    cutoff: float | None = None,
-    max_q: float | None = None,
-    q_column: str = "q",
-    min_peaks: int = 3,
-    output: PathLike | None = None,
-    seed: int = 0,
-) -> pd.DataFrame:
-    """Find each group's modules of co-accessible peaks, by Louvain clustering.
-
-    Args:
-        links: The result of `coaccess`, or Cicero's connections.
-        group: Use only this group's links.
-        cutoff: The least score of a link. By default, per group, the one giving the most modules.
-        max_q: Use only the links whose `q_column` is at most this. By default 0.1 if the
-            links have a q; 1 takes all.
-        q_column: `q`, `q_any` or `q_diff`.
-        min_peaks: The fewest peaks of a module.
-        output: A table to write.
-        seed: Seeds the clustering.
-
-    Returns:
-        `group ccan peak chrom start end links confident_links`, a row per peak in a module.
-        Modules are numbered along the genome within each group. `links` counts the peak's links
-        inside its module, and `confident_links` those of them with `q_column` <= 0.1.
+@command(Ccans)
+def ccans(options: Ccans, record: Record) -> pd.DataFrame:
+    """`group ccan peak chrom start end links confident_links`, a row per peak in a module.
+    Modules are numbered along the genome within each group. `links` counts the peak's links
+    inside its module, and `confident_links` those of them with `q_column` <= 0.1.
     """
-    parameters = {"group": group, "cutoff": cutoff, "max_q": max_q, "q_column": q_column}
-    record = Record("ccans", {"links": links}, parameters | {"min_peaks": min_peaks, "seed": seed})
-    check_output(output, record)
-    require(cutoff is None or 0 <= cutoff <= 1, f"cutoff must be from 0 to 1, not {cutoff}")
-    require(min_peaks >= 2, f"min_peaks must be at least 2, not {min_peaks}")
-    table, peaks = links_with_peaks(links, None, record)
-    table = select_links(table, record, group=group, max_q=max_q, q_column=q_column, min_score=0)
+    links = read_links(options.links, record).select(
+        record, group=options.group, max_q=options.max_q, q_column=options.q_column, min_score=0
+    )
+    tables = _group_tables(links, options, record)
+    return save_batches(tables, record, options.output, options.collect)
 
-    found, record.parameters["cutoffs"] = [], {}
-    for name, own in progress("Modules", iterable=table.groupby("group", observed=True)):
-        own = own.sort_values(["row1", "row2"])
-        chosen = _best_cutoff(own, min_peaks, seed) if cutoff is None else cutoff
-        record.parameters["cutoffs"][name] = chosen
-        strong = own[own["score"] >= chosen]
-        record.leave_out("links", len(own) - len(strong), f"below the cut-off of {name}")
-        members = _members(strong, _modules(strong, min_peaks, seed), q_column)
-        found.append(members.join(peaks.rename(columns={"name": "peak"})).assign(group=name))
-        modules = members["ccan"].nunique()
-        log.info(
-            "%s: %d modules of %d peaks at a cut-off of %.3g", name, modules, len(members), chosen
-        )
-    result = pd.concat(found, ignore_index=True) if found else pd.DataFrame(columns=_COLUMNS)
-    return save(result[_COLUMNS], record, output)
+
+def _group_tables(links: Links, options: Ccans, record: Record) -> Iterator[pa.Table]:
+    # Louvain needs a group's links at once, so the other groups wait on disk.
+    waiting, has_q = defaultdict[int, Spill](Spill), np.zeros(len(links.groups), bool)
+    for batch in gathered(links.batches()):
+        q, group = batch[options.q_column], batch["group"].to_numpy()
+        has_q[group[q.notna()]] = True
+        rows = batch[["row1", "row2", "score"]].assign(confident=q <= CONFIDENT_Q)
+        for code, own in rows.groupby(group):
+            waiting[code].append(own)
+
+    record.parameters["cutoffs"] = {}
+    yield _SCHEMA.empty_table()
+    for code in progress("Modules", iterable=sorted(waiting)):
+        name = links.groups[code]
+        members = _cluster(waiting.pop(code), name, options, record)
+        peaks = links.peaks[members.index]
+        table = peaks.frame().assign(group=name, peak=peaks.names, **members.reset_index(drop=True))
+        table["confident_links"] = table["confident_links"] if has_q[code] else None
+        yield pa.Table.from_pandas(table, _SCHEMA, nthreads=1).replace_schema_metadata()
+
+
+def _cluster(stored: Spill, name: str, options: Ccans, record: Record) -> pd.DataFrame:
+    links, cutoff = pd.concat(stored.batches(), ignore_index=True), options.cutoff
+    if cutoff is None:
+        cutoff = _best_cutoff(links, options.min_peaks, options.seed)
+    record.parameters["cutoffs"][name] = cutoff
+    strong = links[links["score"] >= cutoff]
+    record.leave_out("links", len(links) - len(strong), f"below the cut-off of {name}")
+    members = _members(strong, _modules(strong, options.min_peaks, options.seed))
+    modules = members["ccan"].nunique()
+    log.info("%s: %d modules of %d peaks at a cut-off of %.3g", name, modules, len(members), cutoff)
+    return members
 
 
 def _best_cutoff(links: pd.DataFrame, min_peaks: int, seed: int) -> float:
@@ -116,11 +117,10 @@ def _modules(links: pd.DataFrame, min_peaks: int, seed: int) -> pd.Series:
     return pd.Series(pd.factorize(labels[large])[0] + 1, rows[large])
 
 
-def _members(links: pd.DataFrame, modules: pd.Series, q_column: str) -> pd.DataFrame:
+def _members(links: pd.DataFrame, modules: pd.Series) -> pd.DataFrame:
     inside = links[links["row1"].map(modules) == links["row2"].map(modules)]
     table = modules.sort_values(kind="stable").to_frame("ccan")
-    confident = inside[inside[q_column] <= CONFIDENT_Q]
-    for column, counted in [("links", inside), ("confident_links", confident)]:
+    for column, counted in [("links", inside), ("confident_links", inside[inside["confident"]])]:
         degrees = pd.concat([counted["row1"], counted["row2"]]).value_counts()
         table[column] = degrees.reindex(table.index, fill_value=0)
-    return table if links[q_column].notna().any() else table.assign(confident_links=np.nan)
+    return table

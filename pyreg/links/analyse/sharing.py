@@ -1,8 +1,7 @@
 """Which groups have each link, and how alike the groups are."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -12,9 +11,11 @@ from scipy import sparse
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
+from pyreg.core.arrays import Indices
 from pyreg.core.errors import first_names, require
+from pyreg.core.spill import Spill
 from pyreg.core.thresholds import CONFIDENT_Q
-from pyreg.io.store.links import credence, pair_keys
+from pyreg.model.links import credence, pair_keys
 
 CLASSES = ("common", "shared", "specific", "undecided")
 SIMILARITIES = ("correlation", "jaccard")
@@ -26,38 +27,81 @@ _OTHER_SUBSETS = 1000
 _CLUSTER_HEIGHT = 0.7
 
 
-@dataclass(frozen=True)
 class Sharing:
-    """The selected pairs of a links table, each with its pattern: the groups that have it."""
+    """Gathers the selected pairs, each with its pattern: the groups that have it.
 
-    groups: pd.Index
-    pairs: pd.DataFrame  # peak1 peak2 row1 row2 q_any q_diff
-    pattern: NDArray[np.int64]  # per pair
-    members: NDArray[np.bool_]  # patterns x groups
-    decided: NDArray[np.bool_]  # per pattern: whether the other groups count as lacking it
-    counts: NDArray[np.int64]  # pairs per pattern
+    Attributes:
+        members: Patterns x groups.
+        decided: Per pattern, whether the other groups count as lacking its pairs.
+        counts: The pairs of each pattern.
+        selected: The selected links of each group.
+    """
 
-    @classmethod
-    def of(cls, selected: pd.DataFrame, every: pd.DataFrame, max_q: float) -> "Sharing":
-        """`selected` holds the rows of `every` that pass `max_q`."""
-        links, decided = selected, np.ones(len(selected), dtype=bool)
-        if max_q < 1:
-            links, decided = _with_other_groups(selected, every, max_q)
-        groups, group = links["group"].cat.categories, links["group"].cat.codes.to_numpy()
-        _, first, pair = np.unique(pair_keys(links), return_index=True, return_inverse=True)
-        # Each group in turn splits the patterns of its pairs off from those of the others.
-        pattern = decided[first].astype(np.int64)
-        for code in range(len(groups)):
-            own = pair[group == code]
-            pattern[own] = pattern.max(initial=0) + 1 + pd.factorize(pattern[own])[0]
-        pattern, distinct = pd.factorize(pattern)
-        members = np.zeros((len(distinct), len(groups)), dtype=bool)
-        members[pattern[pair], group] = True
-        pairs = links[["peak1", "peak2", "row1", "row2", "q_any", "q_diff"]].iloc[first]
-        by_pattern = np.zeros(len(distinct), dtype=bool)
-        by_pattern[pattern] = decided[first]
-        pairs = pairs.reset_index(drop=True)
-        return cls(groups, pairs, pattern, members, by_pattern, np.bincount(pattern))
+    def __init__(self, groups: pd.Index, max_q: float, untested: bool) -> None:
+        """`untested` links have a q throughout, and no test of differences to ask for."""
+        self.groups, self._max_q, self._untested = groups, max_q, untested
+        self.members, self.decided = np.zeros((0, len(groups)), bool), np.zeros(0, bool)
+        self.counts, self._differing = np.zeros((2, 0), np.int64)
+        self.selected = np.zeros(len(groups), np.int64)
+        self._has_q_diff = False
+        self._numbers: dict[bytes, int] = {}
+        self._pairs = Spill()
+
+    def add(self, links: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Take all rows of some pairs, with a column `selected`.
+
+        Returns the links with their `pattern` and `in_few_groups` (their own group has them, alone
+        or among fewer than half), which hold for the selected ones; and the selected pairs.
+        """
+        pair, keys = pd.factorize(pair_keys(links))
+        has, decided = self._having(links, pair)
+        group, rows = links["group"].to_numpy(), np.flatnonzero(has)
+        kept, first, own = np.unique(pair[rows], return_index=True, return_inverse=True)
+        members = np.zeros((len(kept), len(self.groups)), bool)
+        members[own, group[rows]] = True
+        pattern, sizes = np.zeros((2, len(keys)), np.int32)
+        pattern[kept], sizes[kept] = self._patterns(members, decided[rows[first]]), members.sum(1)
+
+        pairs = links[["row1", "row2", "q_any", "q_diff"]].iloc[rows[first]]
+        pairs = pairs.assign(pattern=pattern[kept])
+        self._pairs.append(pairs)
+        np.add.at(self.counts, pattern[kept], 1)
+        np.add.at(self._differing, pattern[kept][pairs["q_diff"] <= CONFIDENT_Q], 1)
+        self._has_q_diff |= pairs["q_diff"].notna().any()
+        self.selected += np.bincount(group[links["selected"]], minlength=len(self.groups))
+        few = has & (sizes[pair] <= max((len(self.groups) - 1) // 2, 1))
+        links = links.assign(pattern=pattern[pair], in_few_groups=few)
+        return links, pairs.assign(group_count=sizes[kept])
+
+    def _having(self, links: pd.DataFrame, pair: Indices) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of the groups that have a selected pair, and whether the rest lack it.
+
+        Missing the limit on q mostly means fewer cells, so any score counts unless q_diff passes.
+        """
+        selected, score = links["selected"].to_numpy(), links["score"].to_numpy()
+        if self._max_q == 1:
+            return selected, np.ones(len(links), bool)
+        best = np.full(len(links), -np.inf)
+        np.maximum.at(best, pair[selected], score[selected])
+        best, differs = best[pair], links["q_diff"].to_numpy() <= CONFIDENT_Q
+        alike = score >= np.minimum(_LIKE_SCORE * best, best)
+        has = ~differs | alike | (links["q"].to_numpy() <= self._max_q)
+        return has & (best > -np.inf), differs | self._untested
+
+    def _patterns(self, members: NDArray[np.bool_], decided: NDArray[np.bool_]) -> Indices:
+        """The patterns of these pairs, numbered in the order in which they first came."""
+        packed = np.packbits(np.column_stack([members, decided]), axis=1)
+        alike = np.zeros(len(packed), np.int64)
+        for byte in packed.T:
+            alike = pd.factorize(alike << 8 | byte)[0]
+        first, known = np.unique(alike, return_index=True)[1], self._numbers
+        numbers = np.array([known.setdefault(r.tobytes(), len(known)) for r in packed[first]], int)
+        new = first[numbers >= len(self.counts)]
+        self.members = np.concatenate([self.members, members[new]])
+        self.decided = np.concatenate([self.decided, decided[new]])
+        self.counts = np.pad(self.counts, (0, len(new)))
+        self._differing = np.pad(self._differing, (0, len(new)))
+        return numbers[alike]
 
     @property
     def classes(self) -> NDArray[np.int64]:
@@ -66,15 +110,36 @@ class Sharing:
         return np.select([sizes == len(self.groups), sizes > 1, self.decided], [0, 1, 2], 3)
 
     def exactly(self, groups: Sequence[str]) -> NDArray[np.bool_]:
-        """The pairs that each of these groups has, and that the others lack."""
+        """The patterns that each of these groups has, and that the others lack."""
         chosen = self.groups.isin(groups)
-        return ((self.members == chosen).all(axis=1) & (self.decided | chosen.all()))[self.pattern]
+        return (self.members == chosen).all(axis=1) & (self.decided | chosen.all())
 
-    def in_few_groups(self, links: pd.DataFrame) -> NDArray[np.bool_]:
-        """Which selected links their own group has, either alone or among fewer than half."""
-        pattern = self.pattern[np.searchsorted(pair_keys(self.pairs), pair_keys(links))]
-        few = self.members.sum(axis=1) <= max((len(self.groups) - 1) // 2, 1)
-        return few[pattern] & self.members[pattern, links["group"].cat.codes]
+    def pair_tables(self, peak_names: np.ndarray) -> Iterator[pd.DataFrame]:
+        names, patterns = (
+            pd.CategoricalDtype(peak_names),
+            self.pattern_table().drop(columns="links"),
+        )
+        for pairs in self._pairs.batches():
+            ends = {
+                f"peak{s}": pd.Categorical.from_codes(pairs[f"row{s}"], dtype=names) for s in "12"
+            }
+            classes = patterns.iloc[pairs["pattern"]].reset_index(drop=True)
+            yield pd.concat([pd.DataFrame(ends), classes, pairs[["q_any", "q_diff"]]], axis=1)
+
+    def group_table(self) -> pd.DataFrame:
+        table = pd.DataFrame({"group": self.groups, "links": self.counts @ self.members})
+        of_class = {
+            name: (self.counts * (self.classes == code)) @ self.members
+            for code, name in enumerate(CLASSES)
+        }
+        undecided = of_class.pop("undecided")
+        confirmed = (self._differing * (self.classes == CLASSES.index("specific"))) @ self.members
+        return table.assign(
+            **of_class,
+            specific_confirmed=confirmed if self._has_q_diff else np.nan,
+            undecided=undecided,
+            selected=self.selected,
+        )
 
     def pattern_table(self) -> pd.DataFrame:
         return pd.DataFrame(
@@ -91,42 +156,38 @@ class Sharing:
         return (self.members.T * self.counts) @ self.members
 
 
-def _with_other_groups(
-    selected: pd.DataFrame, every: pd.DataFrame, max_q: float
-) -> tuple[pd.DataFrame, NDArray[np.bool_]]:
-    """The rows of the groups that have a selected pair, and whether the rest count as lacking it.
-
-    Missing the limit on q mostly means fewer cells, so any score counts unless `q_diff` passes.
-    """
-    best = selected["score"].groupby(pair_keys(selected)).max()
-    at = best.index.get_indexer(pair_keys(every))
-    links, best_score = every[at >= 0], best.to_numpy()[at[at >= 0]]
-    differs = links["q_diff"] <= CONFIDENT_Q
-    alike = links["score"] >= np.minimum(_LIKE_SCORE * best_score, best_score)
-    has = ~differs | alike | (links["q"] <= max_q)
-    # Another tool's table may have a q throughout and no test of differences to ask for.
-    untested = every["q_diff"].isna().all() and every["q"].notna().all()
-    return links[has], (differs[has] | untested).to_numpy()
-
-
-def correlation(links: pd.DataFrame) -> np.ndarray:
-    """Groups x groups: Pearson's r of the root scores, each pair weighted by its best q.
+class ScoreCorrelation:
+    """Gathers Pearson's r of the groups' root scores, each pair weighted by its best q.
 
     A group's size decides which of its links pass a limit, but hardly which ones score high.
     """
-    groups, group = len(links["group"].cat.categories), links["group"].cat.codes.to_numpy()
-    pair, keys = pd.factorize(pair_keys(links))
-    weights = np.zeros(len(keys))
-    np.maximum.at(weights, pair, credence(np.fmin(links["q"], links["q_any"]).fillna(1).to_numpy()))
-    if not weights.any():
-        weights[:] = 1
-    roots = (np.sign(links["score"]) * np.sqrt(links["score"].abs())).to_numpy()
-    scaled = sparse.csr_array((roots * np.sqrt(weights)[pair], (pair, group)), (len(keys), groups))
-    sums = np.bincount(group, roots * weights[pair], groups)
-    # One more pair, which no group has, gives a spread to a group that scores all pairs alike.
-    products = (scaled.T @ scaled).toarray() - np.outer(sums, sums) / (weights.sum() + 1)
-    spread = np.sqrt(np.diag(products).clip(min=1e-300))
-    return (products / np.outer(spread, spread)).round(10)
+
+    def __init__(self, groups: int) -> None:
+        # Sums of products, with a last row for the sums and the total weight.
+        self._weighted, self._unweighted = np.zeros((2, groups + 1, groups + 1))
+
+    def add(self, links: pd.DataFrame) -> None:
+        """Take all rows of some pairs."""
+        pair, keys = pd.factorize(pair_keys(links))
+        weights, best_q = np.zeros(len(keys)), np.fmin(links["q"], links["q_any"]).fillna(1)
+        np.maximum.at(weights, pair, credence(best_q.to_numpy()))
+        products = self._weighted if weights.any() else self._unweighted
+        weights = weights if weights.any() else np.ones(len(keys))
+        score, group, groups = links["score"].to_numpy(), links["group"], len(products) - 1
+        roots = np.sign(score) * np.sqrt(np.abs(score))
+        scaled = sparse.csr_array(
+            (roots * np.sqrt(weights)[pair], (pair, group)), (len(keys), groups)
+        )
+        products[:-1, :-1] += (scaled.T @ scaled).toarray()
+        products[-1] += np.append(np.bincount(group, roots * weights[pair], groups), weights.sum())
+
+    def matrix(self) -> np.ndarray:
+        moments = self._weighted if self._weighted.any() else self._unweighted
+        sums, total = moments[-1, :-1], moments[-1, -1]
+        # One more pair, which no group has, gives a spread to a group that scores all pairs alike.
+        products = moments[:-1, :-1] - np.outer(sums, sums) / (total + 1)
+        spread = np.sqrt(np.diag(products).clip(min=1e-300))
+        return (products / np.outer(spread, spread)).round(10)
 
 
 def jaccard(shared: np.ndarray) -> np.ndarray:
@@ -142,7 +203,7 @@ def cluster_groups(similarity: np.ndarray) -> np.ndarray:
 
 def clusters(tree: np.ndarray, groups: pd.Index) -> dict[str, list[str]]:
     """The branches of two or more groups, short of all."""
-    # Noise keeps even twin groups far apart, so heights count from the first merge.
+    # Noise keeps even identical groups far apart, so heights count from the first merge.
     low, high = tree[0, 2], tree[-1, 2]
     labels = hierarchy.fcluster(tree, low + _CLUSTER_HEIGHT * (high - low), "distance")
     branches = [list(groups[labels == label]) for label in pd.unique(labels)]
@@ -156,23 +217,6 @@ def check_subsets(subsets: Mapping[str, Sequence[str]], groups: pd.Index) -> Non
         known = ", ".join(first_names(groups, 20))
         require(not unknown, f"the subset {name!r} names {unknown}; the groups are {known}")
         require(len(set(members)) > 1, f"the subset {name!r} needs two groups or more")
-
-
-def group_table(sharing: Sharing, selected: pd.DataFrame) -> pd.DataFrame:
-    table = pd.DataFrame({"group": sharing.groups, "links": sharing.counts @ sharing.members})
-    of_class = {
-        name: (sharing.counts * (sharing.classes == code)) @ sharing.members
-        for code, name in enumerate(CLASSES)
-    }
-    undecided, q_diff = of_class.pop("undecided"), sharing.pairs["q_diff"]
-    differing = np.bincount(sharing.pattern[q_diff <= CONFIDENT_Q], minlength=len(sharing.counts))
-    confirmed = (differing * (sharing.classes == CLASSES.index("specific"))) @ sharing.members
-    return table.assign(
-        **of_class,
-        specific_confirmed=confirmed if q_diff.notna().any() else np.nan,
-        undecided=undecided,
-        selected=np.bincount(selected["group"].cat.codes, minlength=len(table)),
-    )
 
 
 def overlap_table(shared: np.ndarray, correlations: np.ndarray, groups: pd.Index) -> pd.DataFrame:
@@ -214,6 +258,6 @@ def subset_table(
             null = [in_all(each) for each in (own, *drawn)]
         (links, decided), (null_links, null_decided) = in_all(own), np.array(null).T
         p = np.mean(null_decided >= decided) if tested else np.nan
-        only = int(sharing.exactly(members).sum())
+        only = int(sharing.counts[sharing.exactly(members)].sum())
         rows.append((name, ";".join(sharing.groups[own]), only, links, null_links.mean(), p))
     return pd.DataFrame(rows, columns=["subset", "groups", "exclusive", "links", "expected", "p"])

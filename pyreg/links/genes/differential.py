@@ -1,6 +1,9 @@
 """The tests of whether a gene's promoter is more linked in one group than in the others."""
 
+from collections.abc import Callable, Iterable
+
 import numpy as np
+import pandas as pd
 from scipy.special import betainc, chdtri
 
 from pyreg.core.stats import benjamini_hochberg
@@ -27,17 +30,23 @@ def excess_q(counts: np.ndarray, tested: np.ndarray) -> np.ndarray:
     return q
 
 
-def gene_level_q(link_q: np.ndarray, genes: np.ndarray) -> np.ndarray:
-    """Per link, the false share among the `genes` that it and all better links point to.
+def gene_level_q(links: Callable[[], Iterable[pd.DataFrame]], shape: tuple[int, int]) -> np.ndarray:
+    """Genes x groups: the false share among the genes that have a link with as good a q_diff.
 
-    True links gather at a gene, whereas each false one brings a gene of its own.
+    True links gather at a gene, whereas each false one brings a gene of its own. `links` gives
+    batches of `gene group q_diff`, and is called twice.
     """
-    order = np.argsort(link_q, kind="stable")
-    ordered = link_q[order]
-    firsts = np.sort(ordered[np.unique(genes[order], return_index=True)[1]])
-    links, called = (np.searchsorted(each, ordered, side="right") for each in (ordered, firsts))
-    q = np.empty(len(order))
-    q[order] = np.fmin.accumulate((ordered * links / called)[::-1])[::-1]
+    q = np.full(shape, np.nan)
+    for batch in links():
+        np.fmin.at(q, (batch["gene"], batch["group"]), batch["q_diff"].to_numpy())
+    # Between one gene's best link and the next one's the share only grows.
+    tested = ~np.isnan(q)
+    limits, level, called = np.unique(q[tested], return_inverse=True, return_counts=True)
+    passing = np.zeros(len(limits), np.int64)
+    for batch in links():
+        passing += np.searchsorted(np.sort(batch["q_diff"]), limits, side="right")
+    shares = limits * passing / np.cumsum(called)
+    q[tested] = np.minimum.accumulate(shares[::-1])[::-1][level]
     return np.minimum(q, 1)
 
 

@@ -2,100 +2,85 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from pyreg.links.analyse.sharing import Sharing
+from pyreg.core.arrays import tally
+from pyreg.links.genes.promoters import PromoterPeaks
+from pyreg.model.genes import Genes
 from pyreg.model.intervals import Intervals
 
-UPSTREAM, DOWNSTREAM = 200, 100
 INTERGENIC_DISTANCE = 1000
 
 
-def promoter_peaks(
-    peaks: pd.DataFrame, genes: pd.DataFrame, upstream: int, downstream: int
-) -> pd.DataFrame:
-    """`row gene` for each peak and each promoter that it overlaps, as rows of the two tables."""
-    forward = genes["strand"] == "+"
-    promoters = genes.assign(
-        start=genes["tss"] - np.where(forward, upstream, downstream),
-        end=genes["tss"] + np.where(forward, downstream, upstream) + 1,
-    )
-    rows, gene_rows = Intervals.of(peaks).overlap_pairs(promoters)
-    return pd.DataFrame({"row": rows, "gene": gene_rows})
+class FeatureCounts:
+    """Counts links by the features of their peaks. A peak has each that it overlaps, and one at
+    least; a link has those of both its peaks.
+    """
+
+    def __init__(
+        self, promoters: PromoterPeaks, genes: Genes, parts: pd.DataFrame, groups: pd.Index
+    ) -> None:
+        self.peaks, self.groups = promoters.peaks, groups
+        self.features = _peak_features(promoters, genes, parts)
+        # Counting goes by combination of features, with a bit for each.
+        bits = 1 << np.arange(len(self.features.columns))
+        self._combination = self.features.to_numpy() @ bits
+        self._has = (np.arange(2 * bits[-1]) & bits[:, None]) > 0
+        self._shape = 2 * bits[-1], len(groups)
+        self._ends, self._links, self._pairs = np.zeros((3, *self._shape), np.int64)
+
+    def add(self, selected: pd.DataFrame, pairs: pd.DataFrame) -> None:
+        left, right = (self._combination[selected[row]] for row in ("row1", "row2"))
+        for end in (left, right):
+            self._ends += tally(self._shape, end, selected["group"])
+        self._links += tally(self._shape, left | right, selected["group"])
+        either = self._combination[pairs["row1"]] | self._combination[pairs["row2"]]
+        self._pairs += tally(self._shape, either, pairs["group_count"] - 1)
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        count, peaks = len(self.groups), self.features.sum().to_numpy()[:, None]
+        ends, links, pairs = (self._has @ each for each in (self._ends, self._links, self._pairs))
+        totals = pairs.sum(axis=1, keepdims=True)
+
+        def by_feature(**columns: ArrayLike) -> pd.DataFrame:
+            flat = {k: np.broadcast_to(v, links.shape).ravel() for k, v in columns.items()}
+            return pd.DataFrame({"feature": self.features.columns.repeat(count), **flat})
+
+        places = pd.DataFrame({"peak": self.peaks.names}).join(self.peaks.frame())
+        return {
+            "peaks": places.join(self.features),
+            "features": by_feature(
+                group=self.groups,
+                peaks=peaks,
+                links=links,
+                links_per_peak=ends / np.where(peaks, peaks, np.nan),
+            ),
+            "conservation": by_feature(
+                group_count=np.arange(count) + 1,
+                links=pairs,
+                share=pairs / np.where(totals, totals, np.nan),
+            ),
+        }
 
 
-def feature_tables(
-    links: pd.DataFrame,
-    sharing: Sharing,
-    peaks: pd.DataFrame,
-    genes: pd.DataFrame,
-    parts: pd.DataFrame,
-    promoters: pd.DataFrame,
-) -> dict[str, pd.DataFrame]:
-    located = _peak_features(peaks, genes, parts, promoters)
-    return {
-        "peaks": peaks.rename(columns={"name": "peak"}).join(located),
-        "features": _feature_table(located, links),
-        "conservation": _conservation_table(located, sharing),
-    }
-
-
-def _peak_features(
-    peaks: pd.DataFrame, genes: pd.DataFrame, parts: pd.DataFrame, promoters: pd.DataFrame
-) -> pd.DataFrame:
-    """A boolean column per feature. A peak has every feature that it overlaps, and at least one."""
-    found = {"promoter": np.isin(np.arange(len(peaks)), promoters["row"])}
+def _peak_features(promoters: PromoterPeaks, genes: Genes, parts: pd.DataFrame) -> pd.DataFrame:
+    peaks = promoters.peaks
+    found = {"promoter": promoters.holds(np.arange(len(peaks)))}
     if parts.empty:
-        found["gene_body"] = Intervals.of(peaks).overlaps(genes)
+        found["gene_body"] = peaks.overlaps(genes.bodies)
     else:
         for name in ("utr5", "utr3", "exon"):
-            found[name] = Intervals.of(peaks).overlaps(parts[parts["feature"] == name])
-        found["intron"] = Intervals.of(peaks).overlaps(_introns(parts[parts["feature"] == "exon"]))
-    surroundings = genes.assign(
-        start=genes["start"] - INTERGENIC_DISTANCE, end=genes["end"] + INTERGENIC_DISTANCE
-    )
-    found["intergenic"] = ~Intervals.of(peaks).overlaps(surroundings)
-    table = pd.DataFrame(found)
+            found[name] = peaks.overlaps(parts[parts["feature"] == name])
+        found["intron"] = peaks.overlaps(_introns(parts[parts["feature"] == "exon"]))
+    surroundings = genes.bodies.widened(INTERGENIC_DISTANCE, INTERGENIC_DISTANCE)
+    table = pd.DataFrame(found).assign(intergenic=~peaks.overlaps(surroundings))
     return table.assign(flank=~table.any(axis=1))
 
 
-def _feature_table(features: pd.DataFrame, links: pd.DataFrame) -> pd.DataFrame:
-    groups, group = links["group"].cat.categories, links["group"].cat.codes.to_numpy()
-    tables = []
-    for name, column in features.items():
-        left, right = (column.to_numpy()[links[row]] for row in ("row1", "row2"))
-        ends = np.bincount(group, left.astype(int) + right, len(groups))
-        table = {
-            "feature": name,
-            "group": groups,
-            "peaks": column.sum(),
-            "links": np.bincount(group[left | right], minlength=len(groups)),
-            "links_per_peak": ends / (column.sum() or np.nan),
-        }
-        tables.append(pd.DataFrame(table))
-    return pd.concat(tables, ignore_index=True)
-
-
-def _conservation_table(features: pd.DataFrame, sharing: Sharing) -> pd.DataFrame:
-    group_count, groups = sharing.members.sum(axis=1)[sharing.pattern], len(sharing.groups)
-    tables = []
-    for name, column in features.items():
-        touches = column.to_numpy()[sharing.pairs[["row1", "row2"]].to_numpy()].any(axis=1)
-        links = np.bincount(group_count[touches], minlength=groups + 1)[1:]
-        table = {"feature": name, "group_count": np.arange(groups) + 1, "links": links}
-        tables.append(pd.DataFrame(table).assign(share=links / (links.sum() or np.nan)))
-    return pd.concat(tables, ignore_index=True)
-
-
-def _introns(exons: pd.DataFrame) -> pd.DataFrame:
+def _introns(exons: pd.DataFrame) -> Intervals:
     """The gaps between a gene's exons, over all its transcripts."""
     locus = exons.groupby(["gene", "chrom"], sort=False).ngroup()
-    chrom = exons["chrom"].groupby(locus).first()
-    blocks = Intervals.of(exons.assign(chrom=locus)).merged().frame()
-    gaps = pd.DataFrame(
-        {
-            "chrom": blocks["chrom"].map(chrom),
-            "start": blocks["end"],
-            "end": blocks.groupby("chrom")["start"].shift(-1),
-        }
-    )
-    return gaps.dropna().astype({"end": np.int64})
+    blocks = Intervals.of(exons.assign(chrom=locus)).merged()
+    before = np.flatnonzero(blocks.contig[:-1] == blocks.contig[1:])
+    chrom = exons["chrom"].groupby(locus).first()[blocks.contigs[blocks.contig[before]]]
+    return Intervals.at(chrom, blocks.end[before], blocks.start[before + 1])
