@@ -151,8 +151,4 @@ def _group_means(
     rna = read_rna(source, record, obs=obs, signed=True)
     labels = rna.labels(groupby)
     record.leave_out("RNA cells", int(labels.isna().sum()), "no group", labels.index[labels.isna()])
-    means = {
-        group: rna.assays["rna"].matrix[rows].sum(axis=0, dtype=np.float64) / len(rows)
-        for group, rows in labels.groupby(labels.to_numpy()).indices.items()
-    }
-    return pd.DataFrame(means), [rna.genes["gene"], rna.genes["gene_id"]]
+    return rna.aggregate(labels, assay="rna", mean=True), [rna.genes["gene"], rna.genes["gene_id"]]
