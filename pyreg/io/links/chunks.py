@@ -116,12 +116,11 @@ class ParquetLinks:
         groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
         return np.cumsum([0, *(group.num_rows for group in groups)])
 
-    def statistics(self, name: str) -> list[pq.Statistics | None]:
+    def statistics(self, name: str) -> Iterator[pq.Statistics | None]:
         """A column's, in each row group."""
         at = [column.path for column in self.metadata.schema].index(self.stored[name])
-        return [
-            self.metadata.row_group(i).column(at).statistics for i in range(len(self.bounds) - 1)
-        ]
+        for group in range(self.metadata.num_row_groups):
+            yield self.metadata.row_group(group).column(at).statistics
 
     def chunks(
         self, row_groups: Iterable[int] | None = None, names: Sequence[str] | None = None
@@ -142,7 +141,7 @@ class ParquetLinks:
             for group in range(len(self.bounds) - 1) if row_groups is None else row_groups:
                 done = self.bounds[group]
                 for batch in file.iter_batches(
-                    spill.BATCH_ROWS, [group], list(stored.values()), use_threads=False
+                    spill.BATCH_ROWS, [group], list(stored.values()), use_threads=len(stored) > 1
                 ):
                     self._require_unchanged()
                     lines = np.arange(done + 1, done + len(batch) + 1)

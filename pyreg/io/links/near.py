@@ -112,7 +112,7 @@ def _extremes(file: ParquetLinks, name: str) -> np.ndarray:
 
 def _holds_values(file: ParquetLinks, name: str) -> bool:
     found = zip(file.statistics(name), np.diff(file.bounds), strict=True)
-    unsure = [i for i, (each, rows) in enumerate(found) if each is None or each.null_count != rows]
+    unsure = (i for i, (each, rows) in enumerate(found) if each is None or each.null_count != rows)
     return any(not np.isnan(chunk.numbers(name)).all() for chunk in file.chunks(unsure, [name]))
 
 

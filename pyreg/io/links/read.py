@@ -14,7 +14,6 @@ from pyreg.core.record import Record, is_path, source_name
 from pyreg.core.reuse import reusable
 from pyreg.core.spill import SortedSpill, Spill, gathered, sorted_by
 from pyreg.core.thresholds import LONGEST_FRAGMENT
-from pyreg.io.cells.read import CellSource, read_peak_set
 from pyreg.io.links.chunks import COORDINATES, Chunk, Numbering, ParquetLinks, table_chunks
 from pyreg.io.links.survey import Survey
 from pyreg.io.reference.regions import parse_region_names
@@ -51,9 +50,13 @@ def read_links(source: LinkSource, record: Record | None = None) -> Links:
     return source
 
 
-def on_all_peaks(links: Links, peaks: CellSource | None, record: Record) -> Links:
+def on_all_peaks(links: Links, peaks: Any, record: Record) -> Links:
     """The links among all `peaks`, of a BED file or a matrix, if these are given."""
-    return links if peaks is None else links.on(read_peak_set(peaks, record), source_name(peaks))
+    if peaks is None:
+        return links
+    from pyreg.io.cells.read import read_peak_set  # slow to import
+
+    return links.on(read_peak_set(peaks, record), source_name(peaks))
 
 
 def open_chunks(
