@@ -9,7 +9,7 @@ import pytest
 
 import pyreg
 from pyreg.core.version import FORMAT_VERSION
-from pyreg.io.store.links import read_links
+from pyreg.io.links.read import read_links
 from pyreg.io.store.network_folder import read_network
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -34,7 +34,7 @@ def stored(request):
 def test_links_and_networks_open_whole(stored, record):
     written = pd.read_csv(stored / "links.tsv", sep="\t")
     for name in ("links.tsv", "links.parquet"):
-        links = read_links(stored / name, record)[written.columns]
+        links = read_links(stored / name, record).to_frame()[written.columns]
         pd.testing.assert_frame_equal(links.astype(written.dtypes), written)
     for path in [stored / "consensus.txt", *stored.glob("networks/*_network.txt")]:
         written = pd.read_csv(path, sep="\t", dtype={"RESupport": str})

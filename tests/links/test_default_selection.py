@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pyreg.io.links.read import read_links
 from pyreg.io.reference.genes import read_genes
-from pyreg.io.store.links import read_links, select_links
 from pyreg.links.analyse.ccans import ccans
 from pyreg.links.analyse.compare import compare
 from pyreg.links.fit.coaccess import coaccess
@@ -130,7 +130,7 @@ def test_just_missing_the_limit_is_not_lacking_the_link():
 
 def test_a_group_without_q_has_no_confident_link(record):
     links = table((FAR, "a", 0.2, 0.01, None), (FURTHER, "tiny", 0.9, None, None))
-    assert select_links(read_links(links, record), record, group="tiny").empty
+    assert read_links(links).select(record, group="tiny").to_frame().empty
     assert record.left_out[0]["examples"] == ["tiny"]
     assert list(compare(links).links["class"]) == ["undecided"]
 
