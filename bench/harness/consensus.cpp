@@ -14,6 +14,7 @@ namespace harness = pyreg::harness;
 struct Rows {
     std::vector<double> scores;
     std::vector<std::int64_t> offsets{0};
+    std::vector<std::int32_t> listed;
     std::vector<consensus::PackedElement> elements;
 };
 
@@ -38,8 +39,11 @@ void measure(std::int64_t edges) {
             }
             rows.offsets.push_back(static_cast<std::int64_t>(rows.elements.size()));
         }
-        blocks.push_back({r, edges, rows.offsets.back(), 1, rows.scores.data(), rows.offsets.data(),
-                          rows.elements.data(), &contig});
+        const std::int64_t count = rows.offsets.back();
+        rows.listed.resize(count);
+        std::iota(rows.listed.begin(), rows.listed.end(), 0);
+        blocks.push_back({r, edges, count, count, 1, rows.scores.data(), rows.offsets.data(),
+                          rows.listed.data(), rows.elements.data(), &contig});
     }
     for (std::int64_t edge = 0; edge <= edges; ++edge) first[edge] = edge * kReplicates;
     const std::vector<double> shares(kReplicates, 1.0 / kReplicates);

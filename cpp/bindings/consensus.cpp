@@ -14,7 +14,8 @@ namespace {
 template <class T>
 using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
 using Longs = Array<std::int64_t>;
-using BlockArrays = std::tuple<std::int32_t, Array<double>, Longs, Longs, Array<std::int32_t>>;
+using Ints = Array<std::int32_t>;
+using BlockArrays = std::tuple<std::int32_t, Array<double>, Longs, Ints, Longs, Ints>;
 
 template <class T>
 py::array_t<T> to_array(const std::vector<T>& values) {
@@ -26,10 +27,10 @@ py::tuple combine(const std::vector<BlockArrays>& arrays, const std::vector<doub
                   double beta, double theta, double continuity, double cutoff, bool clip,
                   bool keep_strongest) {
     std::vector<consensus::Block> blocks;
-    for (const auto& [replicate, scores, offsets, elements, contigs] : arrays) {
+    for (const auto& [replicate, scores, offsets, listed, elements, contigs] : arrays) {
         if (offsets.size() != scores.size() + 1) throw py::value_error("offsets are out of range");
-        blocks.push_back({replicate, scores.size(), elements.size() / 2, contigs.size(),
-                          scores.data(), offsets.data(),
+        blocks.push_back({replicate, scores.size(), listed.size(), elements.size() / 2,
+                          contigs.size(), scores.data(), offsets.data(), listed.data(),
                           reinterpret_cast<const consensus::PackedElement*>(elements.data()),
                           contigs.data()});
     }

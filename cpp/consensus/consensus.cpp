@@ -71,10 +71,12 @@ private:
         for (std::int64_t index = edges.first[edge]; index < edges.first[edge + 1]; ++index) {
             const auto [block, row] = entry_at(blocks_, edges, index);
             mean_score += shares_[block.replicate] * block.scores[row];
-            check(block.offsets[row] >= 0 && block.offsets[row + 1] <= block.element_count,
+            check(block.offsets[row] >= 0 && block.offsets[row + 1] <= block.listed_count,
                   "an offset is out of range");
             for (std::int64_t i = block.offsets[row]; i < block.offsets[row + 1]; ++i) {
-                const auto [packed, end] = block.elements[i];
+                const std::int32_t number = block.listed[i];
+                check(0 <= number && number < block.element_count, "a number is out of range");
+                const auto [packed, end] = block.elements[number];
                 const std::int64_t contig = packed >> kContigShift, start = packed & kMaxCoordinate;
                 check(0 <= contig && contig < block.contig_count && start <= end &&
                           end <= kMaxCoordinate,
@@ -208,7 +210,7 @@ void check_indices(const std::vector<Block>& blocks, std::int64_t replicates, co
 }
 
 // Files are sorted by score, so an edge's rows lie anywhere: ask for them a few edges ahead, the
-// offsets first and then the elements that they point to. GCC deletes a call that only prefetches,
+// offsets first and then the numbers that they point to. GCC deletes a call that only prefetches,
 // so this must be inlined.
 inline __attribute__((always_inline)) void prefetch(const std::vector<Block>& blocks,
                                                     const Edges& edges, std::int64_t edge) {
@@ -222,8 +224,8 @@ inline __attribute__((always_inline)) void prefetch(const std::vector<Block>& bl
     for (std::int64_t index = edges.first[near]; index < edges.first[near + 1]; ++index) {
         const auto [block, row] = entry_at(blocks, edges, index);
         for (const std::int64_t offset : {block.offsets[row], block.offsets[row + 1]}) {
-            __builtin_prefetch(block.elements +
-                               std::clamp<std::int64_t>(offset, 0, block.element_count));
+            __builtin_prefetch(block.listed +
+                               std::clamp<std::int64_t>(offset, 0, block.listed_count));
         }
     }
 }

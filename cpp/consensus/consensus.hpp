@@ -12,19 +12,20 @@ constexpr std::int64_t kMaxReplicates = 1 << 16;
 constexpr std::int64_t kMaxCoordinate = (std::int64_t{1} << 40) - 1;
 
 // An element covers start..end, both included. The bits of `contig_and_start` above kContigShift
-// index its block's `contigs`: an edge's elements then lie in one or two cache lines.
+// index its block's `contigs`.
 constexpr int kContigShift = 40;
 struct PackedElement {
     std::int64_t contig_and_start;
     std::int64_t end;
 };
 
-// Rows of one replicate, as they were read. Row i has the elements offsets[i]..offsets[i + 1].
+// One replicate's network. Row i has the elements that listed[offsets[i]..offsets[i + 1]] number.
 struct Block {
     std::int32_t replicate = 0;
-    std::int64_t row_count = 0, element_count = 0, contig_count = 0;
+    std::int64_t row_count = 0, listed_count = 0, element_count = 0, contig_count = 0;
     const double* scores = nullptr;
     const std::int64_t* offsets = nullptr;
+    const std::int32_t* listed = nullptr;
     const PackedElement* elements = nullptr;
     const std::int32_t* contigs = nullptr;  // numbers that all blocks share
 };

@@ -48,7 +48,7 @@ double per_base_score(const std::vector<Elements>& replicates, double mean_score
 int main() {
     std::mt19937 random(1);
     const double score = 900;
-    const std::int32_t contig = 0;
+    const std::int32_t contig = 0, listed[] = {0, 1, 2, 3};
     for (int trial = 0; trial < 200; ++trial) {
         std::vector<Elements> replicates(1 + trial % 6);
         std::vector<std::vector<std::int64_t>> offsets(replicates.size());
@@ -61,8 +61,8 @@ int main() {
                 replicates[r].push_back({start, start + length});
             }
             offsets[r] = {0, count};
-            blocks.push_back({static_cast<std::int32_t>(r), 1, count, 1, &score, offsets[r].data(),
-                              replicates[r].data(), &contig});
+            blocks.push_back({static_cast<std::int32_t>(r), 1, count, count, 1, &score,
+                              offsets[r].data(), listed, replicates[r].data(), &contig});
             entries.push_back(static_cast<std::int64_t>(r) << 32);
         }
         const std::int64_t first[] = {0, static_cast<std::int64_t>(entries.size())};

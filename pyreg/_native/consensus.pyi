@@ -16,7 +16,7 @@ FLAT: int
 UNCONVERGED: int
 
 def combine(
-    blocks: Sequence[tuple[int, _Floats, _Longs, _Longs, _Ints]],
+    blocks: Sequence[tuple[int, _Floats, _Longs, _Ints, _Longs, _Ints]],
     shares: Sequence[float],
     first: _Longs,
     entries: _Longs,

@@ -144,11 +144,26 @@ def test_too_many_replicates_are_refused():
 
 @pytest.mark.parametrize(
     "damage",
-    [{"first": [0, 5]}, {"entries": [3]}, {"entries": [-1]}, {"offsets": [0, 9]}, {"contigs": []}],
+    [
+        {"first": [0, 5]},
+        {"entries": [3]},
+        {"entries": [-1]},
+        {"offsets": [0, 9]},
+        {"contigs": []},
+        {"listed": [1]},
+        {"listed": [-1]},
+    ],
 )
 def test_kernel_refuses_indices_out_of_range(damage):
     given = {"first": [0, 1], "entries": [0], "offsets": [0, 1], "contigs": [0]} | damage
-    block = (0, [1.0], given.pop("offsets"), [[1, 2]], given.pop("contigs"))
+    block = (
+        0,
+        [1.0],
+        given.pop("offsets"),
+        given.pop("listed", [0]),
+        [[1, 2]],
+        given.pop("contigs"),
+    )
     numbers = {"score_scale": 1, "alpha": 1, "beta": 1, "theta": 0, "continuity": 0, "cutoff": 0.3}
     with pytest.raises(ValueError, match="out of range"):
         kernel.combine([block], [1.0], **given, **numbers, clip=False, keep_strongest=False)

@@ -30,6 +30,7 @@ class Block(NamedTuple):
     replicate: int
     scores: NDArray[np.float64]
     offsets: Indices
+    listed: NDArray[np.int32]
     elements: Indices
     contigs: NDArray[np.int32]
 
@@ -82,7 +83,7 @@ def load_replicates(
         packed = np.column_stack([own.contig.astype(np.int64) << CONTIG_SHIFT | own.start, own.end])
         contigs = keyed.get_indexer(own.contigs.map(key)).astype(np.int32)
         scores = np.asarray(network.score, np.float64)
-        block = Block(index, scores, network.first, packed.take(network.listed, axis=0), contigs)
+        block = Block(index, scores, network.first, network.listed, packed, contigs)
         keys = (targets.get_indexer(network.genes) * len(tfs)).take(network.gene)
         keys += tfs.get_indexer(network.tfs).take(network.tf)
         order = np.argsort(keys)
