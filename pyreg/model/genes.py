@@ -141,5 +141,5 @@ class Genes(GeneNames):
 
 def unversioned(names: Iterable[str]) -> pd.Index:
     """Ensembl IDs without their version, and other names as they are."""
-    text = pd.Index([str(name) for name in names], dtype=object)
-    return text.str.replace(_VERSIONED_ID, r"\1", regex=True) if len(text) else text
+    plain = [re.sub(_VERSIONED_ID, r"\1", n) if "." in n else n for n in map(str, names)]
+    return pd.Index(plain, dtype=object)

@@ -66,12 +66,6 @@ def load_network(
     return network
 
 
-def read_network(
-    source: NetworkSource, record: Record, *, need_elements: bool = True
-) -> pd.DataFrame:
-    return load_network(source, record, need_elements=need_elements).to_frame()
-
-
 def _batches(source: TableSource, record: Record, columns: Sequence[Column]) -> Iterator[pa.Table]:
     name, wanted = source_name(source), [TF, TG, SCORE, *columns]
     fields = _headerless_fields(source)
@@ -97,27 +91,6 @@ def _refuse_repeated_edges(network: Network, lines: pa.ChunkedArray, source: Tab
         first, again = lines.to_numpy()[keys == repeated[0]][:2]
         cause = f"this TF and target also stand on line {first}; a network has each edge once"
         raise InputError(cause, source_name(source), int(again))
-
-
-def explode_elements(network: pd.DataFrame) -> pd.DataFrame:
-    """A row per edge and element of `read_network`'s table.
-
-    `edge` is the row's position in `network`; `RE` (as spelled there) and `chrom` are categorical;
-    `start` and `end` are the name's two numbers.
-    """
-    parser = ElementParser("the network")
-    lists = pa.array(network["REs"].to_numpy(object), pa.large_string())
-    first, which = parser.parse(lists, np.arange(len(lists)))
-    parsed = parser.elements()
-    return pd.DataFrame(
-        {
-            "edge": np.repeat(np.arange(len(lists)), np.diff(first)),
-            "RE": pd.Categorical.from_codes(which, parsed.names),
-            "chrom": parsed[which].chrom,
-            "start": parsed.start[which],
-            "end": parsed.end[which],
-        }
-    )
 
 
 def _headerless_fields(source: TableSource) -> tuple[str, ...]:
