@@ -282,3 +282,15 @@ def test_pbmc_types_cluster_by_lineage(data):
     density = result.features.groupby("feature")["links_per_peak"].mean()
     assert density["promoter"] > density["intergenic"]
     assert result.gene_signal.query("kind == 'group'")["size"].sum() > 0
+
+
+def test_genes_of_another_build_are_refused_unless_they_are_few(links, tmp_path):
+    moved = GENES.assign(start=GENES["start"] + 1000, end=GENES["end"] + 1000)
+    with pytest.raises(InputError, match=r"no peak of .* lies at a promoter; .* genome build"):
+        compare(links, genes=moved, output=tmp_path / "out")
+    assert not list(tmp_path.iterdir())
+    for table, genes in [(links, moved[:5]), (links[:40], moved)]:
+        result = compare(table, genes=genes)
+        assert result.activity.empty
+        assert result.peak_genes.empty
+        assert not result.peaks["promoter"].any()

@@ -10,7 +10,6 @@ from scipy.special import gammainc
 
 from pyreg._native.covariance import Panel, covariances
 from pyreg.command import command
-from pyreg.core.errors import InputError
 from pyreg.core.log import log
 from pyreg.core.parallel import batches, ordered_map
 from pyreg.core.record import Record, source_name
@@ -54,10 +53,7 @@ def gene_activity(options: Activity, record: Record) -> AnnData:
         options.cells, record, obs=options.obs, peaks=options.peaks, layer=options.layer
     )
     links = links.resolved(record).on(cells.peaks, source_name(options.cells))
-    promoters = PromoterPeaks.of(cells.peaks, options.cells, genes, options, record)
-    if not len(promoters.genes):
-        cause = "no peak lies at a promoter; is the build the same?"
-        raise InputError(cause, source_name(options.genes))
+    promoters = PromoterPeaks.of(cells.peaks, options.cells, genes, options, record, required=True)
     own, linked = _weights(_linked_pairs(links, promoters, cells, options, record), promoters)
     weights = (own + linked).astype(np.float32)
 

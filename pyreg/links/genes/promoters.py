@@ -7,11 +7,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyreg.core.arrays import Indices, expand_ranges
+from pyreg.core.errors import InputError
+from pyreg.core.log import log
 from pyreg.core.record import Record, source_name
-from pyreg.model.contigs import on_shared_contigs
+from pyreg.model.contigs import match_contigs, on_shared_contigs
 from pyreg.model.genes import Genes
 from pyreg.model.intervals import Intervals
 from pyreg.options.links import Activity, Compare
+
+# With this many of both on the same contigs, some peak should lie at a promoter.
+_ENOUGH_PEAKS, _ENOUGH_GENES = 100, 20
 
 
 @dataclass(frozen=True)
@@ -37,11 +42,21 @@ class PromoterPeaks:
         genes: Genes,
         options: Activity | Compare,
         record: Record,
+        required: bool = False,
     ) -> "PromoterPeaks":
-        """`source` is where the peaks come from."""
+        """`source` is where the peaks come from. Unless `required`, a small set may have none."""
         own, other = source_name(source), source_name(options.genes)
-        on_shared_contigs("peaks", own, peaks.chrom, other, genes.bodies.chrom, record)
+        shared = on_shared_contigs("peaks", own, peaks.chrom, other, genes.bodies.chrom, record)
         peak, gene = genes.promoter_pairs(peaks, options.upstream, options.downstream)
+        if not len(peak):
+            cause = (
+                f"no peak of {own} lies at a promoter; give genes of the peaks' genome build, and "
+                "peaks that include those at promoters"
+            )
+            beside = match_contigs(genes.bodies.chrom, peaks.chrom).notna().sum()
+            if required or (shared.sum() >= _ENOUGH_PEAKS and beside >= _ENOUGH_GENES):
+                raise InputError(cause, other)
+            log.warning("%s: %s", other, cause)
         gene, found = pd.factorize(gene, sort=True)
         record.leave_out("genes", len(genes) - len(found), "no peak at the promoter")
         bounds = np.searchsorted(peak, np.arange(len(peaks) + 1))
