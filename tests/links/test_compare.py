@@ -211,6 +211,9 @@ def test_gene_signal_from_a_table_and_from_cells(links):
             == ["B"]
         )
         assert table.loc["B", "auc"] == 1
+        tested = table.dropna(subset="p_elsewhere")
+        adjusted = stats.false_discovery_control(tested["p_elsewhere"])
+        np.testing.assert_allclose(tested["q_elsewhere"], adjusted)
         assert table.loc["B", "mean"] == pytest.approx(signal.loc[names(["B"]), "B"].mean())
 
 
@@ -294,3 +297,14 @@ def test_genes_of_another_build_are_refused_unless_they_are_few(links, tmp_path)
         assert result.activity.empty
         assert result.peak_genes.empty
         assert not result.peaks["promoter"].any()
+
+
+def test_the_signals_q_keeps_a_planted_difference_and_drops_chance_ones(links):
+    signal = pd.DataFrame(np.random.default_rng(0).random((70, 40)), GENES["gene"])
+    signal = signal.add_prefix("mark")
+    signal.loc[names(["B"]), "mark0"] += 1
+    table = compare(links, genes=GENES, gene_signal=signal).gene_signal
+    assert (table["p"] < 0.05).sum() > 5
+    assert table.query("q <= 0.05")[["set", "signal"]].to_numpy().tolist() == [["B", "mark0"]]
+    tested = table.dropna(subset="p")
+    np.testing.assert_allclose(tested["q"], stats.false_discovery_control(tested["p"]))

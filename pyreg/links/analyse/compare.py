@@ -53,7 +53,7 @@ class Comparison(Result):
     enrichment: `kind set` and the columns of `gene_set_enrichment`.
     motifs: `group motif peaks with_motif expected fold p q`.
     gene_signal, peak_signal: `kind set signal size mean rest_mean auc p elsewhere_mean
-        p_elsewhere`; elsewhere is the same genes or peaks in the other groups.
+        p_elsewhere q q_elsewhere`; elsewhere is the same genes or peaks in the other groups.
     """
 
     links: pd.DataFrame

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pyreg.core.record import Record
+from pyreg.core.stats import benjamini_hochberg
 from pyreg.io.samples.expression import find_column
 from pyreg.links.analyse.linked_sets import SetKey
 
@@ -51,7 +52,10 @@ def signal_table(
         elif own := named.get(name):
             tests = *_against_rest(signal[own], inside), *_against_groups(signal, own, inside)
             rows.append((kind, name, own, *tests))
-    return pd.DataFrame(rows, columns=_COLUMNS)
+    table = pd.DataFrame(rows, columns=_COLUMNS)
+    return table.assign(
+        q=benjamini_hochberg(table["p"]), q_elsewhere=benjamini_hochberg(table["p_elsewhere"])
+    )
 
 
 def _against_rest(values: pd.Series, inside: np.ndarray) -> tuple[float, ...]:
