@@ -1,15 +1,13 @@
-"""CCANs and differential genes against planted hubs, gene activity against RNA, and the cost."""
+"""CCANs and differential genes against planted hubs, and gene activity against RNA."""
 
 import argparse
 import logging
-import tempfile
 from itertools import cycle
-from pathlib import Path
 
 import anndata
 import numpy as np
 import pandas as pd
-from common import DATA, PYREG, print_table, run_measured
+from common import DATA, print_table
 
 import pyreg
 from pyreg.simulate.cells import Hub, random_hubs, random_peaks, simulate_cells
@@ -78,56 +76,8 @@ def differential() -> None:
     print_table(["hubs", "planted", "called", "right", "called by JRIM's rule", "right"], rows)
 
 
-def write_links(folder: Path, count: int) -> int:
-    """13 groups, each with a random third of the same pairs, and a gene at every 20th peak."""
-    rng, peaks = np.random.default_rng(0), random_peaks(count, contigs=1)
-    names = "chr1:" + peaks["start"].astype(str) + "-" + peaks["end"].astype(str)
-    left, step = np.nonzero(rng.random((count - 60, 60)) < 0.1)
-    pair, group = np.nonzero(rng.random((len(left), 13)) < 1 / 3)
-    links = {
-        "peak1": pd.Categorical.from_codes(left[pair], names),
-        "peak2": pd.Categorical.from_codes((left + step + 1)[pair], names),
-        "group": pd.Categorical.from_codes(group, [f"tissue{k}" for k in range(13)]),
-        "score": rng.exponential(0.02, len(pair)),
-        "q": rng.random(len(pair)),
-    }
-    pd.DataFrame(links).to_parquet(folder / "links.parquet")
-    peaks[::20].assign(gene=names, strand="+").to_csv(folder / "genes.csv", index=False)
-    return len(pair)
-
-
-def cost() -> None:
-    rows = []
-    for peaks in (43_600, 436_000):
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            links = write_links(folder, peaks)
-            for label, command, *rest in [
-                (
-                    "compare",
-                    "compare",
-                    "--max-q=1",
-                    "--genes",
-                    folder / "genes.csv",
-                    "-o",
-                    folder / "out",
-                ),
-                (
-                    "ccans, one group",
-                    "ccans",
-                    "--group=tissue0",
-                    "--max-q=1",
-                    "-o",
-                    folder / "ccans.tsv",
-                ),
-            ]:
-                measured = run_measured([*PYREG, command, folder / "links.parquet", *rest])
-                rows.append([label, f"{peaks:,}", f"{links:,}", *measured])
-    print_table(["command", "peaks", "links", "seconds", "peak GB"], rows)
-
-
 if __name__ == "__main__":
-    parts = {"modules": modules, "activity": activity, "differential": differential, "cost": cost}
+    parts = {"modules": modules, "activity": activity, "differential": differential}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     logging.disable()

@@ -51,9 +51,15 @@ COMMANDS = {
     "export graphml": "export @ --format graphml -o %/a.graphml",
     "elements": "elements --peaks #/peaks.bed --genes #/genes.bed --links @ --group type0 "
     "--reach 100000 -o %/a.parquet",
-    "compare": "compare @ --genes #/genes.bed -o %/compared",
-    "ccans": "ccans @ -o %/a.tsv",
-    "activity": "activity #/cells.h5ad --links @ --genes #/genes.bed -o %/a.h5ad",
+    **{
+        name + every: f"{name} {arguments}{every}"
+        for name, arguments in [
+            ("compare", "@ --genes #/genes.bed -o %/compared"),
+            ("ccans", "@ -o %/a.tsv"),
+            ("activity", "#/cells.h5ad --links @ --genes #/genes.bed -o %/a.h5ad"),
+        ]
+        for every in ("", " --max-q 1")
+    },
     "report": "report @ -o %/a.html",
 }
 

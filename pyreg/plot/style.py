@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from pyreg.core.errors import require
 from pyreg.core.record import PathLike, Record
-from pyreg.io.store.atomic import atomic_file, check_destination
+from pyreg.io.store.atomic import atomic_file
 from pyreg.options.plots import figure_format
 
 Parameters = ParamSpec("Parameters")
@@ -47,15 +47,6 @@ def styled(draw: Callable[Parameters, Figure]) -> Callable[Parameters, Figure]:
             return draw(*arguments, **settings)
 
     return in_style
-
-
-def start(inputs: dict[str, object], output: PathLike | None) -> Record:
-    """Check the inputs and the destination before anything is read."""
-    record = Record("plot", inputs)
-    if output is not None:
-        figure_format(output)
-        check_destination(output, record)
-    return record
 
 
 def new_figure(width: float, height: float) -> Figure:

@@ -17,6 +17,7 @@ from pyreg.links.analyse.peak_motifs import motif_table
 from pyreg.links.analyse.signal_tests import signal_table
 from pyreg.links.genes.promoters import PromoterPeaks
 from pyreg.model.intervals import Intervals
+from pyreg.motifs.scoring import prepare
 from pyreg.options.links import Compare
 
 
@@ -30,19 +31,25 @@ class GeneInputs:
         given = options.gene_sets
         sources = [given] if is_path(given) or isinstance(given, Mapping) else given or []
         self._libraries = [self._library(source) for source in sources]
-        self._gene_signal = self._peak_signal = self._scanned = None
+        self._gene_signal = self._peak_signal = self._genome = None
         if options.gene_signal is not None:
             labels = options.groupby, options.obs
             self._gene_signal = read_gene_signal(options.gene_signal, self.genes, record, *labels)
         if options.peak_signal is not None:
             self._peak_signal = read_peak_signal(options.peak_signal, record)
         if options.genome is not None:
-            self._scanned = open_genome(options.genome), load_motifs(options.motifs, record)
+            self._genome, self._motifs = (
+                open_genome(options.genome),
+                load_motifs(options.motifs, record),
+            )
+            self._scoring = prepare(self._motifs, record=record)
 
     def place(self, peaks: Intervals, source: object) -> None:
         """Meet all peaks, which come from `source`."""
         self.promoters = PromoterPeaks.of(peaks, source, self.genes, self._options, self._record)
         self._at_peaks = None if self._peak_signal is None else self._peak_signal.at(peaks)
+        if self._genome is not None:
+            self._covered = self._genome.covers(peaks, self._record, "peaks", source_name(source))
 
     def tests(self, sets: LinkedSets, groups: pd.Index) -> dict[str, pd.DataFrame]:
         """The tables that test the sets against what was given."""
@@ -56,10 +63,10 @@ class GeneInputs:
             tables["peak_signal"] = signal_table(
                 self._at_peaks, sets.peaks, groups, "peaks", record
             )
-        if self._scanned is not None:
+        if self._genome is not None:
             own = {name: rows for (kind, name), rows in sets.peaks.items() if kind == "group"}
-            peaks = self.promoters.peaks.frame()
-            tables["motifs"] = motif_table(own, peaks, *self._scanned, record, options.threads)
+            scanned = self.promoters.peaks, self._covered, self._genome, self._motifs, self._scoring
+            tables["motifs"] = motif_table(own, *scanned, options.threads)
         return tables
 
     def _library(self, source: PathLike | Library) -> Library:

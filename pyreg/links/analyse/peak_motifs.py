@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pyreg.core.record import Record
 from pyreg.core.stats import benjamini_hochberg
 from pyreg.io.reference.genome import Genome
 from pyreg.io.reference.motifs import Motifs
+from pyreg.model.intervals import Intervals
 from pyreg.motifs.batches import score_batches
 from pyreg.motifs.enrichment import composition, expected_hits, strata
 from pyreg.motifs.scan import region_sequences
-from pyreg.motifs.scoring import P_VALUE, prepare
+from pyreg.motifs.scoring import Scoring
 
 _GC_CLASSES, _LENGTH_CLASSES = 10, 4
 _PEAKS_PER_CLASS = 50
@@ -22,20 +22,20 @@ _COLUMNS = ["group", "motif", "peaks", "with_motif", "expected", "fold", "p", "q
 
 def motif_table(
     sets: Mapping[str, np.ndarray],
-    peaks: pd.DataFrame,
+    peaks: Intervals,
+    covered: np.ndarray,
     genome: Genome,
     motifs: Motifs,
-    record: Record,
+    scoring: Scoring,
     threads: int | None,
 ) -> pd.DataFrame:
-    """Test each set (rows of `peaks`) against all peaks of like GC content and length.
+    """Test each set (rows of `peaks`) against the `covered` peaks of like GC content and length.
 
     Functional peaks are rich in promoters, so without the matching every GC-rich motif would
     be enriched in every group.
     """
     from scipy.stats import binom  # scipy.stats is slow to import
 
-    covered = genome.covers(peaks, record, "peaks")
     chosen = np.zeros((len(sets), len(peaks)), dtype=bool)
     for row, members in enumerate(sets.values()):
         chosen[row, members] = True
@@ -48,7 +48,7 @@ def motif_table(
     tallies = sparse.vstack([sparse.csc_array(chosen.astype(float)), in_stratum], format="csc")
     hits = np.zeros((tallies.shape[0], len(motifs)))
     sequences = region_sequences(genome, peaks)
-    for rows, sums in score_batches(sequences, prepare(motifs, P_VALUE, record), threads):
+    for rows, sums in score_batches(sequences, scoring, threads):
         hits += tallies[:, rows] @ (sums != 0)
 
     tables = []
@@ -75,7 +75,7 @@ def motif_table(
     return pd.concat(tables, ignore_index=True)
 
 
-def _strata(peaks: pd.DataFrame, genome: Genome) -> np.ndarray:
+def _strata(peaks: Intervals, genome: Genome) -> np.ndarray:
     makeup = composition(region_sequences(genome, peaks))
     gc_classes = int(np.clip(len(peaks) // _PEAKS_PER_CLASS, 1, _GC_CLASSES))
     length_classes = int(np.clip(len(peaks) // (_PEAKS_PER_CLASS * gc_classes), 1, _LENGTH_CLASSES))
