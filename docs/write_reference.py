@@ -11,6 +11,7 @@ import click
 
 import pyreg
 from pyreg.cli import main
+from pyreg.options.studies import TABLE_KEYS, TOP_KEYS
 
 _NOTICE = "Written by `make docs` from the source; change it there."
 _SECTION = re.compile(r"^(Args|Returns|Attributes|Raises):$", re.M)
@@ -18,6 +19,9 @@ _SECTION = re.compile(r"^(Args|Returns|Attributes|Raises):$", re.M)
 
 def pages() -> dict[str, str]:
     commands = ["# Commands", _NOTICE, *_commands(main, None, "pyreg")]
+    tables = {"the top": TOP_KEYS} | {f"`[{name}]`": keys for name, keys in TABLE_KEYS.items()}
+    rows = [f"| {place} | `{' '.join(keys)}` |" for place, keys in tables.items()]
+    commands += ["## The keys of a study", "\n".join(["| where | keys |", "|---|---|", *rows])]
     api = [
         "# Python API",
         _NOTICE,

@@ -40,7 +40,7 @@ class Record:
         later: Collection[Path] = (),
     ) -> None:
         """The inputs in `later` are yet to be made."""
-        self.command, self._later = command, later
+        self.command, self.later = command, later
         self.parameters: dict[str, Any] = dict(parameters or {})
         self.checks: dict[str, Any] = {}
         self.inputs: list[dict[str, Any]] = []
@@ -58,7 +58,7 @@ class Record:
                 self.add_input(role, item)
         elif is_path(source):
             path = Path(source)
-            if not path.exists() and path not in self._later:
+            if not path.exists() and path not in self.later:
                 raise InputError(f"no such file or folder (given as {role})", path)
             self.input_paths.append(path)
             self.inputs.append({"role": role, "path": str(path), "bytes": _size(path)})

@@ -3,7 +3,10 @@
 from typing import Any
 
 from pyreg.options import common
-from pyreg.options.kinds import REQUIRED, Options, Source, destination, main_file, switch
+from pyreg.options.annotation import QUERY_KINDS, Annotate, Enrich
+from pyreg.options.kinds import REQUIRED, Option, Options, Source, destination, main_file, switch
+from pyreg.options.links import Coaccess, Compare
+from pyreg.options.networks import Architecture, Consensus, Network, Priors
 
 
 class Demo(Options, command="demo"):
@@ -47,3 +50,37 @@ class Report(Options, command="report"):
         metavar="RESULT...",
     )
     output: Any = destination("output", "HTML file to write.", REQUIRED)
+
+
+def _taken(declared: type[Options], keys: str) -> dict[str, Option]:
+    return {key: declared.DECLARED[key] for key in keys.split()}
+
+
+def _weights_by_sample(weights: Any) -> dict[str, float]:
+    weights = dict(weights)
+    return dict(zip(weights, Consensus.DECLARED["weights"].convert(weights.values()), strict=True))
+
+
+# The keys at the top of a study's TOML file, which go to every stage that takes them.
+TOP_KEYS: dict[str, Option] = {
+    "output": common.FOLDER.but(default="results"),
+    **_taken(Network, "seed genome genes motifs motif_tfs samples priors cells obs peaks layer"),
+    **_taken(Network, "groupby donor rna rna_layer expression expression_scale columns"),
+    "panel": Priors.DECLARED["samples"],
+    **_taken(Architecture, "gene_sets"),
+    **{kind: Annotate.DECLARED[kind].but(many=True) for kind in QUERY_KINDS},
+    **_taken(Enrich, "sizes chain p_column"),
+}
+# What a study itself sets to join its stages.
+_WIRING = (
+    *("links", "network", "networks", "elements", "sample", "motif_p_value", "effects"),
+    *("query_summary", "element_summary", "collect", "threads", "scheduler"),
+)
+# Each table holds the other options of its command.
+TABLE_KEYS = {
+    each.COMMAND: {k: v for k, v in each.DECLARED.items() if k not in (*TOP_KEYS, *_WIRING)}
+    for each in (Coaccess, Compare, Network, Consensus, Architecture, Annotate, Enrich)
+}
+TABLE_KEYS["consensus"]["weights"] = TABLE_KEYS["consensus"]["weights"].but(
+    expected="a weight above 0 per sample, such as { rep1 = 0.5 }", convert=_weights_by_sample
+)

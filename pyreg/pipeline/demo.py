@@ -6,32 +6,29 @@ from pathlib import Path
 import pandas as pd
 
 from pyreg import plot
+from pyreg.command import command
 from pyreg.core.errors import InputError
 from pyreg.core.log import log, silenced
-from pyreg.core.record import PathLike, Record
+from pyreg.core.record import Record
+from pyreg.core.thresholds import CONFIDENT_Q
 from pyreg.io.store.atomic import atomic_directory, atomic_file
 from pyreg.io.store.records import stored_record
 from pyreg.io.store.result import save
 from pyreg.io.store.table_files import check_output
 from pyreg.io.tables import Column, read_table
 from pyreg.motifs.scan import scan
+from pyreg.options.studies import Demo
 from pyreg.pipeline.run import run
 from pyreg.pipeline.stages import LINKS
 from pyreg.simulate.study import Truth, simulate_study
 
 _GROUPS = 4
-_MAX_Q = 0.1
 
 
-def demo(folder: PathLike, *, seed: int = 0, threads: int | None = None) -> pd.DataFrame:
-    """Simulate a small study in `folder`, run it, and measure how much of the truth was found.
-
-    The folder gets `data/`, `results/`, the figure `locus.png`, and `study.toml`, which is a
-    template for studies of your own.
-
-    Returns a row per kind of finding: `what planted called correct recall precision`.
-    """
-    folder, record = Path(folder), Record("demo", parameters={"seed": seed})
+@command(Demo)
+def demo(options: Demo, record: Record) -> pd.DataFrame:
+    """A row per kind of finding: `what planted called correct recall precision`."""
+    folder, seed, threads = Path(options.folder), options.seed, options.threads
     data, results, study = folder / "data", folder / "results", folder / "study.toml"
     template = (files("pyreg.pipeline") / "templates" / "study.toml").read_text()
     template = template.replace("seed = 0", f"seed = {seed}")
@@ -94,9 +91,9 @@ def _recovery(truth: Truth, results: Path, stages: pd.DataFrame) -> pd.DataFrame
     effects = stored("annotate", ["query", "TF", "TG", "effect"]).rename(columns={"query": "rsid"})
     drivers = ["upstream", "core"]
     comparisons = {
-        f"links at q <= {_MAX_Q}": (
+        f"links at q <= {CONFIDENT_Q}": (
             truth.links,
-            links[links["q"] <= _MAX_Q],
+            links[links["q"] <= CONFIDENT_Q],
             ["peak1", "peak2", "group"],
         ),
         "TF-gene edges in the consensus": (truth.edges, edges, ["group", "TF", "TG"]),

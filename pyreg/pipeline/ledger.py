@@ -2,16 +2,20 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from pyreg.core.digests import digest
 from pyreg.core.record import Record
 from pyreg.core.version import VERSION
 from pyreg.io.store.atomic import atomic_file
-from pyreg.io.store.fingerprint import companion_files, fingerprint, folder_files
+from pyreg.io.text import reading
 
 LEDGER_FILE = ".ledger.json"
+# An mtx file has its names beside it.
+_MTX_NAMES = re.compile(r"(barcodes|features|peaks|genes)\.(tsv|txt|bed)(\.gz)?$")
 
 
 class Ledger:
@@ -27,8 +31,7 @@ class Ledger:
 
     def key(self, *ingredients: Any) -> str:
         """A digest of parameters in which each Path stands for its content."""
-        text = json.dumps([VERSION, *ingredients], sort_keys=True, default=self._digest)
-        return hashlib.sha256(text.encode()).hexdigest()
+        return digest(VERSION, *ingredients, of_path=self._digest)
 
     def is_current(self, stage: str, key: str, outputs: Sequence[Path] = ()) -> bool:
         """Whether the stage last ran with this key, and its outputs are as it left them."""
@@ -59,10 +62,14 @@ class Ledger:
 
     def _digest(self, path: Path) -> Any:
         if path.is_dir():
-            return {file.name: file for file in folder_files(path)}
+            return {file.name: file for file in _visible_files(path)}
         if not path.exists():
             return None
-        return [self._content(file) for file in (path, *companion_files(path))]
+        is_mtx = path.name.lower().endswith((".mtx", ".mtx.gz"))
+        beside = (
+            [f for f in _visible_files(path.parent) if _MTX_NAMES.search(f.name)] if is_mtx else []
+        )
+        return [self._content(file) for file in (path, *beside)]
 
     def _content(self, path: Path) -> str:
         # Reading a BAM takes minutes, so it is read again only if the file system says it changed.
@@ -70,5 +77,11 @@ class Ledger:
         stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
         entry = self._known.get(str(status.st_ino))
         if entry is None or entry[0] != stamp:
-            entry = self._known[str(status.st_ino)] = [stamp, fingerprint(path)]
+            with reading(path), path.open("rb") as stream:
+                entry = [stamp, hashlib.file_digest(stream, "sha256").hexdigest()]
+            self._known[str(status.st_ino)] = entry
         return entry[1]
+
+
+def _visible_files(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.iterdir() if file.is_file() and file.name[0] != ".")

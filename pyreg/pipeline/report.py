@@ -2,35 +2,29 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 
 import jinja2
 
+from pyreg.command import command
 from pyreg.core.errors import require
 from pyreg.core.log import log, silenced
-from pyreg.core.record import PathLike, Record, is_path
+from pyreg.core.record import Record, is_path
 from pyreg.core.version import VERSION
-from pyreg.io.store.atomic import atomic_file, check_destination
+from pyreg.io.store.atomic import atomic_file
+from pyreg.options.studies import Report
 from pyreg.pipeline import report_tables as tables
 from pyreg.pipeline.report_figures import draw_figures
 from pyreg.pipeline.stored_results import open_results
 
 
-def report(results: PathLike | Sequence[PathLike], *, output: PathLike) -> Path:
-    """Write a self-contained HTML report, and return its path.
-
-    `results` is the output folder of `run`, or any stored results: links, networks, a consensus,
-    an architecture, a comparison, annotations and enrichments. The page says what was run and what
-    was left out, and holds quality checks, figures, and the top rows of the tables.
-    """
+@command(Report)
+def report(options: Report, record: Record) -> Path:
+    """The page's path."""
+    results, output = options.results, Path(options.output)
     paths = [Path(results)] if is_path(results) else [Path(each) for each in results]
-    record = Record("report", {"result": paths})
-    check_destination(output, record)
-    require(
-        Path(output).suffix.lower() in (".html", ".htm"), f"{output}: the name must end in .html"
-    )
+    require(output.suffix.lower() in (".html", ".htm"), f"{output}: the name must end in .html")
     study = open_results(paths)
     with silenced():  # what a figure does not show is not lost
         figures, undrawn = draw_figures(study)
@@ -56,4 +50,4 @@ def report(results: PathLike | Sequence[PathLike], *, output: PathLike) -> Path:
     with atomic_file(output, record) as temporary:
         temporary.write_text(page, "utf-8")
     log.info("The report is %s", output)
-    return Path(output)
+    return output

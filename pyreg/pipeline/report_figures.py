@@ -36,7 +36,7 @@ def draw_figures(results: Results) -> tuple[dict[str, list[Picture]], list[tuple
                 raise InputError("the page is full; `pyreg plot` draws it")
             png = _embedded(draw())
         except InputError as error:
-            undrawn.append((f"{heading}: {caption}", _without_folders(str(error), results)))
+            undrawn.append((f"{heading}: {caption}", str(error)))
             continue
         used += len(png)
         pictures.setdefault(heading, []).append(Picture(caption, png))
@@ -76,11 +76,3 @@ def _drawings(results: Results) -> Iterator[Drawing]:
     for each in results.of("enrich"):
         about = f" ({each.query})" if each.query else ""
         yield each.group, f"Enrichment in elements{about}", partial(plot.enrichment, each.path)
-
-
-def _without_folders(message: str, results: Results) -> str:
-    """Reports get passed around, and the folders of a user's machine are no part of them."""
-    for result in results.items:
-        if result.path.parent.name:
-            message = message.replace(f"{result.path.parent}/", "")
-    return message

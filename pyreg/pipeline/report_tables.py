@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from pyreg.core.record import Record
 from pyreg.io.tables import Column, read_batches
-from pyreg.pipeline.stored_results import Result, Results
+from pyreg.pipeline.stored_results import Results, Shown
 
 MAX_ROWS = 2000
 TABLE_BUDGET_BYTES = 550_000  # twelve such tables and the figures stay under 20 MB
@@ -150,10 +150,15 @@ def left_out(results: Results, undrawn: list[tuple[str, str]]) -> list[Table]:
         {"what": ", ".join(filter(None, [s["command"], s["group"]])), "reason": s["reason"]}
         for s in results.skipped
     ]
-    stages += [{"what": f"figure, {name}", "reason": reason} for name, reason in undrawn]
+    stages += [
+        {"what": f"figure, {name}", "reason": _FOLDERS.sub("", why)} for name, why in undrawn
+    ]
     items = [
-        {"stage": each.title, "count": entry["count"], "what": entry["what"]}
-        | {"reason": _FOLDERS.sub("", entry["reason"]), "examples": ", ".join(entry["examples"])}
+        {"stage": each.title, "count": entry["count"], "what": _FOLDERS.sub("", entry["what"])}
+        | {
+            "reason": _FOLDERS.sub("", entry["reason"]),
+            "examples": _FOLDERS.sub("", ", ".join(entry["examples"])),
+        }
         for each in results.items
         for entry in each.record["left_out"]
     ]
@@ -205,7 +210,7 @@ def _top(
     return best.to_pandas()
 
 
-def _labelled(frame: pd.DataFrame, result: Result) -> pd.DataFrame:
+def _labelled(frame: pd.DataFrame, result: Shown) -> pd.DataFrame:
     labels = {"group": result.group} | ({"set": result.query} if result.query else {})
     return frame.assign(**labels)[[*labels, *frame.columns]]
 

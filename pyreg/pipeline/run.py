@@ -1,79 +1,53 @@
 """Running a whole study."""
 
-import inspect
 import os
-from dataclasses import asdict
-from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from pyreg.command import Loaded, command, load
 from pyreg.core.cluster import connect
 from pyreg.core.errors import InputError
 from pyreg.core.log import log
-from pyreg.core.parallel import resolve_threads
-from pyreg.core.record import PathLike, Record
+from pyreg.core.record import Record
+from pyreg.core.reuse import reusing
 from pyreg.io.store.atomic import atomic_file
 from pyreg.io.store.records import FOLDER_RECORD, record_json
 from pyreg.io.store.result import save
 from pyreg.io.store.table_files import check_output
+from pyreg.options.studies import Run
 from pyreg.pipeline.config import Config, files_in, read_config
 from pyreg.pipeline.ledger import Ledger
-from pyreg.pipeline.preflight import Findings, preflight
 from pyreg.pipeline.report import report
-from pyreg.pipeline.stages import OUTPUT_NAMES, Skipped, Stage, listed_files, plan
+from pyreg.pipeline.stages import OUTPUT_NAMES, Skipped, Stage, Step, listed_files, plan
 from pyreg.pipeline.study_folder import REPORT, StudyFolder
 
 
-def run(
-    study: PathLike, *, threads: int | None = None, scheduler: Any = None, force: bool = False
-) -> pd.DataFrame:
-    """Do every stage that a study's inputs allow, and write its report.
-
-    `study` is a TOML file; its paths are relative to it. The whole file and every input are checked
-    first. A stage is done again only if its inputs' content or its parameters changed, or its
-    output did, or with `force`. `scheduler` is a Dask scheduler's address or a Client.
-
-    Returns a row per stage: `command group query status output reason`. The status is `done`,
-    `up to date` or `skipped`, and `output` is relative to the study's output folder.
+@command(Run)
+def run(options: Run, record: Record) -> pd.DataFrame:
+    """A row per stage: `command group query status output reason`. The status is `done`, `up to
+    date` or `skipped`, and `output` is relative to the study's output folder.
     """
-    config = read_config(study)
-    listed = [
-        file for sheet in config.given("samples", "panel").values() for file in listed_files(sheet)
-    ]
+    config = read_config(options.study)
     files = files_in([config.inputs, config.tables])
-    record = Record("run", {"study": config.path, "input": files}, {"seed": config.seed})
-    _check_output_folder(config, [config.path, *files, *listed], record)
-    ledger = Ledger(config.output, record)
-    folder = StudyFolder(config.output, ledger, record)
-    folder.check(config.output / REPORT)
+    record.add_input("input", files)
+    record.parameters |= config.given("seed")
+    _check_output_folder(config, [config.path, *files], record)
+    with connect(options.scheduler) as client:
+        means = {"threads": options.threads, "scheduler": client, "collect": False}
+        runner = _Runner(config.output, record, means, options.force)
+        runner.folder.check(config.output / REPORT)
+        steps = []
+        with reusing():
+            for step in plan(config, runner.found):
+                steps.append(step)
+                runner.load(step)
+        rows = list(map(runner.do, steps))
+    runner.folder.retire_all_but({REPORT, *(row["output"] for row in rows)})
 
-    with connect(scheduler) as client:
-        key = ledger.key(config.inputs, config.tables, listed)
-        if force or not ledger.is_current("checks", key):
-            log.info("Checking the inputs")
-            ledger.finish("checks", key, note=asdict(preflight(config)))
-        means = {"threads": resolve_threads(threads), "scheduler": client}
-        findings = Findings(**ledger.note("checks"))
-        rows, statuses = [], []
-        for step in plan(config, findings):
-            row = {"command": step.command, "group": step.group, "query": step.query}
-            if isinstance(step, Skipped):
-                log.info("== %s: skipped; %s", _title(step), step.reason)
-                rows.append(row | {"output": "", "reason": step.reason})
-                statuses.append("skipped")
-            else:
-                if step.command == "network":
-                    folder.retire_other_samples(step.outputs["output"], findings.samples)
-                statuses.append(_make(step, folder, ledger, means, force))
-                output = step.outputs["output"].relative_to(config.output).as_posix()
-                rows.append(row | {"output": output, "reason": ""})
-
-    folder.retire_all_but({REPORT, *(row["output"] for row in rows)})
     # The report reads this record, and finds the files for its figures from the output folder.
-    record.parameters["stages"] = rows
+    record.parameters["stages"] = [{k: row[k] for k in row if k != "status"} for row in rows]
     record.parameters["references"] = {
         key: os.path.relpath(value.resolve(), config.output.resolve())
         if isinstance(value, Path)
@@ -82,19 +56,19 @@ def run(
     }
     with atomic_file(config.output / FOLDER_RECORD, record) as temporary:
         temporary.write_bytes(record_json(record))
+
     made = [config.output / row["output"] for row in rows if row["output"]]
     made_from = [config.output / FOLDER_RECORD, *made, *files]
-    outputs = {"output": config.output / REPORT}
-    last = Stage("report", partial(report, config.output), {}, outputs, hidden_inputs=made_from)
-    statuses.append(_make(last, folder, ledger, means, force or "done" in statuses))
-    rows = [*rows, {"command": "report", "group": "", "query": "", "output": REPORT, "reason": ""}]
-    table = pd.DataFrame(rows)
-    table.insert(3, "status", statuses)
-    return save(table, record, None)
+    results = {"results": str(config.output)}  # as a Path it would count the report itself
+    last = Stage(report, results, {"output": config.output / REPORT}, hidden_inputs=made_from)
+    runner.force |= any(row["status"] == "done" for row in rows)
+    return save(pd.DataFrame([*rows, runner.do(last)]), record, None)
 
 
 def _check_output_folder(config: Config, inputs: list[Path], record: Record) -> None:
     check_output(config.output, record, folder=True)
+    for sheet in config.given("samples", "panel").values():
+        inputs = [*inputs, *listed_files(sheet)]
     for name in (*OUTPUT_NAMES, REPORT, FOLDER_RECORD):
         for file in inputs:
             if file.resolve().is_relative_to((config.output / name).resolve()):
@@ -102,29 +76,63 @@ def _check_output_folder(config: Config, inputs: list[Path], record: Record) -> 
                 raise InputError(cause, file)
 
 
-def _make(
-    stage: Stage, folder: StudyFolder, ledger: Ledger, means: dict[str, Any], force: bool
-) -> str:
-    outputs = list(stage.outputs.values())
-    name = folder.name(outputs[0])
-    key = ledger.key(stage.arguments, stage.hidden_inputs, _library_release(stage.arguments))
-    if not force and ledger.is_current(name, key, outputs):
-        log.info("== %s: up to date", _title(stage))
-        return "up to date"
-    log.info("== %s", _title(stage))
-    folder.check(*outputs)
-    ledger.start(name)
-    accepted = inspect.signature(stage.function).parameters
-    usable = {keyword: value for keyword, value in means.items() if keyword in accepted}
-    stage.function(**stage.arguments, **stage.outputs, **usable)
-    ledger.finish(name, key, outputs)
-    return "done"
+class _Runner:
+    """Loads every stage that may have to run, so that no mistake waits for the end of long work."""
 
+    def __init__(self, output: Path, record: Record, means: dict[str, Any], force: bool) -> None:
+        self.force, self._means, self._ledger = force, means, Ledger(output, record)
+        self.folder = StudyFolder(output, self._ledger, record)
+        self._loaded: dict[str, Loaded] = {}
+        self._coming: set[Path] = set()
 
-def _library_release(arguments: dict[str, Any]) -> str:
-    """`jaspar` names no file, and its motifs change with the package that holds them."""
-    return version("pyjaspar") if isinstance(arguments.get("motifs"), str) else ""
+    def load(self, step: Step) -> None:
+        if isinstance(step, Skipped):
+            return
+        later = [f for f in files_in(step.arguments) if self._coming & {f, f.parent}]
+        if later or not self._is_current(step):
+            if not self._loaded:
+                log.info("Checking the inputs")
+            self.folder.check(*step.outputs.values())
+            self._loaded[self._name(step)] = load(step.function, self._keywords(step), later)
+            self._coming |= set(step.outputs.values())
 
+    def found(self, stage: Stage) -> Any:
+        name = self._name(stage)
+        return self._loaded[name].found if name in self._loaded else self._ledger.note(name)
 
-def _title(step: Stage | Skipped) -> str:
-    return ", ".join(filter(None, [step.command, step.group, step.query]))
+    def do(self, step: Step) -> dict[str, str]:
+        row = {"command": step.command, "group": step.group, "query": step.query}
+        title = ", ".join(filter(None, row.values()))
+        reason = step.reason if isinstance(step, Skipped) else step.why_not()
+        if isinstance(step, Skipped) or reason:
+            log.info("== %s: skipped; %s", title, reason)
+            return row | {"status": "skipped", "output": "", "reason": reason}
+        name = self._name(step)
+        loaded, status = self._loaded.pop(name, None), "up to date"
+        if self._is_current(step):
+            log.info("== %s: up to date", title)
+        else:
+            log.info("== %s", title)
+            loaded, status = loaded or load(step.function, self._keywords(step)), "done"
+            if step.command == "network":
+                self.folder.retire_other_samples(step.outputs["output"], loaded.found)
+            self._ledger.start(name)
+            loaded.compute()
+            self._ledger.finish(name, self._key(step), list(step.outputs.values()), loaded.found)
+        return row | {"status": status, "output": name, "reason": ""}
+
+    def _name(self, stage: Stage) -> str:
+        return self.folder.name(stage.outputs["output"])
+
+    def _key(self, stage: Stage) -> str:
+        return self._ledger.key(sorted(stage.arguments.items()), stage.hidden_inputs)
+
+    def _is_current(self, stage: Stage) -> bool:
+        outputs = list(stage.outputs.values())
+        return not self.force and self._ledger.is_current(
+            self._name(stage), self._key(stage), outputs
+        )
+
+    def _keywords(self, stage: Stage) -> dict[str, Any]:
+        means = {k: v for k, v in self._means.items() if k in stage.function.options.DECLARED}
+        return stage.arguments | stage.outputs | means

@@ -1,46 +1,55 @@
 """Which stages a study has, and what each is made from."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from pyreg.annotation.annotate import explain
 from pyreg.annotation.enrich import enrich
+from pyreg.core.errors import InputError, no_match, require_extra
 from pyreg.core.record import Record
-from pyreg.io.cells.read import is_matrix
-from pyreg.io.samples.sheet import read_sample_sheet
+from pyreg.io.cells.read import has_rna, is_matrix
+from pyreg.io.reference.gene_lists import read_gene_list
+from pyreg.io.reference.genes import read_genes
+from pyreg.io.samples.sheet import SampleFiles, read_sample_sheet
 from pyreg.io.store.atomic import safe_file_name
 from pyreg.io.store.records import read_record
-from pyreg.io.tables import Column, read_table
 from pyreg.links.analyse.compare import compare
 from pyreg.links.fit.coaccess import coaccess
 from pyreg.networks.analyse.architecture import architecture
 from pyreg.networks.consensus.combine import consensus
 from pyreg.networks.infer.network import network
+from pyreg.networks.infer.panel import MIN_PANEL_SAMPLES
 from pyreg.networks.infer.priors import priors
-from pyreg.pipeline.config import QUERY_KINDS, Config, files_in
-from pyreg.pipeline.preflight import Findings
+from pyreg.networks.infer.results import network_file
+from pyreg.options.annotation import QUERY_KINDS
+from pyreg.pipeline.config import Config, files_in
 
 LINKS = "links.tsv.gz"
 # All that the stages write lies under these names in the output folder.
 OUTPUT_NAMES = (LINKS, "comparison", "priors", "networks", "groups")
+
 _CELL_KEYS = ("cells", "groupby", "obs", "peaks", "layer")
+_RNA_KEYS = ("rna", "rna_layer", "expression")
 
 
 @dataclass(frozen=True)
 class Stage:
     """A call of `function(**arguments, **outputs)`; Paths among the arguments are its inputs."""
 
-    command: str
-    function: Callable[..., object]
+    function: Any
     arguments: dict[str, Any]
     outputs: dict[str, Path]
     group: str = ""
     query: str = ""
-    hidden_inputs: list[Path] = field(default_factory=list)  # those that a sample sheet lists
+    hidden_inputs: list[Any] = field(default_factory=list)  # such as those that a sheet lists
+    why_not: Callable[[], str] = str  # asked when the earlier stages are done
+
+    @property
+    def command(self) -> str:
+        return self.function.options.COMMAND
 
 
 @dataclass(frozen=True)
@@ -54,138 +63,170 @@ class Skipped:
 Step = Stage | Skipped
 
 
-def plan(config: Config, findings: Findings) -> Iterator[Step]:
-    """The steps in order. Run each before asking for the next: later ones follow from results."""
-    links = config.output / LINKS
+def plan(config: Config, found: Callable[[Stage], Any]) -> Iterator[Step]:
+    """The steps in order. `found` gives what the loading of an earlier one yielded."""
+    links, cell_groups = config.output / LINKS, []
     if "cells" in config.inputs:
-        yield from _link_steps(config, links)
+        # Donors differ in many peaks at once, which would pass for links.
+        arguments = {"covariates": list(config.given("donor").values())} | config.tables["coaccess"]
+        arguments |= config.given(*_CELL_KEYS, "seed")
+        yield (fit := Stage(coaccess, arguments, {"output": links}))
+        cell_groups = found(fit)
+        named = [*config.tables["compare"].get("subsets", {}).values()]
+        named += [[group] for group in [config.tables["network"].get("group")] if group]
+        _require_all("group", config, (name for each in named for name in each), cell_groups)
+        yield _comparison(config, links)
     else:
         yield from (Skipped(name, "the study has no cells") for name in ("coaccess", "compare"))
 
     lacking = config.lacking("genome", "genes", "motifs")
-    if lacking or not findings.samples:
+    if lacking or not (config.given("samples", *_RNA_KEYS) or has_rna(config.inputs["cells"])):
         reason = f"the study has no {' or '.join(lacking or ['rna', 'expression'])}"
         later = ("network", "consensus", "architecture", "annotate", "enrich")
         yield from (Skipped(name, reason) for name in later)
         return
-    yield from _network_steps(config, findings, links)
-
-    columns = [Column("sample"), Column("group", blank_ok=True), Column("file")]
-    samples = read_table(config.output / "networks/networks.tsv", columns, Record("run"))
-    # Only a shared group says that samples are replicates.
-    groups = samples["group"].where(samples["group"] != "", samples["sample"])
-    for group, members in samples.groupby(groups, sort=False):
-        yield from _group_steps(config, group, members)
+    *_, inference = steps = list(_network_steps(config, links))
+    yield from steps
+    assert isinstance(inference, Stage)
+    groups = _replicates(config, found(inference))
+    linked = cell_groups not in ([], ["all"]) and "group" not in config.tables["network"]
+    if linked and not groups.keys() & set(cell_groups):
+        raise no_match(
+            "group", config.inputs["samples"], groups, config.inputs["cells"], cell_groups
+        )
+    for group, samples in groups.items():
+        yield from _group_steps(config, group, samples)
     if not config.given(*QUERY_KINDS):
         reason = "the study has no variants, regions or targets"
         yield from (Skipped(name, reason) for name in ("annotate", "enrich"))
 
 
 def listed_files(sheet: Path | None) -> list[Path]:
-    rows = [] if sheet is None else read_sample_sheet(sheet, Record("run"))
-    return files_in([[row.peaks, row.expression, row.reads] for row in rows])
+    return files_in([[row.peaks, row.expression, row.reads] for row in _rows(sheet)])
 
 
-def _link_steps(config: Config, links: Path) -> Iterator[Step]:
-    # Donors differ in many peaks at once, which would pass for links.
-    options = {"covariates": list(config.given("donor").values())} | config.tables["coaccess"]
-    options |= {"seed": config.seed, "collect": False}
-    yield Stage("coaccess", coaccess, config.given(*_CELL_KEYS) | options, {"output": links})
+def _rows(sheet: Path | None) -> list[SampleFiles]:
+    return [] if sheet is None else read_sample_sheet(sheet, Record("run"))
 
+
+def _require_all(what: str, config: Config, names: Iterable[str], known: list[str]) -> None:
+    if unknown := [name for name in names if name not in known]:
+        raise no_match(what, config.path, unknown, "the study", known)
+
+
+def _library(config: Config) -> list[str]:
+    """`jaspar` names no file, and its motifs change with the package that holds them."""
+    is_built_in = isinstance(config.inputs.get("motifs"), str)
+    return [version(require_extra("pyjaspar", "jaspar").__name__)] if is_built_in else []
+
+
+def _comparison(config: Config, links: Path) -> Step:
     if "groupby" not in config.inputs:
-        yield Skipped("compare", "the cells have no groupby, so there is one group")
-        return
-    if not any(read_record(links)["checks"]["links_per_group"].values()):
-        yield Skipped("compare", "no links were found")
-        return
-    arguments = {"links": links, "seed": config.seed} | config.tables["compare"]
+        return Skipped("compare", "the cells have no groupby, so there is one group")
+    arguments = {"links": links} | config.given("seed") | config.tables["compare"]
     if "genes" in config.inputs:
-        cells = config.inputs["cells"]
-        if is_matrix(cells):
-            arguments["peaks"] = cells  # triplets do not list their peaks
+        if is_matrix(config.inputs["cells"]):  # triplets do not list their peaks
+            arguments["peaks"] = config.inputs["cells"]
         arguments |= config.given("peaks", "genes", "gene_sets")
         if not config.lacking("genome", "motifs"):
             arguments |= config.given("genome", "motifs")
         if "gene_signal" in arguments:
             arguments |= config.given("groupby", "obs")
-    yield Stage("compare", compare, arguments, {"output": config.output / "comparison"})
+
+    def why_not() -> str:
+        is_empty = not any(read_record(links)["checks"]["links_per_group"].values())
+        return "no links were found" * is_empty
+
+    outputs = {"output": config.output / "comparison"}
+    return Stage(compare, arguments, outputs, hidden_inputs=_library(config), why_not=why_not)
 
 
-def _network_steps(config: Config, findings: Findings, links: Path) -> Iterator[Step]:
+def _network_steps(config: Config, links: Path) -> Iterator[Step]:
     given, options = config.inputs, config.tables["network"]
     arguments = config.given("genome", "genes", "motifs", "motif_tfs", "priors") | options
-    arguments |= config.given("expression_scale")
-    panel = given.get("panel", given.get("samples") if findings.learns_priors else None)
+    arguments |= config.given("expression_scale", "seed")
+    sheet = _rows(given.get("samples"))
+    is_panel = len(sheet) >= MIN_PANEL_SAMPLES and len({r.group or r.name for r in sheet}) > 1
+    panel = given.get("panel", given["samples"] if is_panel else None)
     if panel is not None and "priors" not in given:
         arguments["priors"] = config.output / "priors"
         learning = {"samples": panel} | config.given("genes", "expression_scale")
         learning |= {key: options[key] for key in options.keys() & {"reach"}}
         outputs = {"output": arguments["priors"]}
-        yield Stage("priors", priors, learning, outputs, hidden_inputs=listed_files(panel))
-    elif "samples" in given and "priors" not in given:
+        yield Stage(priors, learning, outputs, hidden_inputs=listed_files(panel))
+    elif sheet and "priors" not in given:
         yield Skipped("priors", "there is no panel, and the sheet has too few samples or groups")
 
-    if "samples" in given:
-        arguments["samples"] = given["samples"]
-    else:
-        arguments |= config.given(*_CELL_KEYS, "donor", "rna", "rna_layer", "expression", "columns")
+    arguments |= config.given("samples") or config.given(
+        *_CELL_KEYS, *_RNA_KEYS, "donor", "columns"
+    )
     if "cells" in given:
         arguments["links"] = links
-    outputs, listed = {"output": config.output / "networks"}, listed_files(given.get("samples"))
-    yield Stage(
-        "network", network, arguments | {"seed": config.seed}, outputs, hidden_inputs=listed
-    )
+    hidden = [*listed_files(given.get("samples")), *_library(config)]
+    yield Stage(network, arguments, {"output": config.output / "networks"}, hidden_inputs=hidden)
 
 
-def _group_steps(config: Config, group: str, members: pd.DataFrame) -> Iterator[Step]:
+def _replicates(config: Config, samples: dict[str, str | None]) -> dict[str, list[str]]:
+    """Each group's samples. Only a shared group says that samples are replicates."""
+    _require_all("sample", config, config.tables["consensus"].get("weights", {}), list(samples))
+    groups: dict[str, list[str]] = {}
+    for sample, group in samples.items():
+        if not group and sample in samples.values():
+            cause = f"{sample} has no group, but a group has its name"
+            raise InputError(cause, config.inputs["samples"])
+        groups.setdefault(group or sample, []).append(sample)
+    return groups
+
+
+def _group_steps(config: Config, group: str, samples: list[str]) -> Iterator[Step]:
     folder = config.output / "groups" / safe_file_name(group)
-    samples = list(members["sample"])
-    replicates = [config.output / "networks" / file for file in members["file"]]
-    own = replicates[0]
-    if len(replicates) == 1:
-        yield Skipped("consensus", "it has one sample, whose network is used as it is", group)
-    else:
-        own, options = folder / "consensus.txt", config.tables["consensus"]
+    own, *others = (config.output / "networks" / network_file(sample) for sample in samples)
+    if others:
+        options = config.tables["consensus"]
         weights = [options.get("weights", {}).get(sample, 1) for sample in samples]
-        arguments = options | {"networks": replicates, "weights": weights}
-        yield Stage("consensus", consensus, arguments, {"output": own}, group)
-
-    arguments = {"network": own, "seed": config.seed} | config.tables["architecture"]
-    outputs = {"output": folder / "architecture"}
-    yield Stage("architecture", architecture, arguments | config.given("gene_sets"), outputs, group)
+        arguments = options | {"networks": [own, *others], "weights": weights}
+        yield Stage(consensus, arguments, {"output": (own := folder / "consensus.txt")}, group)
+    else:
+        yield Skipped("consensus", "it has one sample, whose network is used as it is", group)
+    arguments = {"network": own} | config.given("seed", "gene_sets") | config.tables["architecture"]
+    yield Stage(architecture, arguments, {"output": folder / "architecture"}, group)
 
     for kind in QUERY_KINDS:
         for name, file in config.inputs.get(kind, {}).items():
-            query = {kind: file} | (config.given("chain", "p_column") if kind == "variants" else {})
             place = folder / "queries" / safe_file_name(name)
-            yield _annotation(config, own, samples, query, place, group, name)
-            if kind != "targets":
-                options = config.tables["enrich"]
-                arguments = {"elements": own, "seed": config.seed} | query | options
-                arguments["sizes"] = config.inputs.get("sizes", config.inputs["genome"])
-                yield Stage(
-                    "enrich", enrich, arguments, {"output": place / "enrichment.tsv"}, group, name
-                )
+            files = {"output": "edges", "query_summary": "queries", "element_summary": "elements"}
+            query = {kind: file}
+            annotating = {"network": own, "min_z": config.tables["annotate"].get("min_z")}
+            enriching = {"elements": own, "sizes": config.inputs["genome"]} | config.tables[
+                "enrich"
+            ]
+            if kind == "variants":
+                query |= config.given("chain", "p_column")
+                files["effects"] = "effects"
+                annotating |= _for_effects(config, samples)
+            else:
+                enriching.pop("thresholds", None)
+            outputs = {keyword: place / f"{file}.tsv" for keyword, file in files.items()}
+            yield Stage(explain, annotating | query, outputs, group, name, _library(config))
+            if kind == "targets":
+                _require_genes(config, file)
+            else:
+                arguments = enriching | query | config.given("seed", "sizes")
+                yield Stage(enrich, arguments, {"output": place / "enrichment.tsv"}, group, name)
 
 
-def _annotation(
-    config: Config,
-    own: Path,
-    samples: list[str],
-    query: dict[str, Any],
-    place: Path,
-    group: str,
-    name: str,
-) -> Stage:
-    options = config.tables["annotate"]
-    arguments = {"network": own, "min_z": options.get("min_z")} | query
-    files = {"output": "edges", "query_summary": "queries", "element_summary": "elements"}
-    if "variants" in query:
-        files["effects"] = "effects"
-        arguments |= options | config.given("genome", "motifs", "motif_tfs")
-        arguments["expression"] = config.output / "networks/sample_expression.tsv.gz"
-        arguments |= {"sample": samples, "expression_scale": "linear"}
-        if "p_value" in config.tables["network"]:
-            arguments["motif_p_value"] = config.tables["network"]["p_value"]
-    outputs = {keyword: place / f"{file}.tsv" for keyword, file in files.items()}
-    return Stage("annotate", explain, arguments, outputs, group, name)
+def _for_effects(config: Config, samples: list[str]) -> dict[str, Any]:
+    """The TFs are those that a group's samples express on average."""
+    arguments = config.tables["annotate"] | config.given("genome", "motifs", "motif_tfs")
+    arguments["expression"] = config.output / "networks/sample_expression.tsv.gz"
+    if "p_value" in config.tables["network"]:
+        arguments["motif_p_value"] = config.tables["network"]["p_value"]
+    return arguments | {"sample": samples, "expression_scale": "linear"}
+
+
+def _require_genes(config: Config, targets: Path) -> None:
+    """`annotate` would see this only in the network, which is long in coming."""
+    record = Record("run")
+    genes, names = read_genes(config.inputs["genes"], record), read_gene_list(targets, record)
+    if (genes.find(names) < 0).all():
+        raise no_match("gene", targets, names, config.inputs["genes"], genes.names)

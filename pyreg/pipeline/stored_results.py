@@ -9,7 +9,9 @@ from pyreg.options.kinds import jaspar_group
 
 
 @dataclass(frozen=True)
-class Result:
+class Shown:
+    """A stored result, with its place in the study."""
+
     path: Path
     record: dict[str, Any]
     group: str = ""
@@ -33,18 +35,18 @@ class Result:
 
 @dataclass
 class Results:
-    items: list[Result] = field(default_factory=list)
+    items: list[Shown] = field(default_factory=list)
     skipped: list[dict[str, str]] = field(default_factory=list)
     references: dict[str, Any] = field(default_factory=dict)  # genes and motifs, for figures
 
-    def of(self, command: str) -> list[Result]:
+    def of(self, command: str) -> list[Shown]:
         return [result for result in self.items if result.command == command]
 
     def reference(self, role: str) -> Any:
         found = (result.source(role) for result in self.items)
         return self.references.get(role) or next(filter(None, found), None)
 
-    def network_of(self, architecture: Result) -> Path | None:
+    def network_of(self, architecture: Shown) -> Path | None:
         """In a study's folder, which may have moved, the network is found by its name."""
         named = Path(architecture.record["inputs"][0].get("path", "")).name
         nearby = [architecture.path.parent / named, *(r.path / named for r in self.of("network"))]
@@ -58,12 +60,12 @@ def open_results(paths: list[Path]) -> Results:
         if record["command"] != "run":
             # A file from a result folder stands for the folder.
             whole = path.parent if "files" in record and path.is_file() else path
-            results.items.append(Result(whole, record, group=whole.resolve().name))
+            results.items.append(Shown(whole, record, group=whole.resolve().name))
             continue
         for stage in record["parameters"]["stages"]:
             if stage["output"]:
                 own = path / stage["output"]
-                results.items.append(Result(own, read_record(own), stage["group"], stage["query"]))
+                results.items.append(Shown(own, read_record(own), stage["group"], stage["query"]))
             else:
                 results.skipped.append(stage)
         for role, place in record["parameters"]["references"].items():

@@ -9,8 +9,9 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+from pyreg.core.digests import digest
 from pyreg.core.errors import PyregError
-from pyreg.io.store.checkpoints import checkpoints, digest
+from pyreg.io.store.checkpoints import checkpoints
 
 # Prints the pieces that it computes. With a fault, it meets it while writing piece 3.
 RUN = """

@@ -1,5 +1,5 @@
-import inspect
 import shutil
+from pathlib import Path
 
 import anndata
 import numpy as np
@@ -8,7 +8,7 @@ import pytest
 import scipy.io
 
 import pyreg
-from pyreg.pipeline.config import TABLE_KEYS
+from pyreg.io.cells.matrix import StoredMatrix
 from pyreg.simulate.study import simulate_study
 
 REFERENCE = 'genome = "genome.fa"\ngenes = "genes.gtf"\nmotifs = "motifs.jaspar"\n'
@@ -100,7 +100,10 @@ def test_group_names_cannot_leave_the_output_folder(folder):
         (STUDY + '[network]\ngene_sets = "x"\n', "belongs at the top"),
         (STUDY + "min_u = 0.2\n", r"belongs under \[architecture\]"),
         (STUDY + '[annotate]\nmax_p = "low"\n', "annotate.max_p must be a number above 0"),
-        (STUDY + "[consensus]\ncutoff = 2\n", "cutoff must lie between"),
+        (
+            STUDY + "[consensus]\ncutoff = 2\n",
+            "consensus.cutoff must be a number above 0 and below 1",
+        ),
         (STUDY + "[consensus]\nweights = { nobody = 1 }\n", "no sample is shared"),
         (STUDY.replace("rna.h5ad", "x.h5ad") + "seed = -1\n", "(?s)x.h5ad.*seed must be"),
         (STUDY.replace('= "donor"', '= "patient"'), "no column 'patient'"),
@@ -124,10 +127,32 @@ def test_the_run_never_overwrites_an_input(folder):
         run(folder, STUDY.replace("variants.tsv", "networks/variants.tsv") + 'output = "."\n')
 
 
-@pytest.mark.parametrize("table", TABLE_KEYS)
-def test_each_key_is_a_keyword_of_its_function(table):
-    function = getattr(pyreg, "explain" if table == "annotate" else table)
-    assert TABLE_KEYS[table].keys() <= inspect.signature(function).parameters.keys()
+def test_every_value_that_a_command_takes_is_a_value_in_a_study(folder):
+    text = CELLS + '[coaccess]\npreset = "default"\nwindow = 5e5\n[compare]\nmax_q = 0\n'
+    assert done(run(folder, text)) == {"coaccess", "compare", "report"}
+
+
+def test_a_run_reads_the_cells_once(folder, monkeypatch):
+    loaded, load = [], StoredMatrix.load
+
+    def counting(matrix, cells, features, source, *rest, **keywords):
+        loaded.append(Path(source).name)
+        return load(matrix, cells, features, source, *rest, **keywords)
+
+    monkeypatch.setattr(StoredMatrix, "load", counting)
+    run(folder, STUDY)
+    assert "annotate" in done(run(folder, STUDY + "[annotate]\nmax_p = 1e-6\n"))
+    assert loaded == ["atac.h5ad", "rna.h5ad"]
+
+
+def test_networks_use_the_priors_of_this_run(folder):
+    write_sheet(folder, lambda sheet: sheet)
+    run(folder, BULK)
+    write_sheet(folder, lambda sheet: sheet[:5])
+    run(folder, BULK)
+    run(folder, BULK + 'output = "fresh"\n')
+    again, fresh = (folder / name / "networks/regulators.tsv" for name in ("results", "fresh"))
+    assert again.read_text() == fresh.read_text()
 
 
 BULK = REFERENCE + 'samples = "sheet.tsv"\n'

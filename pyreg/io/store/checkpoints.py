@@ -1,6 +1,5 @@
 """Finished pieces of a long run, kept beside its output so that the same command can resume."""
 
-import dataclasses
 import hashlib
 import io
 import shutil
@@ -10,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from pyreg.core.digests import digest
 from pyreg.core.errors import PyregError
 from pyreg.core.log import log
 from pyreg.core.record import PathLike, Record
@@ -103,38 +102,3 @@ def checkpoints(output: PathLike | None, *depends_on: object) -> Iterator[Checkp
             root.rmdir()
         raise
     shutil.rmtree(root, ignore_errors=True)
-
-
-def digest(*values: object) -> str:
-    """A digest of numbers, text, arrays, sparse matrices, lists, dicts and dataclasses."""
-    hasher = hashlib.sha256()
-    for chunk in _chunks(values):
-        hasher.update(chunk)
-    return hasher.hexdigest()[:32]
-
-
-def _chunks(value: Any) -> Iterator[Any]:
-    """Bytes that say each value's kind and size, so that no two values give the same run."""
-    if value is None or isinstance(value, str | bytes | int | float | np.generic):
-        yield f"{value!r};".encode()
-    elif isinstance(value, list | tuple):
-        yield f"list {len(value)};".encode()
-        for item in value:
-            yield from _chunks(item)
-    elif isinstance(value, Mapping):
-        yield from _chunks(("mapping", *value.items()))
-    elif dataclasses.is_dataclass(value):
-        fields = dataclasses.fields(value)
-        yield from _chunks({field.name: getattr(value, field.name) for field in fields})
-    elif sparse.issparse(value):
-        yield from _chunks((value.format, value.shape, value.indptr, value.indices, value.data))
-    elif hasattr(value, "__array__"):
-        array = np.asarray(value)
-        yield f"array {array.dtype.str} {array.shape};".encode()
-        if array.dtype.hasobject:
-            yield from _chunks(array.ravel().tolist())
-        else:
-            yield np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-    else:
-        # A path is refused too: its name says nothing of what the file holds.
-        raise TypeError(f"cannot digest a {type(value).__name__}")

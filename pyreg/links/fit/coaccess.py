@@ -65,7 +65,7 @@ def coaccess(options: Coaccess, record: Record) -> Stage[pd.DataFrame]:
         elif preset.on_metacells:
             points = stored_embedding(cells, options.embedding, record)
             check_embedding(points, plan.rows)
-    yield
+    yield list(plan.rows)
 
     with threadpool_limits(1), connect(options.scheduler) as client, ExitStack() as stack:
         with _timed("checkpoints"):

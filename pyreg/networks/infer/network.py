@@ -1,7 +1,6 @@
 """TF-element-gene networks (PECA2) of bulk samples or of groups of single cells."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -50,7 +49,9 @@ def network(options: NetworkOptions, record: Record) -> Stage[Networks]:
     check_scheduler(scheduler)
     library = load_motifs(options.motifs, record)
     # A study learns its priors between this stage's two halves.
-    is_made = all(Path(each).exists() for each in prior_sources(options.priors) if is_path(each))
+    is_made = not any(
+        is_path(each) and each in record.later for each in prior_sources(options.priors)
+    )
     known = read_priors(options.priors, record) if options.priors and is_made else None
     genes, genome = read_genes(options.genes, record), open_genome(options.genome)
     if options.cells is None:
