@@ -1,6 +1,7 @@
 """Public functions, made from declared options and a body that takes them with a record."""
 
 import inspect
+import os
 import textwrap
 from collections.abc import Callable, Collection, Generator, Mapping
 from dataclasses import dataclass
@@ -129,6 +130,7 @@ def _start(options: Options, later: Collection[Path] = ()) -> Record:
 
 
 def _sources(option: Option, value: Any) -> list[Any]:
-    if option.many and isinstance(value, Mapping) and all(map(is_path, value.values())):
-        return [Path(each) if Path(each).exists() else value for each in value.values()]
+    if option.many and isinstance(value, Mapping):  # of files, or in memory of genes
+        files = [Path(each) for each in value.values() if is_path(each) and os.path.exists(each)]
+        return files if len(files) == len(value) else [*files, value]
     return list(value) if option.many and isinstance(value, list | tuple) else [value]

@@ -11,7 +11,7 @@ from pyreg.annotation.enrich import enrich
 from pyreg.core.errors import InputError, no_match, require_extra
 from pyreg.core.record import Record
 from pyreg.io.cells.read import has_rna, is_matrix
-from pyreg.io.reference.gene_lists import read_gene_list
+from pyreg.io.reference.gene_lists import read_gene_list, read_gmt
 from pyreg.io.reference.genes import read_genes
 from pyreg.io.samples.sheet import SampleFiles, read_sample_sheet
 from pyreg.io.store.atomic import safe_file_name
@@ -94,6 +94,8 @@ def plan(config: Config, found: Callable[[Stage], Any]) -> Iterator[Step]:
         raise no_match(
             "group", config.inputs["samples"], groups, config.inputs["cells"], cell_groups
         )
+    for sets in config.given("gene_sets").values():
+        _require_genes(config, sets, [gene for each in read_gmt(sets).values() for gene in each])
     for group, samples in groups.items():
         yield from _group_steps(config, group, samples)
     if not config.given(*QUERY_KINDS):
@@ -209,7 +211,7 @@ def _group_steps(config: Config, group: str, samples: list[str]) -> Iterator[Ste
             outputs = {keyword: place / f"{file}.tsv" for keyword, file in files.items()}
             yield Stage(explain, annotating | query, outputs, group, name, _library(config))
             if kind == "targets":
-                _require_genes(config, file)
+                _require_genes(config, file, read_gene_list(file, Record("run")))
             else:
                 arguments = enriching | query | config.given("seed", "sizes")
                 yield Stage(enrich, arguments, {"output": place / "enrichment.tsv"}, group, name)
@@ -224,9 +226,8 @@ def _for_effects(config: Config, samples: list[str]) -> dict[str, Any]:
     return arguments | {"sample": samples, "expression_scale": "linear"}
 
 
-def _require_genes(config: Config, targets: Path) -> None:
-    """`annotate` would see this only in the network, which is long in coming."""
-    record = Record("run")
-    genes, names = read_genes(config.inputs["genes"], record), read_gene_list(targets, record)
+def _require_genes(config: Config, source: Path, names: list[str]) -> None:
+    """A stage would see this only in the network, which is long in coming."""
+    genes = read_genes(config.inputs["genes"], Record("run"))
     if (genes.find(names) < 0).all():
-        raise no_match("gene", targets, names, config.inputs["genes"], genes.names)
+        raise no_match("gene", source, names, config.inputs["genes"], genes.names)

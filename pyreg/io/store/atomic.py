@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -160,26 +160,41 @@ def _staging(path: Path, place: Callable[[], Path]) -> Iterator[Path]:
     try:
         while True:
             folder = place()
-            folder.mkdir(parents=True, exist_ok=True)
+            if os.path.islink(folder) or os.path.isfile(folder):
+                raise InputError("this is in the way of writing the output; remove it", folder)
             try:
-                lock = (folder / "lock").open("w")
-            except FileNotFoundError:
-                continue  # another writer has just finished
-            with lock:
-                with suppress(OSError):  # some cluster file systems have no locks
-                    fcntl.flock(lock, fcntl.LOCK_EX)
-                if os.fstat(lock.fileno()).st_nlink == 0:
-                    continue
-                try:
-                    if place() == folder:
+                with suppress(FileExistsError):  # even if it is gone again
+                    folder.mkdir(parents=True)
+                with _locked(folder, wait=True) as is_held:
+                    if is_held and place() == folder:
                         shutil.rmtree(folder / "new", ignore_errors=True)
                         (folder / "new").mkdir()
                         yield folder / "new" / (path.name or "root")
                         return
-                finally:
-                    shutil.rmtree(folder / "new", ignore_errors=True)
-                    with suppress(OSError):  # the next writer may be in it already
+            finally:
+                # Unless the next writer has it by now.
+                with suppress(OSError), _locked(folder, wait=False) as is_held:
+                    if is_held:
+                        shutil.rmtree(folder / "new", ignore_errors=True)
                         (folder / "lock").unlink()
                         folder.rmdir()
     except OSError as error:
         raise PyregError(f"{path}: cannot be written: {error.strerror or error}") from error
+
+
+@contextmanager
+def _locked(folder: Path, wait: bool) -> Iterator[bool]:
+    """Whether this writer holds the folder; not if another has it, or has just removed it."""
+    with ExitStack() as stack:
+        try:
+            lock = stack.enter_context((folder / "lock").open("w"))
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            except BlockingIOError:
+                raise
+            except OSError:
+                pass  # some cluster file systems have no locks
+            is_held = os.path.samestat(os.fstat(lock.fileno()), (folder / "lock").stat())
+        except (FileNotFoundError, BlockingIOError):
+            is_held = False
+        yield is_held
