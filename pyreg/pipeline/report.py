@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jinja2
 
-from pyreg.command import command
+from pyreg.command import Stage, stage
 from pyreg.core.errors import require
 from pyreg.core.log import log, silenced
 from pyreg.core.record import Record, is_path
@@ -19,12 +19,13 @@ from pyreg.pipeline.report_figures import draw_figures
 from pyreg.pipeline.stored_results import open_results
 
 
-@command(Report)
-def report(options: Report, record: Record) -> Path:
+@stage(Report)
+def report(options: Report, record: Record) -> Stage[Path]:
     """The page's path."""
     results, output = options.results, Path(options.output)
     paths = [Path(results)] if is_path(results) else [Path(each) for each in results]
     require(output.suffix.lower() in (".html", ".htm"), f"{output}: the name must end in .html")
+    yield
     study = open_results(paths)
     with silenced():  # what a figure does not show is not lost
         figures, undrawn = draw_figures(study)
