@@ -8,11 +8,9 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
-from threadpoolctl import threadpool_limits
-
 from pyreg.core.errors import InputError, PyregError, require, require_extra
 from pyreg.core.log import log
-from pyreg.core.parallel import ordered_map, progress
+from pyreg.core.parallel import one_thread, ordered_map, progress
 from pyreg.core.version import VERSION
 
 Item = TypeVar("Item")
@@ -70,7 +68,7 @@ def cluster_map(
             )
             return
         # Making the items is local work, and must give the same bits as in a local run.
-        with threadpool_limits(1), progress(description, total) as bar:
+        with one_thread(), progress(description, total) as bar:
             for result in _submitted(client, function, items):
                 bar.update()
                 yield result
@@ -135,5 +133,5 @@ def _run(version: str, function: Callable[[Item], Result], item: Item) -> Result
     if version != VERSION:
         raise PyregError(f"a Dask worker has pyreg {VERSION}, but this is {version}")
     # Not undone afterwards, since the worker's other threads share the setting.
-    threadpool_limits(1)
+    one_thread()
     return function(item)

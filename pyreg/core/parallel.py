@@ -6,9 +6,10 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from typing import Any, TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from pyreg.core.errors import require
@@ -29,6 +30,19 @@ def resolve_threads(threads: int | None) -> int:
     if sys.platform == "linux":
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def one_thread(user_api: str | None = None) -> Any:
+    """Holds BLAS and OpenMP to one thread, until the end of the block if it is used in one."""
+    return _libraries("scipy.linalg" in sys.modules, "sklearn" in sys.modules).limit(
+        limits=1, user_api=user_api
+    )
+
+
+@cache
+def _libraries(*loaded: bool) -> ThreadpoolController:
+    """Sought again only when another is loaded: the search can deadlock with NumPy in a thread."""
+    return ThreadpoolController()
 
 
 def batches(count: int, size: int) -> list[slice]:
@@ -66,7 +80,7 @@ def ordered_map(
     workers = resolve_threads(threads)
     if total is None and isinstance(items, Sized):
         total = len(items)
-    with threadpool_limits(1), progress(description, total) as bar:
+    with one_thread(), progress(description, total) as bar:
         results = map(function, items) if workers == 1 else _pooled(function, items, workers)
         for result in results:
             bar.update()

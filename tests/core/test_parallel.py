@@ -23,3 +23,10 @@ def test_an_error_stops_an_endless_stream():
     with pytest.raises(ZeroDivisionError):
         list(ordered_map(lambda item: 1 / (item - 3), items, threads=2))
     assert next(items) < 20
+
+
+def test_nested_maps_do_not_search_the_loaded_libraries(monkeypatch):
+    """That search can deadlock with NumPy, which takes the same two locks in the other order."""
+    list(ordered_map(abs, [1]))
+    monkeypatch.setattr("threadpoolctl.ThreadpoolController._load_libraries", None)
+    assert list(ordered_map(lambda n: sum(ordered_map(abs, range(n))), [3, 4], threads=2)) == [3, 6]

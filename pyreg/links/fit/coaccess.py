@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from pyreg.command import Stage, stage
 from pyreg.core.cluster import connect
 from pyreg.core.errors import require
 from pyreg.core.log import log
+from pyreg.core.parallel import one_thread
 from pyreg.core.record import Record
 from pyreg.io.cells.read import read_cells
 from pyreg.io.store.checkpoints import checkpoints
@@ -67,7 +67,7 @@ def coaccess(options: Coaccess, record: Record) -> Stage[pd.DataFrame]:
             check_embedding(points, plan.rows)
     yield list(plan.rows)
 
-    with threadpool_limits(1), connect(options.scheduler) as client, ExitStack() as stack:
+    with one_thread(), connect(options.scheduler) as client, ExitStack() as stack:
         with _timed("checkpoints"):
             made_from = (cells.matrix, plan, options.peaks is None, metacells, points)
             pieces = stack.enter_context(checkpoints(options.output, *made_from, record.parameters))

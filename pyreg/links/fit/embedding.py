@@ -4,10 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 from scipy import linalg, sparse
-from threadpoolctl import threadpool_limits
 
 from pyreg.core.errors import InputError, require, require_extra
-from pyreg.core.parallel import ordered_map
+from pyreg.core.parallel import one_thread, ordered_map
 from pyreg.core.record import Record, source_name
 from pyreg.io.cells.numbers import cell_numbers
 from pyreg.io.cells.obs import read_cell_table
@@ -93,7 +92,7 @@ def cell_map(cells: Cells, rows: np.ndarray, seed: int) -> np.ndarray:
     perplexity = min(_PERPLEXITY, (len(rows) - 1) / 3)
     tsne = manifold.TSNE(perplexity=perplexity, max_iter=_TSNE_ITERATIONS, random_state=seed)
     # Its sums, and through them the whole map, depend on the number of OpenMP threads.
-    with threadpool_limits(1, user_api="openmp"):
+    with one_thread("openmp"):
         return np.asarray(tsne.fit_transform(scores))
 
 

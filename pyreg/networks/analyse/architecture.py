@@ -8,12 +8,11 @@ import pandas as pd
 from scipy import linalg, sparse
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
-from threadpoolctl import threadpool_limits
 
 from pyreg.command import Stage, stage
 from pyreg.core.errors import InputError, LimitError, require
 from pyreg.core.log import log
-from pyreg.core.parallel import progress
+from pyreg.core.parallel import one_thread, progress
 from pyreg.core.record import Record, is_path, source_name
 from pyreg.io.reference.gene_lists import read_gene_list, read_gmt
 from pyreg.io.store.networks import load_network
@@ -77,7 +76,7 @@ def architecture(options: declared.Architecture, record: Record) -> Stage[Archit
     # Scores span orders of magnitude; without the logarithm a few edges would set the modules.
     profiles = scores[: len(regulators)].copy()
     profiles.data = np.log1p(profiles.data / np.median(profiles.data))
-    with threadpool_limits(1):
+    with one_thread():
         module, order, silhouette = _cluster(profiles, options.modules)
         u, v = _leading_vectors(among)
     record.parameters["modules"] = module.max()
@@ -99,7 +98,7 @@ def architecture(options: declared.Architecture, record: Record) -> Stage[Archit
     dense = edges[edges["TF"].isin(names[in_tier]) & edges["TG"].isin(names[in_tier])]
     dense = dense.astype({"TF": str, "TG": str})
     null = _null_densities(scores, genes.get_indexer(names), options)
-    with threadpool_limits(1):
+    with one_thread():
         density = _density(among, in_tier, null)
     result = Architecture(
         table.reset_index(drop=True),
