@@ -68,7 +68,9 @@ def differential() -> None:
             planted = {(str(p), hub.groups[0]) for hub in own for p in hub.peaks if p % 2 == 0}
             counts = [len(planted)]
             for settings in [{}, {"max_q": 1, "min_z": 0.9}]:
-                found = pyreg.compare(links, genes=genes, **settings).activity.query("differential")
+                found = pyreg.compare(
+                    links, genes=genes, upstream=0, downstream=0, **settings
+                ).activity.query("differential")
                 called = set(zip(found["gene"], found["group"], strict=True))
                 counts += [len(called), len(called & planted)]
             totals += counts

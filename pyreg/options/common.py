@@ -14,7 +14,8 @@ from pyreg.options.kinds import (
 
 Q_COLUMNS = ("q", "q_any", "q_diff")
 MOTIF_P_VALUE = 1e-4
-PROMOTER_UPSTREAM, PROMOTER_DOWNSTREAM = 200, 100
+# Annotated starts are often hundreds of bases off, and a peak may stop short of the true one.
+PROMOTER_UPSTREAM, PROMOTER_DOWNSTREAM = 1_000, 1_000
 
 TABLE = destination("table", "Table to write: .parquet, .tsv, .tsv.gz, .txt or .csv.")
 FOLDER = destination("folder", "Folder to write.")

@@ -77,3 +77,8 @@ def test_a_first_value_that_is_missing_is_not_a_header(tmp_path, record, gene, w
     found = read_expression(tmp_path / "rna.txt", record, genes=GENES)
     assert found.to_dict() == {gene: 0, "NAN": 1e6}
     assert [(entry["reason"], entry["count"]) for entry in record.left_out] == [("missing", 1)]
+
+
+def test_the_genes_may_stand_after_the_values(record):
+    table = pd.DataFrame({"liver": [1, 3], "brain": [2, 2], "gene": ["A", "B"]})
+    assert list(read_expression(table, record, "liver")) == [250_000, 750_000]

@@ -124,7 +124,9 @@ def test_features_of_a_reverse_gene(tmp_path):
     }
     peaks = [f"chr1_{start}_{start + 10}" for start in expected]
     table = pd.DataFrame({"peak1": peaks[0], "peak2": peaks[1:], "group": "a", "score": 0.1})
-    result = compare(pd.concat([table, table[5:6].assign(group="b")]), genes=gtf)
+    result = compare(
+        pd.concat([table, table[5:6].assign(group="b")]), genes=gtf, upstream=200, downstream=100
+    )
     flags = result.peaks.iloc[:, 4:]
     assert [set(flags.columns[row]) for row in flags.to_numpy()] == list(expected.values())
     assert result.features.query("feature == 'promoter'")["links_per_peak"].tolist() == [1, 0.5]
@@ -288,7 +290,7 @@ def test_pbmc_types_cluster_by_lineage(data):
 
 
 def test_genes_of_another_build_are_refused_unless_they_are_few(links, tmp_path):
-    moved = GENES.assign(start=GENES["start"] + 1000, end=GENES["end"] + 1000)
+    moved = GENES.assign(start=GENES["start"] + 10**8, end=GENES["end"] + 10**8)
     with pytest.raises(InputError, match=r"no peak of .* lies at a promoter; .* genome build"):
         compare(links, genes=moved, output=tmp_path / "out")
     assert not list(tmp_path.iterdir())

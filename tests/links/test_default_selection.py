@@ -23,7 +23,7 @@ ALL = list(SIZES)
 PEAKS = random_peaks(2400)
 GENES = PEAKS[::2].assign(gene=PEAKS.index[::2].map("g{}".format), strand="+")
 GENE = pd.DataFrame({"chrom": ["chr1"], "start": 100, "end": 900, "gene": "G", "strand": "+"})
-PROMOTER, NEAR, FAR, FURTHER = "chr1:0-500", "chr1:900-1400", "chr1:9000-9500", "chr1:20000-20500"
+PROMOTER, NEAR, FAR, FURTHER = "chr1:0-500", "chr1:1200-1700", "chr1:9000-9500", "chr1:20000-20500"
 
 
 def study(*patterns, strength=1.2, **settings):
@@ -76,7 +76,8 @@ def test_more_cells_make_nothing_specific():
 
 def test_planted_specific_links_and_their_genes_are_found():
     simulated, links = study(ALL, ALL, ALL, ["A1"], ["B2"], strength=1.5)
-    result = compare(links, genes=GENES)
+    # The truth gives each gene only the peak that it starts in.
+    result = compare(links, upstream=0, downstream=0, genes=GENES)
     own = [hub for hub in simulated.hubs if len(hub.groups) == 1]
     genes = {(f"g{peak}", hub.groups[0]) for hub in own for peak in hub.peaks}
     pairs = simulated.truth.drop_duplicates(["peak1", "peak2"], keep=False)

@@ -11,7 +11,7 @@ def element_weights(peaks, genes, competition=True, factor=lambda peak, gene: 1)
         return 1 / max(distance, 5000) if peak[0] == gene[1] and distance <= 1_000_000 else 0
 
     open_genes = [
-        g for g in genes if any(p[0] == g[1] and p[1] - 500 <= g[2] < p[2] + 500 for p in peaks)
+        g for g in genes if any(p[0] == g[1] and p[1] - 1000 <= g[2] < p[2] + 1000 for p in peaks)
     ]
     demand = {
         p: 1 / 30_000 + sum(contact(p, g) for g in open_genes) if competition else 1 for p in peaks

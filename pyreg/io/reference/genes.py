@@ -6,7 +6,7 @@ import pandas as pd
 from pyreg.core.errors import InputError
 from pyreg.core.record import Record, is_path, source_name
 from pyreg.core.reuse import reusable
-from pyreg.io.reference.gff import is_gff, read_gff
+from pyreg.io.reference.gff import UNTAGGED, is_gff, read_gff
 from pyreg.io.reference.regions import read_regions
 from pyreg.io.tables import Column, TableSource
 from pyreg.model.genes import Genes
@@ -34,11 +34,11 @@ _FEATURE_COLUMNS = ["gene", "feature", "chrom", "start", "end", "strand"]
 
 @reusable
 def read_genes(source: TableSource, record: Record) -> Genes:
-    """One row per gene name: `gene gene_id chrom start end strand tss`, all 0-based.
+    """A gene per name, with the starts of all its transcripts.
 
-    `tss` is the gene's first transcribed base, and `gene_id` is '' where the file has none. Of a
-    name's separate loci (X and Y copies, alternative haplotypes), the longest on the contig
-    with the most genes is kept.
+    The principal start is that of the MANE, canonical or APPRIS transcript, else the outermost. Of
+    a name's separate loci (X and Y copies, alternative haplotypes), the longest on the contig with
+    the most genes is kept.
     """
     rows = _read_rows(source, record, parts=False)
     described = rows["gene_id"].isin(rows.loc[rows["type"] == "gene", "gene_id"])
@@ -56,10 +56,37 @@ def read_genes(source: TableSource, record: Record) -> Genes:
     reason = "further places of a gene that is already listed"
     record.leave_out("gene loci", int(further.sum()), reason, loci.loc[further, "gene"])
     genes = loci[~further].reset_index(drop=True)
-    last_base = np.maximum(genes["end"] - 1, genes["start"])
-    forward = (genes["strand"] == "+").to_numpy()
-    tss = np.where(forward, genes["start"], last_base)
-    return Genes(genes["gene"], genes["gene_id"], Intervals.of(genes), forward, tss)
+    starts, tss = _transcript_starts(rows, genes), _first_base(genes)
+    tagged = (
+        starts[starts["rank"] < UNTAGGED].sort_values(["rank", "inward"]).drop_duplicates("gene")
+    )
+    tss[tagged["gene"]] = tagged["position"]
+    forward, bodies = (genes["strand"] == "+").to_numpy(), Intervals.of(genes)
+    return Genes(
+        genes["gene"], genes["gene_id"], bodies, forward, tss, starts[["gene", "position"]]
+    )
+
+
+def _first_base(spans: pd.DataFrame) -> np.ndarray:
+    last = np.maximum(spans["end"] - 1, spans["start"])
+    return np.where(spans["strand"] == "+", spans["start"], last)
+
+
+def _transcript_starts(rows: pd.DataFrame, genes: pd.DataFrame) -> pd.DataFrame:
+    """`gene position rank inward`, with the gene as its row, for the transcripts in its locus."""
+    whole = rows["type"] == "transcript"
+    bare_exons = (rows["type"] == "exon") & ~rows["transcript"].isin(rows.loc[whole, "transcript"])
+    spans = (
+        rows[whole | bare_exons]
+        .groupby(["gene", "chrom", "strand", "transcript"], sort=False, as_index=False)
+        .agg(start=("start", "min"), end=("end", "max"), rank=("rank", "min"))
+    )
+    loci = genes.assign(row=genes.index, outermost=_first_base(genes))
+    spans = spans.merge(loci, on=["gene", "chrom", "strand"], suffixes=("", "_gene"))
+    spans = spans[(spans["start"] <= spans["end_gene"]) & (spans["end"] >= spans["start_gene"])]
+    position = _first_base(spans)
+    columns = {"gene": spans["row"], "position": position, "rank": spans["rank"]}
+    return pd.DataFrame(columns | {"inward": abs(position - spans["outermost"])})
 
 
 def read_gene_features(source: TableSource, record: Record) -> pd.DataFrame:
@@ -115,7 +142,7 @@ def _read_bed(source: TableSource, record: Record) -> pd.DataFrame:
         # A headerless BED6+1 can hold an ID where BED12 has a coordinate.
         seventh = rows.get("thickStart", pd.Series("", rows.index))
         rows["gene_id"] = seventh.where(seventh.str.match("ENS"), "")
-    return rows.assign(type="gene", transcript=rows.index)
+    return rows.assign(type="transcript", transcript=rows.index, rank=UNTAGGED)
 
 
 def _join_overlapping(spans: pd.DataFrame) -> pd.DataFrame:

@@ -19,7 +19,13 @@ _NOT_A_ROW = r"\s*(?:#|$)|track |browser "
 _GTF_ATTRIBUTE = r'(?:^|;)\s*"?{}\s+"*(?P<value>[^";]*)'
 _GFF3_ATTRIBUTE = r'(?:^|;)\s*"?{}=(?P<value>[^";]*)'
 _GENE_TYPES = r"^(?:.*_)?(?:pseudo)?gene$"
-_TRANSCRIPT_TYPES = r"(?:rna|transcript)$"
+_TRANSCRIPT_TYPES = r"^.*(?:rna|transcript)$"
+# The tags of a gene's principal transcript, the most trusted first.
+_PRINCIPAL = (
+    *("MANE[_ ]Select", "Ensembl_canonical", "RefSeq[_ ]Select"),
+    *("appris_principal_1", "appris_principal_2", "appris_principal"),
+)
+UNTAGGED = len(_PRINCIPAL)
 _LINES_INSPECTED = 20
 _DEEPEST_PARENT = 4
 
@@ -38,8 +44,9 @@ def is_gff(path: PathLike) -> bool:
 def read_gff(path: PathLike, parts: bool) -> pd.DataFrame:
     """Rows that belong to a gene, 0-based: `chrom start end strand type transcript gene gene_id`.
 
-    `type` is in lower case, and is `gene` for every kind of gene. Without `parts`, rows that
-    cannot add to a gene's extent, which are most of a file, may be passed over.
+    `type` is in lower case, and is `gene` or `transcript` for every kind of these. `rank` is lower
+    for a transcript that is tagged as principal. Without `parts`, rows that cannot add to a gene's
+    extent, which are most of a file, may be passed over.
     """
     rows = _read_rows(path, parts)
     if rows["ID"].notna().any():
@@ -51,7 +58,7 @@ def read_gff(path: PathLike, parts: bool) -> pd.DataFrame:
         gene=rows["gene"].fillna(rows["gene_id"]),
         transcript=rows["transcript"].fillna(rows["gene_id"]),
     )
-    return rows[["chrom", "start", "end", "strand", "type", "transcript", "gene", "gene_id"]]
+    return rows.drop(columns=["ID", "Parent"])
 
 
 def _read_rows(path: PathLike, parts: bool) -> pd.DataFrame:
@@ -113,7 +120,10 @@ def _parse(text: pa.Array, place: Place) -> pa.Table:
                 found = pc.coalesce(found, pc.if_else(pc.equal(value, ""), None, value))
         return found
 
-    kind = pc.utf8_lower(pc.list_element(fields, 2))
+    kind = pc.replace_substring_regex(
+        pc.utf8_lower(pc.list_element(fields, 2)), _GENE_TYPES, "gene"
+    )
+    kind = pc.replace_substring_regex(kind, _TRANSCRIPT_TYPES, "transcript")
     return pa.table(
         {
             "line": place.lines,
@@ -121,7 +131,8 @@ def _parse(text: pa.Array, place: Place) -> pa.Table:
             "start": pc.subtract(convert(pc.list_element(fields, 3), START, place), 1),
             "end": convert(pc.list_element(fields, 4), END, place),
             "strand": pc.list_element(fields, 6),
-            "type": pc.replace_substring_regex(kind, _GENE_TYPES, "gene"),
+            "type": kind,
+            "rank": _ranks(attributes, kind),
             "gene": attribute("gene_name", "gene_symbol", "gene", *["Name"] * bool(is_gff3)),
             "gene_id": attribute("gene_id"),
             "transcript": attribute() if is_gff3 else attribute("transcript_id"),
@@ -129,6 +140,16 @@ def _parse(text: pa.Array, place: Place) -> pa.Table:
             "Parent": attribute("Parent") if is_gff3 else attribute(),
         }
     )
+
+
+def _ranks(attributes: pa.Array, kind: pa.Array) -> np.ndarray:
+    """Exons repeat their transcript's tags, so they are searched only where it has no row."""
+    rows = np.flatnonzero(pc.equal(kind, "transcript"))
+    rows = rows if len(rows) else np.arange(len(kind))
+    ranks, text = np.full(len(kind), UNTAGGED, np.int8), attributes.take(rows)
+    for rank, tag in reversed(list(enumerate(_PRINCIPAL))):
+        ranks[rows[np.flatnonzero(pc.match_substring_regex(text, tag))]] = rank
+    return ranks
 
 
 def _follow_parents(rows: pd.DataFrame) -> pd.DataFrame:
@@ -141,7 +162,7 @@ def _follow_parents(rows: pd.DataFrame) -> pd.DataFrame:
         top = top.map(parent_of).fillna(top)
 
     # A transcript whose gene has no row of its own stands for that gene.
-    is_transcript = rows["type"].astype("category").str.contains(_TRANSCRIPT_TYPES)
+    is_transcript = rows["type"] == "transcript"
     is_orphan = is_transcript & ~rows["Parent"].isin(rows["ID"].dropna())
     is_head = (rows["type"] == "gene") | is_orphan
     heads = rows[is_head].assign(top=top[is_head]).dropna(subset="top").drop_duplicates("top")

@@ -244,5 +244,7 @@ def _header(table: TableSource) -> tuple[list[str], list[str], bool]:
             raise InputError(cause, source_name(table))
         return [_HEADERLESS[0]], [_HEADERLESS[1]], False
     labels = [names[labelled[c.name]] for c in (_SYMBOL, _ID) if c.name in labelled] or names[:1]
-    values = [n for n in filled if n not in labels and name_key(n) not in _DESCRIPTIONS]
+    # The first column is an index or a second name, unless the genes stand last.
+    named = [*names[:1], *filled] if names[0] and names[-1] in labels else filled
+    values = [n for n in named if n not in labels and name_key(n) not in _DESCRIPTIONS]
     return labels, values, True

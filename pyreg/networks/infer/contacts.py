@@ -10,7 +10,6 @@ from pyreg.model.intervals import Intervals
 
 MAX_PAIRS = 200_000_000
 NEAREST_DISTANCE = 5_000
-PROMOTER_BASES = 500
 
 
 def contacts(genes: Genes, elements: Intervals, reach: int) -> sparse.csr_array:

@@ -14,7 +14,6 @@ from pyreg.model.contigs import on_shared_contigs
 from pyreg.model.genes import Genes
 from pyreg.model.links import Links, credence
 from pyreg.model.pair_values import PairValues, highest
-from pyreg.networks.infer.contacts import PROMOTER_BASES
 
 # A certain link makes an element count as if it were this much nearer, plus one.
 FULL_LINK_EVIDENCE = 20.0
@@ -79,7 +78,7 @@ def _best_q(batch: pd.DataFrame) -> pd.Series:
 
 def _promoter_links(links: Links, genes: Genes) -> list[PairValues]:
     """Per group: links with a gene's promoter at one end speak for the element at the other."""
-    peak, gene = genes.promoter_pairs(links.peaks, PROMOTER_BASES, PROMOTER_BASES)
+    peak, gene = genes.promoter_pairs(links.peaks)
     first = np.searchsorted(peak, np.arange(len(links.peaks) + 1))
     found: list[list[tuple[np.ndarray, ...]]] = [[] for _ in links.groups]
     for batch in links.batches():

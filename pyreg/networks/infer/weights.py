@@ -15,7 +15,7 @@ from pyreg.model.contigs import contig_codes, match_contigs, require_shared_cont
 from pyreg.model.genes import Genes
 from pyreg.model.intervals import Intervals
 from pyreg.model.pair_values import PairValues
-from pyreg.networks.infer.contacts import PROMOTER_BASES, contacts
+from pyreg.networks.infer.contacts import contacts
 from pyreg.networks.infer.panel import as_annotated
 from pyreg.networks.infer.samples import OpenPeaks, highest_over
 
@@ -69,7 +69,7 @@ class WeightModel:
         if self.competition:
             called = peaks.elements if peaks.called is None else peaks.elements[peaks.called]
             is_open = np.zeros(len(self.genes))
-            is_open[self.genes.promoter_pairs(called, PROMOTER_BASES, PROMOTER_BASES)[1]] = 1
+            is_open[self.genes.promoter_pairs(called)[1]] = 1
             prior.data /= (_OTHER_CONTACTS + is_open @ prior)[prior.indices]
         return prior
 
