@@ -165,5 +165,10 @@ class Numbering:
         self.known: dict[str, int] = {}
 
     def __call__(self, names: pa.Array) -> np.ndarray:
-        known = self.known
-        return np.array([known.setdefault(n, len(known)) for n in names.to_pylist()], np.int32)
+        known, numbers = self.known, np.full(len(names), -1, np.int32)
+        if 4 * len(names) > len(known):  # as in a shuffled table, where hashing them anew pays
+            listed = pa.array(list(known), names.type)
+            numbers[:] = pc.index_in(names, listed).fill_null(-1).to_numpy()
+        rest = np.flatnonzero(numbers < 0)
+        numbers[rest] = [known.setdefault(n, len(known)) for n in names.take(rest).to_pylist()]
+        return numbers
