@@ -63,8 +63,7 @@ class Cells:
     @property
     def peaks(self) -> Intervals:
         """Labelled, in the order of the ATAC's columns."""
-        peaks: Intervals = self.assays["atac"].features
-        return peaks
+        return self.assays["atac"].features
 
     @property
     def genes(self) -> pd.DataFrame:

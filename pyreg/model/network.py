@@ -1,7 +1,7 @@
 """A TF-element-gene network: its edges as arrays, and their elements by number."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -61,11 +61,10 @@ class Network:
         (tf, tfs), (gene, genes), (listed, used) = map(
             pd.factorize, (self.tf[edges], self.gene[edges], element)
         )
-        own = self.elements[used]
         return Network(
             self.tfs[tfs],
             self.genes[genes],
-            Intervals(own.contigs, own.contig, own.start, own.end, _spelling(own)),
+            _labelled(self.elements[used]),
             tf.astype(np.int32),
             gene.astype(np.int32),
             self.score[edges],
@@ -97,7 +96,7 @@ class Network:
         """`to_frame` in one or more Arrow tables."""
         tfs, genes, names = (
             pa.array(np.asarray(each, object), pa.string())
-            for each in (self.tfs, self.genes, _spelling(self.elements))
+            for each in (self.tfs, self.genes, _labelled(self.elements).labels)
         )
 
         def table(rows: slice) -> pa.Table:
@@ -124,5 +123,5 @@ class Network:
         return pa.concat_tables(self.batches()).to_pandas()
 
 
-def _spelling(elements: Intervals) -> NDArray[np.object_]:
-    return elements.spelled() if elements.labels is None else elements.labels
+def _labelled(elements: Intervals) -> Intervals:
+    return replace(elements, labels=elements.spelled()) if elements.labels is None else elements

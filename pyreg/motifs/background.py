@@ -10,7 +10,7 @@ from pyreg.core.errors import require
 from pyreg.core.record import Record
 from pyreg.io.reference.genome import Genome
 from pyreg.model.dna import gc_count
-from pyreg.model.intervals import Intervals, Located
+from pyreg.model.intervals import Intervals
 
 _BLOCK = 1 << 16
 _POOL_BLOCKS = 512
@@ -28,27 +28,17 @@ class _Pool:
     gc_before: NDArray[np.int32]
     barriers: NDArray[np.int64]  # sorted positions, in pairs, that open and close unusable runs
 
-    def is_free(self, starts: NDArray[np.int64], length: int) -> NDArray[np.bool_]:
-        following = np.searchsorted(self.barriers, starts, side="right")
-        return (following % 2 == 0) & (starts + length <= self.barriers[following])
-
 
 def matched_background(
-    genome: Genome,
-    regions: Located,
-    record: Record,
-    *,
-    count: int | None = None,
-    seed: int = 0,
+    genome: Genome, regions: Intervals, record: Record, seed: int = 0
 ) -> list[str]:
     """Sequences from outside `regions`, each as long as one of them and about as GC-rich.
 
-    `count` is by default twice the regions, within 2,000 to 30,000. Where the genome offers no
-    match, the region's own letters are shuffled; `record.checks` counts those.
+    Where the genome offers no match, the region's own letters are shuffled; `record.checks` counts
+    those.
     """
     require(len(regions), "a background needs at least one region")
-    regions, random = Intervals.of(regions), np.random.default_rng(seed)
-    count = count or int(np.clip(2 * len(regions), 2_000, 30_000))
+    random, count = np.random.default_rng(seed), int(np.clip(2 * len(regions), 2_000, 30_000))
     rows = np.resize(random.permutation(len(regions)), count)
     chosen, model = np.unique(rows, return_inverse=True)
     models = genome.sequences(regions[chosen])
@@ -114,7 +104,8 @@ def _match(
     # The rarest GC shares are found only among many candidates, but a small pool holds few.
     starts = np.sort(random.integers(len(pool.bases), size=min(_CANDIDATES, len(pool.bases) // 20)))
     longest = max(int(lengths.max()), 1)
-    starts = starts[pool.is_free(starts, longest)]
+    following = np.searchsorted(pool.barriers, starts, side="right")
+    starts = starts[(following % 2 == 0) & (starts + longest <= pool.barriers[following])]
     if len(starts) == 0:
         return np.full(len(lengths), -1)
     typical = max(int(np.median(lengths)), 1)

@@ -16,7 +16,7 @@ from pyreg.io.reference.genome import Genome, open_genome, read_fasta
 from pyreg.io.reference.motifs import Motifs, MotifSource, load_motifs, read_motifs
 from pyreg.io.reference.regions import read_regions
 from pyreg.io.store.result import save_batches
-from pyreg.model.intervals import Intervals, Located
+from pyreg.model.intervals import Intervals
 from pyreg.motifs.batches import hit_batches, score_batches
 from pyreg.motifs.scoring import P_VALUE, Scoring, prepare
 from pyreg.options.networks import Scan
@@ -65,11 +65,10 @@ def scan(options: Scan, record: Record) -> pd.DataFrame:
     return save_batches(hits, record, options.output, options.collect)
 
 
-def region_sequences(genome: Genome, regions: Located) -> Iterator[str]:
+def region_sequences(genome: Genome, regions: Intervals) -> Iterator[str]:
     """The regions' sequences, read as they are needed."""
-    spans = Intervals.of(regions)
-    for rows in batches(len(spans), _REGIONS_PER_READ):
-        yield from genome.sequences(spans[rows])
+    for rows in batches(len(regions), _REGIONS_PER_READ):
+        yield from genome.sequences(regions[rows])
 
 
 def _hit_tables(
@@ -107,11 +106,12 @@ def _named_sequences(options: Scan, record: Record) -> Iterable[tuple[object, st
     if options.sequences is not None:
         return enumerate(options.sequences)
     table = read_regions(options.regions, record)
-    repeated = Intervals.of(table).repeated()
+    regions = Intervals.of(table)
+    repeated = regions.repeated()
     record.leave_out("regions", int(repeated.sum()), "repeats of an earlier interval")
-    table, genome = table[~repeated], open_genome(options.genome)
+    table, regions, genome = table[~repeated], regions[~repeated], open_genome(options.genome)
     names = table.get("name")
     if names is None or not names.is_unique or names.isin(["", "."]).any():
-        names = Intervals.of(table).spelled()
+        names = regions.spelled()
     known = genome.covers(table, record, source=source_name(options.regions))
-    return zip(names[known], region_sequences(genome, table[known]), strict=True)
+    return zip(names[known], region_sequences(genome, regions[known]), strict=True)

@@ -1,7 +1,7 @@
 """Which transcription factors bind which motifs."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -47,7 +47,7 @@ _SYMBOLS = {
 def motif_tf_pairs(
     motifs: Motifs,
     table: TableSource | None,
-    genes: GeneNames | Iterable[str],
+    genes: GeneNames,
     record: Record,
     *,
     only_tfs: bool = False,
@@ -58,19 +58,14 @@ def motif_tf_pairs(
     IDs match, and names in any case, so a human library serves mouse genes. `FOS::JUN` is two TFs.
     `only_tfs` says that `genes` are a choice of TFs, so that most motifs are expected to go unused.
     """
-    known = genes if isinstance(genes, GeneNames) else GeneNames(dict.fromkeys(map(str, genes)))
-    symbols = known.names
+    symbols = genes.names
     if table is None:
-        pairs = [
-            (position, tf)
-            for position, name in enumerate(motifs.names)
-            for tf in _tfs_in_name(name, known)
-        ]
+        pairs = [(i, tf) for i, name in enumerate(motifs.names) for tf in _tfs_in_name(name, genes)]
         if not pairs:
             raise no_match("TF", motifs.origin, motifs.names, "the list of genes", symbols)
         offered = len(motifs)
     else:
-        pairs, listed = _listed_pairs(motifs, table, known, record)
+        pairs, listed = _listed_pairs(motifs, table, genes, record)
         offered = min(len(motifs), listed)  # a short table is a choice of motifs
     frame = pd.DataFrame(sorted(set(pairs)), columns=["motif", "TF"])
     unused = [motifs.names[i] for i in np.setdiff1d(np.arange(len(motifs)), frame["motif"])]
@@ -117,8 +112,7 @@ def _tfs_in_name(name: str, genes: GeneNames) -> Iterator[str]:
     def find(word: str) -> str | None:
         return None if word.isdigit() else _find(word, genes)  # a counter, and not an Entrez ID
 
-    jaspar = _JASPAR_NAME.fullmatch(name)
-    if jaspar:
+    if jaspar := _JASPAR_NAME.fullmatch(name):
         for partner in jaspar[1].split("::"):
             if tf := find(partner) or find(_VARIANT.sub("", partner)):
                 yield tf

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,7 @@ from scipy.stats import fisher_exact
 
 from pyreg.io.reference.genome import Genome
 from pyreg.io.reference.motifs import Motifs
+from pyreg.model.intervals import Intervals
 from pyreg.motifs.background import matched_background
 from pyreg.motifs.enrichment import expected_hits, fisher_enrichment
 from pyreg.motifs.scan import motif_scores
@@ -33,19 +36,21 @@ def study(tmp_path_factory):
         peaks.append(("1", i * 10_000, i * 10_000 + random.integers(200, 500)))
     path = tmp_path_factory.mktemp("genome") / "g.fa"
     path.write_text(">chr1\n" + "".join(parts) + "\n")
-    return Genome(path), pd.DataFrame(peaks, columns=["chrom", "start", "end"])
+    return Genome(path), Intervals.of(pd.DataFrame(peaks, columns=["chrom", "start", "end"]))
 
 
 def test_background_matches_gc_and_length_and_avoids_the_peaks(study, record):
     genome, peaks = study
-    background = matched_background(genome, peaks, record, count=1500)
+    background = matched_background(genome, peaks, record)
     foreground = genome.sequences(peaks)
-    assert sorted(map(len, background)) == sorted([len(s) for s in foreground] * 10)
+    drawn = Counter(map(len, background))  # each of the 150 peaks is matched 13 or 14 times
+    assert drawn.total() == 2000
+    assert Counter(peaks.lengths.tolist() * 13) <= drawn <= Counter(peaks.lengths.tolist() * 14)
     assert abs(gc_share(background).mean() - gc_share(foreground).mean()) < 0.01
     assert not any("N" in bases for bases in background)
     assert record.checks["motif_background"]["shuffled"] < 15
-    assert background == matched_background(genome, peaks, record, count=1500)
-    assert background != matched_background(genome, peaks, record, count=1500, seed=1)
+    assert background == matched_background(genome, peaks, record)
+    assert background != matched_background(genome, peaks, record, seed=1)
 
     hits, usual = (
         (motif_scores(each, MOTIFS) > 0).sum(axis=0) for each in (foreground, background)
@@ -57,9 +62,9 @@ def test_background_matches_gc_and_length_and_avoids_the_peaks(study, record):
 
 def test_letters_are_shuffled_where_the_genome_has_no_room(tmp_path, record):
     (tmp_path / "g.fa").write_text(">1\n" + "AACG" * 25 + "\n")
-    peaks = pd.DataFrame({"chrom": ["1"], "start": [0], "end": [100]})
-    background = matched_background(Genome(tmp_path / "g.fa"), peaks, record, count=5)
-    assert len(set(background)) == record.checks["motif_background"]["shuffled"] == 5
+    peaks = Intervals.at(["1"], [0], [100])
+    background = matched_background(Genome(tmp_path / "g.fa"), peaks, record)
+    assert len(set(background)) == record.checks["motif_background"]["shuffled"] == 2000
     assert all(sorted(bases) == sorted("AACG" * 25) for bases in background)
 
 

@@ -4,13 +4,14 @@ from reference.motif import word_motif
 
 from pyreg.core.errors import InputError
 from pyreg.io.reference.motifs import Motifs, read_motifs
+from pyreg.model.genes import GeneNames
 from pyreg.motifs.tfs import motif_tf_pairs
 
 LIBRARY = Motifs([f"TF{i}" for i in range(200)], [word_motif("ACGT")] * 200)
 
 
 def genes(tfs, others):
-    return [*LIBRARY.names[:tfs], *(f"G{i}" for i in range(others))]
+    return GeneNames([*LIBRARY.names[:tfs], *(f"G{i}" for i in range(others))])
 
 
 def prominent(record):
@@ -22,7 +23,7 @@ def test_each_jaspar_motif_finds_its_own_genes_and_no_other(record, group):
     pytest.importorskip("pyjaspar")
     motifs = read_motifs(f"jaspar:{group}")
     own = [(i, tf) for i, n in enumerate(motifs.names) for tf in n.split(" ", 1)[1].split("::")]
-    found = motif_tf_pairs(motifs, None, [tf for _, tf in own], record)
+    found = motif_tf_pairs(motifs, None, GeneNames(dict.fromkeys(tf for _, tf in own)), record)
     assert set(found.itertuples(index=False, name=None)) == set(own)
 
 
@@ -40,8 +41,11 @@ def test_each_jaspar_motif_finds_its_own_genes_and_no_other(record, group):
 )
 def test_a_piece_of_a_name_is_not_another_gene(record, name, tf, piece):
     motifs = Motifs([name, "X1"], [word_motif("ACGT")] * 2)
-    assert motif_tf_pairs(motifs, None, [tf, piece, "X1"], record)["TF"].tolist() == [tf, "X1"]
-    assert motif_tf_pairs(motifs, None, [piece, "X1"], record)["TF"].tolist() == ["X1"]
+    assert motif_tf_pairs(motifs, None, GeneNames([tf, piece, "X1"]), record)["TF"].tolist() == [
+        tf,
+        "X1",
+    ]
+    assert motif_tf_pairs(motifs, None, GeneNames([piece, "X1"]), record)["TF"].tolist() == ["X1"]
 
 
 @pytest.mark.parametrize(("tfs", "others"), [(1, 50), (1, 20_000), (8, 15_000)])

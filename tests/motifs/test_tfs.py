@@ -7,7 +7,9 @@ from pyreg.io.reference.motifs import Motifs
 from pyreg.model.genes import GeneNames
 from pyreg.motifs.tfs import motif_tf_pairs
 
-GENES = ["Fos", "Jun", "Nkx2-5", "Gata1", "Tal1", "Spi1", "Ctcf", "Hnf4a", "Dr1", "Disc1", "Trp53"]
+GENES = GeneNames(
+    ["Fos", "Jun", "Nkx2-5", "Gata1", "Tal1", "Spi1", "Ctcf", "Hnf4a", "Dr1", "Disc1", "Trp53"]
+)
 
 
 def library(*names):

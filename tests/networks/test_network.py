@@ -51,7 +51,7 @@ def test_agrees_with_the_slow_twin(study, sheet, annotation, record, form):
     calls, signal = read_peak_calls(sheet["peaks"][0], record)
     peaks, genome = calls.frame().assign(signal=signal), Genome(study.genome)
     sums = motif_scores(genome.sequences(peaks), study.motifs)
-    background = motif_scores(matched_background(genome, peaks, record), study.motifs)
+    background = motif_scores(matched_background(genome, calls, record), study.motifs)
     strength = np.log1p(sums / (background.mean(axis=0) + 0.1)) if form == "log" else sums
 
     def enrichment(motif):

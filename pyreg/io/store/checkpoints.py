@@ -92,7 +92,6 @@ def checkpoints(output: PathLike | None, *depends_on: object) -> Iterator[Checkp
         log.info("Resuming from the pieces in %s", root)
     elif root.is_dir():
         log.info("Starting afresh: the unfinished run had other inputs or parameters")
-    if not folder.is_dir():
         shutil.rmtree(root, ignore_errors=True)
     try:
         yield Checkpoints(folder)

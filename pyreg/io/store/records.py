@@ -49,7 +49,8 @@ def stored_record(path: PathLike) -> dict[str, Any] | None:
     if own.is_file():
         with reading(own):
             return _parse(own.read_bytes(), own)
-    return _folder_record(path)
+    shared = record_in(path.parent / FOLDER_RECORD)
+    return shared if path.name in shared.get("files", ()) else None
 
 
 def record_in(file: Path) -> dict[str, Any]:
@@ -60,12 +61,6 @@ def record_in(file: Path) -> dict[str, Any]:
     except (OSError, ValueError, AttributeError):
         return {}
     return _parse(text, file) if is_record else {}
-
-
-def _folder_record(path: Path) -> dict[str, Any] | None:
-    """The record of the result folder that lists `path` among its files."""
-    shared = record_in(path.parent / FOLDER_RECORD)
-    return shared if path.name in shared.get("files", ()) else None
 
 
 def _parse(text: bytes, path: Path) -> dict[str, Any]:

@@ -44,14 +44,15 @@ def save(result: Saved, record: Record, output: PathLike | Mapping[str, Any] | N
     A `Result` goes to a folder, or to a path for each table. Tables that came in batches are not
     kept, and the record is stored as it stands after the last batch.
     """
-    if hasattr(result, "uns"):
+    if hasattr(result, "uns") and not isinstance(result, pd.DataFrame):  # it may be a column
         result.uns["pyreg"] = json.dumps(record.to_dict())
         if is_path(output) and is_h5ad(output):
             write_h5ad(result, output, record)
         return result
     if not isinstance(result, Result):
         _write([(result, output)], record)
-        _attach([result], record)
+        if isinstance(result, pd.DataFrame):
+            result.attrs["pyreg"] = record.to_dict()
         return result
     tables = result.tables()
     if isinstance(output, Mapping):
@@ -63,7 +64,8 @@ def save(result: Saved, record: Record, output: PathLike | Mapping[str, Any] | N
             kept |= entries
             for name, rows in files.items():
                 _write([(rows, staging / name)], record)
-    _attach(list(tables.values()), record)
+    for table in tables.values():
+        save(table, record, None)
     return replace(result, **{k: None for k, v in tables.items() if isinstance(v, Iterator)})
 
 
@@ -91,12 +93,6 @@ def _write(tables: list[tuple[Any, Any]], record: Record) -> None:
                 write = stack.enter_context(table_writer(path, record))
                 for batch in rows if isinstance(rows, Iterator) else [rows]:
                     write(batch)
-
-
-def _attach(tables: list[Any], record: Record) -> None:
-    for table in tables:
-        if isinstance(table, pd.DataFrame):
-            table.attrs["pyreg"] = record.to_dict()
 
 
 @dataclass(frozen=True)

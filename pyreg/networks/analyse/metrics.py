@@ -1,5 +1,6 @@
 """How one network measures up to each kind of reference."""
 
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -121,9 +122,8 @@ def target_enrichment(
     if regions is not None:
         require_shared_contigs(name, network.elements.chrom, "the regions", regions.chrom)
         edge, element = network.element_pairs()
-        targets = targets[
-            np.unique(network.gene[edge[network.elements.overlaps(regions)[element]]])
-        ]
+        inside = network.elements.overlaps(regions)[element]
+        targets = targets[np.unique(network.gene[edge[inside]])]
     predicted = set(universe.find(targets)) - {-1}
     found = len(predicted & expected)
     return {
@@ -144,12 +144,9 @@ def network_overlap(
     if (GeneNames.listed(own).find(others) < 0).all():
         raise no_match("gene", names[0], own, names[1], others)
 
-    def row(item: str, sizes: tuple[int, int], shared: int, p: float = np.nan) -> Row:
-        share = shared / (sizes[0] or np.nan)
-        return {"item": item, "first": sizes[0], "second": sizes[1], "shared": shared} | {
-            "share_of_first": share,
-            "p": p,
-        }
+    def row(item: str, a: Sized, b: Sized, shared: int, p: float = np.nan) -> Row:
+        sizes = {"item": item, "first": len(a), "second": len(b), "shared": shared}
+        return sizes | {"share_of_first": shared / (len(a) or np.nan), "p": p}
 
     rows = []
     for item, a, b in [("TFs", first.tfs, second.tfs), ("targets", first.genes, second.genes)]:
@@ -157,9 +154,9 @@ def network_overlap(
         if background:
             both, *counts = (len(set(background.find(each)) - {-1}) for each in (shared, a, b))
             p = hypergeom.sf(both - 1, len(background), *counts)
-        rows.append(row(item, (len(a), len(b)), len(shared), p))
+        rows.append(row(item, a, b, len(shared), p))
     shared = int(first.elements.overlaps(second.elements).sum())
-    rows.append(row("elements", (len(first.elements), len(second.elements)), shared))
+    rows.append(row("elements", first.elements, second.elements, shared))
     tfs, genes = GeneNames(first.tfs), GeneNames(first.genes)
     shared = len(pairs_among(first, tfs, genes) & pairs_among(second, tfs, genes))
-    return [*rows, row("edges", (len(first), len(second)), shared)]
+    return [*rows, row("edges", first, second, shared)]

@@ -22,12 +22,6 @@ _GC_CLASSES, _LENGTH_CLASSES = 8, 4
 
 
 @dataclass(frozen=True)
-class Binding:
-    strength: NDArray[np.float32]  # elements x TFs
-    enrichment: list[NDArray[np.float64]]  # per foreground, by TF
-
-
-@dataclass(frozen=True)
 class BindingModel:
     """`motifs_of` holds, for each of `tfs`, its motifs' positions in `motifs`."""
 
@@ -40,13 +34,12 @@ class BindingModel:
     seed: int
 
     def bind(
-        self,
-        elements: Intervals,
-        foregrounds: NDArray[np.bool_],
-        record: Record,
-        threads: int | None,
-    ) -> Binding:
-        """Scan the elements once for all samples, each of which is a row of `foregrounds`."""
+        self, elements: Intervals, foregrounds: np.ndarray, record: Record, threads: int | None
+    ) -> tuple[NDArray[np.float32], list[NDArray[np.float64]]]:
+        """The strengths (elements x TFs), and the TFs' enrichment in each row of `foregrounds`.
+
+        The rows are the samples' masks, so that one scan serves all samples.
+        """
         background = matched_background(self.genome, elements, record, seed=self.seed)
         sums = self._scan(background, threads)
         usual = (sums.mean(axis=0, dtype=np.float64) + 0.1).astype(np.float32)
@@ -71,22 +64,23 @@ class BindingModel:
         for counts in ordered_map(scan, parts, threads=threads, description="Scanning elements"):
             with_hit += counts.astype(np.int64)
 
-        classes, class_of_background = (
+        classes, of_background = (
             strata(each, background_makeup, (_GC_CLASSES, _LENGTH_CLASSES), "right")
             for each in (makeup, background_makeup)
         )
-        present, sizes = np.unique(class_of_background, return_counts=True)
-        by_class = np.stack(
-            [background_hits[class_of_background == c].sum(axis=0) for c in present]
-        )
+        present, sizes = np.unique(of_background, return_counts=True)
+        by_class = np.stack([background_hits[of_background == c].sum(axis=0) for c in present])
         enrichment = []
         for chosen, hits in zip(foregrounds, with_hit, strict=True):
             # A foreground that is only part of the elements has its own mix of GC and length.
             mix = (classes[chosen] == present[:, None]).sum(axis=1)
             mix = sizes if chosen.all() or not mix.any() else mix
             expected = expected_hits(mix, sizes, by_class) / mix.sum()
-            enrichment.append(self._enrichment(hits, chosen.sum(), expected, len(background)))
-        return Binding(strength, enrichment)
+            by_chance = np.rint(expected * len(background)).astype(np.int64)
+            fold, p = fisher_enrichment(hits, int(chosen.sum()), by_chance, len(background))
+            significance = np.abs(np.log10(np.maximum(p, _MOST_SIGNIFICANT)))
+            enrichment.append(self._best_motif(np.sqrt(significance * fold)[None])[0])
+        return strength, enrichment
 
     def _scan(self, sequences: Sequence[str], threads: int | None) -> NDArray[np.float32]:
         sums = motif_scores(sequences, self.motifs, p_value=self.p_value, threads=threads)
@@ -97,11 +91,3 @@ class BindingModel:
         """From rows x motifs to rows x TFs."""
         by_motif = np.ascontiguousarray(values.T)
         return np.stack([by_motif[own].max(axis=0) for own in self.motifs_of]).T
-
-    def _enrichment(
-        self, with_hit: NDArray[np.int64], regions: int, expected: np.ndarray, background: int
-    ) -> NDArray[np.float64]:
-        by_chance = np.rint(expected * background).astype(np.int64)
-        fold, p = fisher_enrichment(with_hit, int(regions), by_chance, background)
-        significance = np.abs(np.log10(np.maximum(p, _MOST_SIGNIFICANT)))
-        return self._best_motif(np.sqrt(significance * fold)[None])[0]

@@ -1,5 +1,6 @@
 """From checked samples to their networks. This is the part that a cluster's workers run."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,18 +10,20 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from pyreg.core.errors import InputError
+from pyreg.core.parallel import batches, ordered_map
 from pyreg.core.record import Record
 from pyreg.io.samples.priors import Priors
 from pyreg.model.network import Network
 from pyreg.model.pair_values import PairValues
 from pyreg.networks.infer.binding import BindingModel
-from pyreg.networks.infer.edges import choose_edges, trans_regulation
 from pyreg.networks.infer.panel import correlations, expression_level
 from pyreg.networks.infer.samples import OpenPeaks, Sample
 from pyreg.networks.infer.weights import WeightModel, heaviest
 
 # An edge lists those of its gene's heaviest elements that its TF binds.
 _LISTED_ELEMENTS = 10
+_CONTROL_PERCENTILE = 99
+_GENES_PER_BATCH = 512
 
 
 @dataclass(frozen=True)
@@ -46,14 +49,14 @@ class Inference:
     def __call__(self, batch: list[tuple[Sample, PairValues | None]]) -> list[SampleNetwork]:
         """The networks of samples that have the same elements, each given with its links."""
         foregrounds = np.stack([_foreground(sample.peaks) for sample, _ in batch])
-        scratch = Record("network")
-        binding = self.binding.bind(batch[0][0].peaks.elements, foregrounds, scratch, self.threads)
+        elements, scratch = batch[0][0].peaks.elements, Record("network")
+        binding, enrichments = self.binding.bind(elements, foregrounds, scratch, self.threads)
         correlation = correlations(self.priors, self.weights.genes.names, self.binding.tfs)
-        bound = np.packbits(binding.strength > 0, axis=1)
+        bound = np.packbits(binding > 0, axis=1)
         shuffled = scratch.checks["motif_background"]["shuffled"]
         networks = [
-            self._network(sample, links, binding.strength, bound, enrichment, correlation)
-            for (sample, links), enrichment in zip(batch, binding.enrichment, strict=True)
+            self._network(sample, links, binding, bound, enrichment, correlation)
+            for (sample, links), enrichment in zip(batch, enrichments, strict=True)
         ]
         for network in networks:
             network.checks["shuffled_background_sequences"] = shuffled
@@ -73,9 +76,7 @@ class Inference:
         gene_level, tf_level = (level.reindex(n, fill_value=0).to_numpy() for n in (genes, tfs))
         weights = self.weights.weights(sample.peaks, links)
         tf_factor = np.sqrt(tf_level * enrichment)
-        scores = trans_regulation(
-            weights, binding, correlation, tf_factor, gene_level, self.threads
-        )
+        scores = _pair_scores(weights, binding, correlation, tf_factor, gene_level, self.threads)
         if not scores.any():
             raise InputError(
                 f"the sample {sample.name!r} has no expressed TF with a motif in an open element "
@@ -86,13 +87,12 @@ class Inference:
         if self.controls is not None:
             # Only a pair that could have scored says how high a false score can be.
             gene, tf = self.controls
-            controls = scores[gene, tf][
-                reached[gene] & (gene_level[gene] > 0) & (tf_factor[tf] > 0)
-            ]
+            could_score = reached[gene] & (gene_level[gene] > 0) & (tf_factor[tf] > 0)
+            controls = scores[gene, tf][could_score]
             if not len(controls):
                 cause = "no control pair has an expressed TF and an expressed gene with elements"
                 raise InputError(f"in the sample {sample.name!r}, {cause}")
-        kept, fdr = choose_edges(scores, self.top, controls)
+        kept, fdr = _choose_edges(scores, self.top, controls)
         gene, tf = np.divmod(kept, len(tfs))
         listed = heaviest(weights, _LISTED_ELEMENTS)
         used = np.bincount(weights.indices, minlength=weights.shape[1]) > 0
@@ -127,6 +127,44 @@ class Inference:
                 ("TFs", "not expressed"): tfs[tf_level == 0],
             },
         )
+
+
+def _pair_scores(
+    weights: sparse.csr_array,
+    binding: NDArray[np.float32],
+    correlation: NDArray[np.float32] | None,
+    tf_factor: NDArray[np.float64],
+    level: NDArray[np.float64],
+    threads: int | None,
+) -> NDArray[np.float32]:
+    """Genes x TFs, eq. 1: (sum_k B_ik RE_k I_kj) * 2^|R_ij| * sqrt(TFA_i * TG_j)."""
+    scores = np.empty((len(level), len(tf_factor)), np.float32)
+
+    def score(rows: slice) -> None:
+        block = weights[rows].astype(np.float32) @ binding
+        block *= np.sqrt(np.outer(level[rows], tf_factor))
+        scores[rows] = block if correlation is None else block * np.exp2(np.abs(correlation[rows]))
+
+    for _ in ordered_map(score, batches(len(level), _GENES_PER_BATCH), threads=threads):
+        pass
+    return scores
+
+
+def _choose_edges(
+    scores: NDArray[np.float32], top: float, controls: NDArray[np.float32] | None
+) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+    """Flat positions of the kept scores, and the share of controls (or pairs) above each."""
+    reference = np.sort(scores[scores > 0] if controls is None else controls)
+    if not len(reference):
+        return np.zeros(0, np.int64), np.zeros(0, np.float32)
+    if controls is None:
+        count = max(math.ceil(round(top * len(reference), 6)), 1)
+        kept = np.flatnonzero(scores >= reference[-count])
+    else:
+        kept = np.flatnonzero(scores > np.percentile(reference, _CONTROL_PERCENTILE))
+    kept = kept[np.argsort(-scores.ravel()[kept], kind="stable")]
+    higher = len(reference) - np.searchsorted(reference, scores.ravel()[kept], side="right")
+    return kept, (higher / len(reference)).astype(np.float32)
 
 
 def _foreground(peaks: OpenPeaks) -> NDArray[np.bool_]:

@@ -48,24 +48,20 @@ def learn_priors(
         return regress(prior[rows], predictors, responses[rows])
 
     parts = batches(len(targets), _GENES_PER_BATCH)
-    agreement = np.concatenate(
-        [np.zeros(0), *ordered_map(fit, parts, threads=threads, description="Fitting genes")]
-    )
+    fitted = ordered_map(fit, parts, threads=threads, description="Fitting genes")
+    agreement = np.concatenate([np.zeros(0), *fitted])
     # By chance alone agreement squared is about 1 / (samples - 1), so small panels count for less.
     evidence = min((level.shape[1] - 1) / 2, FULL_EVIDENCE) * agreement**2
     kept = evidence >= _LEAST_EVIDENCE
     gene = np.repeat(targets.names.to_numpy(), np.diff(prior.indptr))
+    pairs = elements[prior.indices[kept]].frame()
+    pairs["gene"], pairs["evidence"] = gene[kept], evidence[kept].round(_DIGITS)
+    pairs["coefficient"] = (prior.data * agreement)[kept].astype(np.float32)
     return Priors(
         expression=level.reset_index(),
         median_expression=level.median(axis=1).round(_DIGITS).rename("median").reset_index(),
         median_openness=elements.frame().assign(median=np.median(openness, axis=1).round(_DIGITS)),
-        element_gene=elements[prior.indices[kept]]
-        .frame()
-        .assign(
-            gene=gene[kept],
-            evidence=evidence[kept].round(_DIGITS),
-            coefficient=(prior.data * agreement)[kept].astype(np.float32),
-        ),
+        element_gene=pairs,
     )
 
 
@@ -75,9 +71,7 @@ def panel_priors(
     """The priors of pseudobulk samples, which share their elements; none for an empty panel."""
     record.parameters["panel"] = [sample.name for sample in panel]
     if not panel:
-        log.warning(
-            "No priors: a panel takes %d samples, of two or more groups.", MIN_PANEL_SAMPLES
-        )
+        log.warning(f"No priors: a panel takes {MIN_PANEL_SAMPLES} samples, of two or more groups.")
         return Priors()
     openness = np.column_stack([sample.peaks.openness for sample in panel])
     expression = pd.concat([sample.expression for sample in panel], axis=1, ignore_index=True)

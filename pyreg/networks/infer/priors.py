@@ -57,10 +57,8 @@ def priors(options: PriorsOptions, record: Record) -> Stage[Priors]:
     record.parameters["samples"] = [row.name for row in sheet]
     record.checks["openness"] = "reads" if any(reads) else "signal"
     save(learned, record, options.output)
-    log.info(
-        "Learned from %d samples: %s merged peaks, %s genes.",
-        *(len(sheet), f"{len(merged):,}", f"{len(expression):,}"),
-    )
+    sizes = f"{len(merged):,} merged peaks, {len(expression):,} genes"
+    log.info("Learned from %d samples: %s.", len(sheet), sizes)
     return learned
 
 
@@ -82,14 +80,9 @@ def _shared_genes(expression: pd.DataFrame, source: str, record: Record) -> pd.D
             "samples on one annotation, or leave that one out",
             source,
         )
-    record.leave_out(
-        "genes",
-        int(unmeasured.sum()),
-        "not measured in every sample",
-        expression.index[unmeasured],
-        of=len(expression),
-        remedy="Quantify all samples on one annotation.",
-    )
+    lost, reason = expression.index[unmeasured], "not measured in every sample"
+    remedy = "Quantify all samples on one annotation."
+    record.leave_out("genes", len(lost), reason, lost, of=len(expression), remedy=remedy)
     expression = expression[~unmeasured].fillna(0.0)
     if unmeasured.any():
         # Genes that only some tables have took their share of those tables' million.

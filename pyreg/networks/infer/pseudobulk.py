@@ -1,6 +1,6 @@
 """Single cells summed into a sample per group and donor."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -12,7 +12,6 @@ from pyreg.core.record import Record, is_path, source_name
 from pyreg.io.cells.pairing import with_rna
 from pyreg.io.cells.read import has_rna, read_cells, read_rna
 from pyreg.io.samples.expression import (
-    ExpressionSource,
     expression_columns,
     find_column,
     gene_names,
@@ -46,7 +45,7 @@ def pseudobulk(
     if options.expression is None:
         expression = _single_cell_expression(cells, options, list(members), genes, record)
     else:
-        expression = _bulk_expression(options, options.expression, list(members), genes, record)
+        expression = _bulk_expression(options, list(members), genes, record)
 
     peaks = cells.peaks
     order = np.lexsort((peaks.end, peaks.start, peaks.contigs.argsort().argsort()[peaks.contig]))
@@ -94,43 +93,26 @@ def _members(
     small = {key: len(rows) for key, rows in members.items() if len(rows) < least}
     require(len(small) < len(members), f"no group and donor has {least} {what}; see `min_cells`")
     reason = f"their group and donor has fewer than {least}"
-    record.leave_out(
-        what,
-        sum(small.values()),
-        reason,
-        map(_name, small),
-        of=len(labels),
-        remedy="Give coarser groups, or lower `min_cells`.",
-    )
+    remedy = "Give coarser groups, or lower `min_cells`."
+    lost, names = sum(small.values()), map(_name, small)
+    record.leave_out(what, lost, reason, names, of=len(labels), remedy=remedy)
     return {key: rows for key, rows in members.items() if key not in small}
 
 
 def _single_cell_expression(
-    cells: Cells,
-    options: NetworkOptions,
-    keys: list[Key],
-    genes: GeneNames,
-    record: Record,
+    cells: Cells, options: NetworkOptions, keys: list[Key], genes: GeneNames, record: Record
 ) -> dict[Key, pd.Series]:
     source = options.cells if options.rna is None else options.rna
     name = source_name(source)
     if options.rna is None and not has_rna(source):
         raise InputError("holds no RNA; give `rna`, or bulk RNA per group as `expression`", name)
-    rna = read_rna(
-        source,
-        record,
-        layer=options.rna_layer,
-        signed=True,
-        linear=True,
-        scale=options.expression_scale,
-    )
+    layer, scale = options.rna_layer, options.expression_scale
+    rna = read_rna(source, record, layer=layer, signed=True, linear=True, scale=scale)
     one_file = source is options.cells or (is_path(source) and name == source_name(options.cells))
     columns = [column for column in (options.groupby, options.donor) if column]
     cells = with_rna(cells, rna, columns, one_file=one_file, own_labels=options.obs is None)
     members = _members(cells, "rna", options, record)
-    found = _with_expression(
-        keys, [key for key in keys if key in members], name, list(map(_name, members)), record
-    )
+    found = _with_expression(keys, members, name, list(map(_name, members)), record)
 
     index = gene_names([rna.genes["gene"], rna.genes["gene_id"]], genes, name, record)
     sums = _sums(cells, "rna", {key: members[key] for key in found}).set_axis(index)
@@ -139,23 +121,15 @@ def _single_cell_expression(
 
 
 def _bulk_expression(
-    options: NetworkOptions,
-    table: ExpressionSource,
-    keys: list[Key],
-    genes: GeneNames,
-    record: Record,
+    options: NetworkOptions, keys: list[Key], genes: GeneNames, record: Record
 ) -> dict[Key, pd.Series]:
+    table = options.expression
     present, stated = expression_columns(table), dict(options.columns or {})
     if not options.groupby:
         stated = stated or {"all": [own_column(present, None, table)]}
     if unknown := stated.keys() - {name for key in keys for name in (_name(key), key[0])}:
-        raise no_match(
-            "group",
-            "the choice of columns",
-            sorted(unknown),
-            "the cells' side",
-            [g for g, _ in keys],
-        )
+        groups = [group for group, _ in keys]
+        raise no_match("group", "the choice of columns", sorted(unknown), "the cells' side", groups)
 
     def columns(key: Key) -> Sequence[str]:
         names = (_name(key), key[0])
@@ -170,23 +144,15 @@ def _bulk_expression(
 
 
 def _with_expression(
-    keys: list[Key],
-    found: list[Key],
-    source: str,
-    offered: Sequence[str],
-    record: Record,
+    keys: list[Key], have: Container[Key], source: str, offered: Sequence[str], record: Record
 ) -> list[Key]:
+    found = [key for key in keys if key in have]
     if not found:
         raise no_match("group", "the ATAC", map(_name, keys), source, offered)
     lacking = [_name(key) for key in keys if key not in found]
-    record.leave_out(
-        "samples",
-        len(lacking),
-        f"no expression under their name in {source}",
-        lacking,
-        of=len(keys),
-        remedy=f"It has {', '.join(first_names(offered, 20))}. Name the groups alike in both.",
-    )
+    reason = f"no expression under their name in {source}"
+    remedy = f"It has {', '.join(first_names(offered, 20))}. Name the groups alike in both."
+    record.leave_out("samples", len(lacking), reason, lacking, of=len(keys), remedy=remedy)
     return found
 
 

@@ -106,9 +106,8 @@ def mean_expression(
         return found
 
     own = {name: list(map(spelled, listed)) for name, listed in columns.items()}
-    values = read_expression_table(
-        table, record, [c for cs in own.values() for c in cs], genes, scale=scale
-    )
+    wanted = [column for listed in own.values() for column in listed]
+    values = read_expression_table(table, record, wanted, genes, scale=scale)
     return {name: values[listed].mean(axis=1) for name, listed in own.items()}
 
 
