@@ -16,9 +16,8 @@ from common import print_table
 from scipy import sparse, special
 
 import pyreg
-from pyreg.simulate.cells import SimulatedCells, random_peaks, simulate_cells
+from pyreg.simulate.cells import SimulatedCells, count_calls, random_peaks, simulate_cells
 from pyreg.simulate.fragments import count_overlaps, simulate_fragments
-from pyreg.simulate.scoring import count_calls
 
 PEAKS = 2_400
 FOUR = dict.fromkeys("abcd", 1_500)

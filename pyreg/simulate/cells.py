@@ -1,4 +1,4 @@
-"""Single-cell ATAC counts with known co-accessible hubs."""
+"""Single-cell ATAC counts with known co-accessible hubs, and the tally of links against them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,9 +11,12 @@ from scipy import sparse
 
 from pyreg.core.errors import require
 from pyreg.core.parallel import ordered_map
+from pyreg.core.thresholds import CONFIDENT_Q
+from pyreg.model.intervals import PLACE, Intervals
 
 ENTRIES_PER_DRAW = 4_000_000
 PEAKS_PER_BATCH_DOMAIN = 8
+_PAIR = ["peak1", "peak2"]
 
 
 @dataclass(frozen=True)
@@ -54,17 +57,16 @@ def random_hubs(
     count: int,
     *,
     size: int = 4,
-    span: int = 16,
     shared: float = 0.7,
     strength: float = 1.2,
     seed: int = 0,
 ) -> list[Hub]:
-    """Disjoint hubs of `size` among `span` consecutive peaks.
+    """Disjoint hubs of `size` among 16 consecutive peaks.
 
     A share `shared` of them is active in all groups, and the others in one group each.
     """
     rng = np.random.default_rng([seed, 2])
-    chrom = peaks["chrom"].to_numpy()
+    chrom, span = peaks["chrom"].to_numpy(), 16
     firsts = [i for i in range(0, len(peaks) - span + 1, span) if chrom[i] == chrom[i + span - 1]]
     require(count <= len(firsts), f"{len(peaks)} peaks have room for {len(firsts)} hubs")
     return [
@@ -110,8 +112,6 @@ def simulate_cells(
         batches: The number of batches, to which cells are assigned at random.
         batch_strength: Standard deviation of the batch effect, which runs of neighbouring
             peaks share, so that it looks like links.
-        seed: Seeds everything.
-        threads: Threads to draw on; the result does not depend on it.
     """
     table = random_peaks(peaks, seed=seed) if isinstance(peaks, int) else peaks
     names = list(groups)
@@ -163,25 +163,18 @@ def simulate_cells(
         )
     ]
     matrix = sparse.vstack(list(ordered_map(draw, draws, threads=threads)), format="csr")
-    obs = pd.DataFrame(
-        {
-            "group": pd.Categorical.from_codes(group, names),
-            "batch": pd.Categorical.from_codes(batch, [f"batch{b + 1}" for b in range(batches)]),
-        },
-        index=[f"cell{number + 1}" for number in range(len(group))],
-    )
-    spelled = table["chrom"].astype(str) + ":" + table["start"].astype(str)
-    peak_names = table.get("name", spelled + "-" + table["end"].astype(str)).to_numpy()
-    var = table[["chrom", "start", "end"]].set_axis(peak_names)
-    truth = pd.DataFrame(
-        [
-            (peak_names[left], peak_names[right], name)
-            for hub in hubs
-            for left, right in combinations(sorted(hub.peaks), 2)
-            for name in hub.groups
-        ],
-        columns=["peak1", "peak2", "group"],
-    ).drop_duplicates(ignore_index=True)
+    obs = pd.DataFrame(index=[f"cell{number + 1}" for number in range(len(group))])
+    obs["group"] = pd.Categorical.from_codes(group, names)
+    obs["batch"] = pd.Categorical.from_codes(batch, [f"batch{b + 1}" for b in range(batches)])
+    peak_names = Intervals.of(table, table.get("name")).names
+    var = table[PLACE].set_axis(peak_names)
+    links = [
+        (*peak_names[list(pair)], name)
+        for hub in hubs
+        for pair in combinations(sorted(hub.peaks), 2)
+        for name in hub.groups
+    ]
+    truth = pd.DataFrame(links, columns=[*_PAIR, "group"]).drop_duplicates(ignore_index=True)
     return SimulatedCells(AnnData(matrix, obs=obs, var=var), truth, hubs)
 
 
@@ -197,3 +190,21 @@ def _hub_loadings(hubs: Sequence[Hub], group: str, peaks: int) -> sparse.csr_arr
         if group in hub.groups:
             loadings[number, list(hub.peaks)] = hub.strength
     return loadings.tocsr()
+
+
+def count_calls(links: pd.DataFrame, truth: pd.DataFrame, groups: int) -> pd.DataFrame:
+    """For each q column, how many links are `called`, how many of them `false`, and `planted`.
+
+    `q` is judged per pair and group, and `q_any` and `q_diff` per pair.
+    """
+    groups_per_pair = truth.groupby(_PAIR)["group"].transform("size")
+    counts = {}
+    for column, key, true in [
+        ("q", [*_PAIR, "group"], truth),
+        ("q_any", _PAIR, truth),
+        ("q_diff", _PAIR, truth[groups_per_pair < groups]),
+    ]:
+        called = set(links.loc[links[column] <= CONFIDENT_Q, key].itertuples(index=False))
+        planted = set(true[key].itertuples(index=False))
+        counts[column] = [len(called), len(called - planted), len(planted)]
+    return pd.DataFrame.from_dict(counts, orient="index", columns=["called", "false", "planted"])

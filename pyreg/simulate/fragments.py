@@ -26,14 +26,9 @@ def simulate_fragments(cells: AnnData, seed: int = 0) -> pd.DataFrame:
     kind = rng.choice(len(_SHARES), len(cut), p=_SHARES)
     length = _LEAST[kind] + rng.exponential(_BEYOND[kind]).astype(np.int64)
     start = np.where(rng.random(len(cut)) < 0.5, cut, np.maximum(cut + 1 - length, 0))
-    return pd.DataFrame(
-        {
-            "chrom": pd.Categorical(cells.var["chrom"])[peak],
-            "start": start,
-            "end": start + length,
-            "barcode": pd.Categorical.from_codes(cell, cells.obs_names),
-        }
-    )
+    chrom = pd.Categorical(cells.var["chrom"])[peak]
+    barcode = pd.Categorical.from_codes(cell, cells.obs_names)
+    return pd.DataFrame({"chrom": chrom, "start": start, "end": start + length, "barcode": barcode})
 
 
 def count_overlaps(fragments: pd.DataFrame, obs: pd.DataFrame, peaks: pd.DataFrame) -> AnnData:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pyreg.core.errors import require
 from pyreg.simulate.cells import random_peaks
 
 PEAKS_PER_GENE = 10
@@ -21,27 +22,18 @@ _OPEN_RATE, _CLOSED_RATE, _PROMOTER_RATE = 0.25, 0.015, 0.4
 class Landscape:
     """Peaks and genes are referred to by their row numbers.
 
-    Attributes:
-        peaks: `chrom start end name`.
-        genes: `gene gene_id chrom start end strand promoter`.
-        tfs: `TF tier group`. Downstream TFs are expressed in one group, and idle ones are
-            expressed but bind nowhere.
-        enhancers: `peak gene`.
-        sites: `peak TF`.
-        is_open: Groups x peaks.
-        accessibility: Fragments per cell, groups x peaks.
-        expression: Relative amounts of RNA, groups x genes.
+    Downstream TFs are expressed in one group, and idle ones are expressed but bind nowhere.
     """
 
     groups: Sequence[str]
-    peaks: pd.DataFrame
-    genes: pd.DataFrame
-    tfs: pd.DataFrame
-    enhancers: pd.DataFrame
-    sites: pd.DataFrame
-    is_open: NDArray[np.bool_]
-    accessibility: NDArray[np.float64]
-    expression: NDArray[np.float64]
+    peaks: pd.DataFrame  # chrom start end
+    genes: pd.DataFrame  # gene gene_id chrom start end strand promoter
+    tfs: pd.DataFrame  # TF tier group
+    enhancers: pd.DataFrame  # peak gene
+    sites: pd.DataFrame  # peak TF
+    is_open: NDArray[np.bool_]  # groups x peaks
+    accessibility: NDArray[np.float64]  # fragments per cell, groups x peaks
+    expression: NDArray[np.float64]  # relative amounts of RNA, groups x genes
 
     def active_enhancers(self) -> pd.DataFrame:
         """`group peak gene`, wherever an enhancer is open."""
@@ -50,16 +42,12 @@ class Landscape:
         return active.reset_index(drop=True)
 
 
-def fewest_genes(groups: int) -> int:
-    return 2 * (UPSTREAM_TFS + CORE_TFS + TFS_PER_GROUP * groups + IDLE_TFS)
-
-
 def random_landscape(groups: Sequence[str], gene_count: int, seed: int) -> Landscape:
     rng = np.random.default_rng([seed, 10])
+    tfs = _hierarchy(groups)
+    require(gene_count >= 2 * len(tfs), f"{len(groups)} groups need {2 * len(tfs)} genes")
     peaks = random_peaks(gene_count * PEAKS_PER_GENE, contigs=3, spacing=4_000, seed=seed)
     peaks[["start", "end"]] += 10_000  # room for the first gene
-    peaks["name"] = [f"{chrom}:{start}-{end}" for chrom, start, end in peaks.to_numpy()]
-    tfs = _hierarchy(groups)
     genes = _genes(peaks, tfs, rng)
     enhancers = _enhancers(peaks, genes, rng)
 

@@ -33,14 +33,12 @@ class SimulatedGenome:
         return b"".join(parts)
 
     def jaspar(self) -> str:
-        return "".join(
-            f">SIM{number + 1:04}.1 {tf}\n"
-            + "".join(
-                f"{letter} [ {' '.join(map(str, row))} ]\n"
-                for letter, row in zip(_LETTERS, counts.T, strict=True)
-            )
-            for number, (tf, counts) in enumerate(self.motifs.items())
-        )
+        lines = []
+        for number, (tf, counts) in enumerate(self.motifs.items(), 1):
+            lines.append(f">SIM{number:04}.1 {tf}\n")
+            for letter, row in zip(_LETTERS, counts.T, strict=True):
+                lines.append(f"{letter} [ {' '.join(map(str, row))} ]\n")
+        return "".join(lines)
 
 
 def random_sequence(landscape: Landscape, seed: int) -> SimulatedGenome:
@@ -79,14 +77,9 @@ def random_variants(
     linked["pos"] += rng.integers(500, 5_000, len(linked)) * rng.choice([-1, 1], len(linked))
     linked["p"] **= rng.uniform(0.6, 0.95, len(linked))
     contigs = rng.choice(list(sequence.bases), neutral)
-    scattered = pd.DataFrame(
-        {
-            "chrom": contigs,
-            "pos": rng.integers(1, [len(sequence.bases[contig]) for contig in contigs]),
-            "p": 1 - rng.random(neutral),
-            "trait": rng.choice(_TRAITS, neutral),
-        }
-    )
+    positions = rng.integers(1, [len(sequence.bases[contig]) for contig in contigs])
+    scattered = pd.DataFrame({"chrom": contigs, "pos": positions, "p": 1 - rng.random(neutral)})
+    scattered["trait"] = rng.choice(_TRAITS, neutral)
     variants = pd.concat([breaking, linked, scattered]).drop_duplicates(["chrom", "pos"])
     variants = variants.sort_values(["chrom", "pos"], ignore_index=True)
     base = np.array(

@@ -14,7 +14,7 @@ from pyreg.core.errors import require
 from pyreg.core.record import PathLike
 from pyreg.model.intervals import Intervals
 from pyreg.simulate.cells import Hub, simulate_cells
-from pyreg.simulate.regulation import Landscape, fewest_genes, random_landscape
+from pyreg.simulate.regulation import Landscape, random_landscape
 from pyreg.simulate.sequence import random_sequence, random_variants
 
 _RNA_PER_CELL = 1_000
@@ -24,21 +24,13 @@ _HUB_STRENGTH = 0.8
 
 @dataclass(frozen=True)
 class Truth:
-    """What was planted; also written as `truth/NAME.tsv`.
+    """What was planted; also written as `truth/NAME.tsv`."""
 
-    Attributes:
-        links: `peak1 peak2 group`.
-        elements: `group chrom start end gene`, the enhancers that are open in each group.
-        edges: `group TF TG RE`.
-        tfs: `TF tier group`; a tier is upstream, core, downstream (of one group) or idle.
-        variants: `rsid TF TG RE`, the variants that break a planted site.
-    """
-
-    links: pd.DataFrame
-    elements: pd.DataFrame
-    edges: pd.DataFrame
-    tfs: pd.DataFrame
-    variants: pd.DataFrame
+    links: pd.DataFrame  # peak1 peak2 group
+    elements: pd.DataFrame  # group chrom start end gene: the enhancers that are open in each group
+    edges: pd.DataFrame  # group TF TG RE
+    tfs: pd.DataFrame  # TF tier group; a tier is upstream, core, downstream (of one group) or idle
+    variants: pd.DataFrame  # rsid TF TG RE: those that break a planted site
 
 
 @dataclass(frozen=True)
@@ -67,21 +59,15 @@ def simulate_study(
 ) -> SimulatedStudy:
     """Write a study into `folder`, replacing files of the same names.
 
-    Args:
-        folder: Made if it is absent.
-        groups: The number of cell types.
-        donors: The number of donors, among whom each type's cells are divided.
-        cells: Cells per type.
-        genes: The number of genes, TFs included. There are ten peaks for each.
-        seed: Seeds everything.
+    Each of the `groups` has `cells`, divided among the `donors`. The `genes` include the TFs, and
+    there are ten peaks for each.
     """
     require(1 <= groups <= len(ascii_uppercase), "a study has 1 to 26 groups")
     require(1 <= donors <= cells, "a study needs a donor, and a cell for each")
-    require(genes >= fewest_genes(groups), f"{groups} groups need {fewest_genes(groups)} genes")
+    landscape = random_landscape([f"type{c}" for c in ascii_uppercase[:groups]], genes, seed)
     root = Path(folder)
     for part in ("bulk", "truth"):
         (root / part).mkdir(parents=True, exist_ok=True)
-    landscape = random_landscape([f"type{c}" for c in ascii_uppercase[:groups]], genes, seed)
     sequence = random_sequence(landscape, seed)
     variants = random_variants(sequence, causal=genes // 8, neutral=genes * 20, seed=seed)
     rng = np.random.default_rng([seed, 13])
@@ -152,10 +138,9 @@ def _bulk(
         for donor, shares in zip(_donors(expression.shape[1]), expression[number], strict=True):
             sample = f"{group}_{donor}"
             counts[sample] = rng.poisson(shares * _BULK_READS)
-            signal = (
-                30 * landscape.accessibility[number] * rng.lognormal(0, 0.4, len(landscape.peaks))
-            )
-            calls = landscape.peaks[["chrom", "start", "end"]].assign(
+            signal = 30 * landscape.accessibility[number]
+            signal *= rng.lognormal(0, 0.4, len(signal))
+            calls = landscape.peaks.assign(
                 name=".", score=0, strand=".", signal=signal.round(2), p=-1, q=-1, summit=250
             )
             _write(calls[signal > 3], root / "bulk" / f"{sample}.narrowPeak", header=False)
@@ -165,8 +150,7 @@ def _bulk(
 
 
 def _truth(landscape: Landscape, links: pd.DataFrame, variants: pd.DataFrame) -> Truth:
-    place = landscape.peaks[["chrom", "start", "end"]]
-    place = place.assign(RE=pd.Series(Intervals.of(place).spelled(), place.index))
+    place = landscape.peaks.assign(RE=Intervals.of(landscape.peaks).spelled())
 
     def named(table: pd.DataFrame) -> pd.DataFrame:
         return table.join(place, on="peak").assign(TG=table["gene"].map(landscape.genes["gene"]))

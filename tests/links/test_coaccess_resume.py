@@ -9,7 +9,7 @@ import pytest
 
 from pyreg import coaccess
 from pyreg.links.fit import genome_fit
-from pyreg.links.fit.batch_fit import fit_batch
+from pyreg.links.fit.genome_fit import fit_batch
 from pyreg.simulate.cells import simulate_cells
 
 # The command, with small batches and a real fault once three of them are on disk.

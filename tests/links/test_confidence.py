@@ -9,8 +9,7 @@ from scipy import sparse, stats
 
 from pyreg import coaccess
 from pyreg.links.confidence.q_values import BANDS, count_slots, q_by_slot, slots
-from pyreg.simulate.cells import random_hubs, random_peaks, simulate_cells
-from pyreg.simulate.scoring import count_calls
+from pyreg.simulate.cells import count_calls, random_hubs, random_peaks, simulate_cells
 
 GROUPS = dict.fromkeys("abc", 1000)
 PEAKS = random_peaks(1200, spacing=15_000)

@@ -17,6 +17,7 @@ from pyreg.links.fit.metacells import (
     supplied_metacells,
 )
 from pyreg.model.cells import Assay, Cells
+from pyreg.options.links import Coaccess
 
 
 def as_cells(matrix):
@@ -35,7 +36,7 @@ def cells_in_states(cells, peaks=600):
 def metacells_by_tsne(matrix, record):
     rows = np.arange(matrix.shape[0])
     points = embedding.cell_map(as_cells(matrix), rows, seed=0)
-    return find_metacells(points, {"few": rows}, record, size=50, most_shared=40)[0]
+    return find_metacells(points, {"few": rows}, 40, Coaccess(cells="unread"), record)[0]
 
 
 @pytest.mark.parametrize("most_shared", [40, 44])
@@ -92,11 +93,12 @@ def test_lsi_finds_the_leading_components(monkeypatch):
 
 def test_the_users_embedding_needs_no_extra(record, monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn.manifold", None)
+    monkeypatch.setattr("pyreg.links.fit.metacells.METACELL_SIZE", 5)
     groups = {"odd": np.arange(1, 100, 2)}
     line = np.arange(100.0)[:, None]
     line[::2] = np.nan  # cells outside the groups do not matter
     embedding.check_embedding(line, groups)
-    (metacells,) = find_metacells(line, groups, record, size=5, most_shared=2)
+    (metacells,) = find_metacells(line, groups, 2, Coaccess(cells="unread"), record)
     assert all(np.ptp(np.flatnonzero(metacell)) == 4 for metacell in metacells.toarray())
     with pytest.raises(MissingExtraError, match="tsne"):
         embedding.check_embedding(None, groups)

@@ -10,9 +10,8 @@ from pyreg import coaccess
 from pyreg.core.thresholds import LONGEST_FRAGMENT
 from pyreg.links.fit.selection import find_copies
 from pyreg.model.intervals import Intervals
-from pyreg.simulate.cells import Hub, random_peaks, simulate_cells
+from pyreg.simulate.cells import Hub, count_calls, random_peaks, simulate_cells
 from pyreg.simulate.fragments import count_overlaps, simulate_fragments
-from pyreg.simulate.scoring import count_calls
 
 GROUPS = dict.fromkeys("ab", 1000)
 Q = ["q", "q_any", "q_diff"]

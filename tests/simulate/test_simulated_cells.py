@@ -2,8 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pyreg.simulate.cells import Hub, simulate_cells
-from pyreg.simulate.scoring import count_calls
+from pyreg.simulate.cells import Hub, count_calls, simulate_cells
 
 
 def test_rates_depths_and_hubs_are_as_asked():

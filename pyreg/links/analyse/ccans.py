@@ -104,14 +104,11 @@ def _modules(links: pd.DataFrame, min_peaks: int, seed: int) -> pd.Series:
     sums = np.bincount(component, weights, count)
     may_split = np.flatnonzero((sums**2 > 2 * total * weights.min(initial=1))[component])
     for number, edges in pd.Series(may_split).groupby(component[may_split]):
-        part = nx.Graph()
-        part.add_weighted_edges_from(
-            zip(*(a[edges].tolist() for a in (left, right, weights)), strict=True)
-        )
+        part, columns = nx.Graph(), (a[edges].tolist() for a in (left, right, weights))
+        part.add_weighted_edges_from(zip(*columns, strict=True))
         # At this resolution the part's modularity is its term in that of the whole graph.
-        for community in nx.community.louvain_communities(
-            part, resolution=sums[number] / total, seed=seed
-        ):
+        resolution = sums[number] / total
+        for community in nx.community.louvain_communities(part, resolution=resolution, seed=seed):
             labels[list(community)], count = count, count + 1
     large = np.bincount(labels)[labels] >= min_peaks
     return pd.Series(pd.factorize(labels[large])[0] + 1, rows[large])

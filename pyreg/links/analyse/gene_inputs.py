@@ -38,10 +38,8 @@ class GeneInputs:
         if options.peak_signal is not None:
             self._peak_signal = read_peak_signal(options.peak_signal, record)
         if options.genome is not None:
-            self._genome, self._motifs = (
-                open_genome(options.genome),
-                load_motifs(options.motifs, record),
-            )
+            self._genome = open_genome(options.genome)
+            self._motifs = load_motifs(options.motifs, record)
             self._scoring = prepare(self._motifs, record=record)
 
     def place(self, peaks: Intervals, source: object) -> None:
@@ -80,7 +78,6 @@ class GeneInputs:
             library = {name.stem: read_gene_list(source, self._record)}
         members = list(dict.fromkeys(gene for each in library.values() for gene in each))
         if (self.genes.find(members) < 0).all():
-            raise no_match(
-                "gene", source, members, source_name(self._options.genes), self.genes.names
-            )
+            annotation = source_name(self._options.genes)
+            raise no_match("gene", source, members, annotation, self.genes.names)
         return library

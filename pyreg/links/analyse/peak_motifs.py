@@ -43,7 +43,10 @@ def motif_table(
     if not chosen.any():
         return pd.DataFrame(columns=_COLUMNS)
 
-    stratum = _strata(peaks, genome)
+    makeup = composition(region_sequences(genome, peaks))
+    gc_classes = int(np.clip(len(peaks) // _PEAKS_PER_CLASS, 1, _GC_CLASSES))
+    length_classes = int(np.clip(len(peaks) // (_PEAKS_PER_CLASS * gc_classes), 1, _LENGTH_CLASSES))
+    stratum = pd.factorize(strata(makeup, makeup, (gc_classes, length_classes), "left"))[0]
     in_stratum = sparse.csc_array((np.ones(len(peaks)), (stratum, np.arange(len(peaks)))))
     tallies = sparse.vstack([sparse.csc_array(chosen.astype(float)), in_stratum], format="csc")
     hits = np.zeros((tallies.shape[0], len(motifs)))
@@ -51,32 +54,15 @@ def motif_table(
     for rows, sums in score_batches(sequences, scoring, threads):
         hits += tallies[:, rows] @ (sums != 0)
 
-    tables = []
+    tables, sizes, all_hits = [], np.bincount(stratum), hits[len(sets) :]
     for name, size, found, members in zip(sets, chosen.sum(axis=1), hits, chosen, strict=False):
         if size == 0:
             continue
-        expected = expected_hits(
-            np.bincount(stratum, members), np.bincount(stratum), hits[len(sets) :]
-        )
+        expected = expected_hits(np.bincount(stratum, members), sizes, all_hits)
         p = binom.sf(found - 1, size, np.minimum(expected / size, 1))
         fold = found / np.where(expected, expected, np.nan)
-        columns = [
-            name,
-            motifs.names,
-            size,
-            found.astype(int),
-            expected,
-            fold,
-            p,
-            benjamini_hochberg(p),
-        ]
+        q = benjamini_hochberg(p)
+        columns = [name, motifs.names, size, found.astype(int), expected, fold, p, q]
         table = pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)))
         tables.append(table.sort_values(["p", "fold"], ascending=[True, False]))
     return pd.concat(tables, ignore_index=True)
-
-
-def _strata(peaks: Intervals, genome: Genome) -> np.ndarray:
-    makeup = composition(region_sequences(genome, peaks))
-    gc_classes = int(np.clip(len(peaks) // _PEAKS_PER_CLASS, 1, _GC_CLASSES))
-    length_classes = int(np.clip(len(peaks) // (_PEAKS_PER_CLASS * gc_classes), 1, _LENGTH_CLASSES))
-    return pd.factorize(strata(makeup, makeup, (gc_classes, length_classes), "left"))[0]

@@ -28,21 +28,15 @@ _CLUSTER_HEIGHT = 0.7
 
 
 class Sharing:
-    """Gathers the selected pairs, each with its pattern: the groups that have it.
-
-    Attributes:
-        members: Patterns x groups.
-        decided: Per pattern, whether the other groups count as lacking its pairs.
-        counts: The pairs of each pattern.
-        selected: The selected links of each group.
-    """
+    """Gathers the selected pairs, each with its pattern: the groups that have it."""
 
     def __init__(self, groups: pd.Index, max_q: float, untested: bool) -> None:
         """`untested` links have a q throughout, and no test of differences to ask for."""
         self.groups, self._max_q, self._untested = groups, max_q, untested
-        self.members, self.decided = np.zeros((0, len(groups)), bool), np.zeros(0, bool)
-        self.counts, self._differing = np.zeros((2, 0), np.int64)
-        self.selected = np.zeros(len(groups), np.int64)
+        self.members = np.zeros((0, len(groups)), bool)  # patterns x groups
+        self.decided = np.zeros(0, bool)  # whether the other groups count as lacking a pattern
+        self.counts, self._differing = np.zeros((2, 0), np.int64)  # pairs per pattern
+        self.selected = np.zeros(len(groups), np.int64)  # links per group
         self._has_q_diff = False
         self._numbers: dict[bytes, int] = {}
         self._pairs = Spill()
@@ -115,10 +109,8 @@ class Sharing:
         return (self.members == chosen).all(axis=1) & (self.decided | chosen.all())
 
     def pair_tables(self, peak_names: np.ndarray) -> Iterator[pd.DataFrame]:
-        names, patterns = (
-            pd.CategoricalDtype(peak_names),
-            self.pattern_table().drop(columns="links"),
-        )
+        names = pd.CategoricalDtype(peak_names)
+        patterns = self.pattern_table().drop(columns="links")
         for pairs in self._pairs.batches():
             ends = {
                 f"peak{s}": pd.Categorical.from_codes(pairs[f"row{s}"], dtype=names) for s in "12"
@@ -128,18 +120,12 @@ class Sharing:
 
     def group_table(self) -> pd.DataFrame:
         table = pd.DataFrame({"group": self.groups, "links": self.counts @ self.members})
-        of_class = {
-            name: (self.counts * (self.classes == code)) @ self.members
-            for code, name in enumerate(CLASSES)
-        }
-        undecided = of_class.pop("undecided")
-        confirmed = (self._differing * (self.classes == CLASSES.index("specific"))) @ self.members
-        return table.assign(
-            **of_class,
-            specific_confirmed=confirmed if self._has_q_diff else np.nan,
-            undecided=undecided,
-            selected=self.selected,
-        )
+        for code, name in enumerate(CLASSES):
+            table[name] = (self.counts * (self.classes == code)) @ self.members
+            if name == "specific":
+                confirmed = (self._differing * (self.classes == code)) @ self.members
+                table["specific_confirmed"] = confirmed if self._has_q_diff else np.nan
+        return table.assign(selected=self.selected)
 
     def pattern_table(self) -> pd.DataFrame:
         return pd.DataFrame(
@@ -220,15 +206,9 @@ def check_subsets(subsets: Mapping[str, Sequence[str]], groups: pd.Index) -> Non
 
 
 def overlap_table(shared: np.ndarray, correlations: np.ndarray, groups: pd.Index) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "group1": groups.repeat(len(groups)),
-            "group2": np.tile(groups, len(groups)),
-            "shared": shared.ravel(),
-            "jaccard": jaccard(shared).ravel(),
-            "correlation": correlations.ravel(),
-        }
-    )
+    table = pd.MultiIndex.from_product([groups, groups]).to_frame(False, ["group1", "group2"])
+    measures = {"shared": shared, "jaccard": jaccard(shared), "correlation": correlations}
+    return table.assign(**{name: matrix.ravel() for name, matrix in measures.items()})
 
 
 def tree_table(tree: np.ndarray, groups: pd.Index) -> pd.DataFrame:

@@ -27,13 +27,9 @@ def signal_table(
     other groups' columns. Every other set is tested in every column.
     """
     unmeasured = signal.isna().all(axis=1)
-    record.leave_out(
-        what,
-        int(unmeasured.sum()),
-        "no signal, so not in its tests",
-        of=len(signal),
-        remedy=f"Unless the signal is meant to cover only some {what}, check its names and build.",
-    )
+    remedy = f"Unless the signal is meant to cover only some {what}, check its names and build."
+    reason = "no signal, so not in its tests"
+    record.leave_out(what, int(unmeasured.sum()), reason, of=len(signal), remedy=remedy)
     named = {g: column for g in groups if (column := find_column(list(signal.columns), g))}
     if named:
         unused = signal.columns.difference(list(named.values()))
@@ -46,9 +42,8 @@ def signal_table(
     for (kind, name), members in sets.items():
         inside = signal.index.isin(members)
         if kind != "group" or not named:
-            rows += [
-                (kind, name, c, *_against_rest(signal[c], inside), np.nan, np.nan) for c in signal
-            ]
+            for column, values in signal.items():
+                rows.append((kind, name, column, *_against_rest(values, inside), np.nan, np.nan))
         elif own := named.get(name):
             tests = *_against_rest(signal[own], inside), *_against_groups(signal, own, inside)
             rows.append((kind, name, own, *tests))

@@ -6,24 +6,18 @@ reports without passing it has no decoys to be compared with, and gets a q of 1.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 
 from pyreg._native.covariance import Panel, covariances, evidence
-from pyreg.links.confidence.q_values import BANDS, NO_EVIDENCE, count_slots, distance_bands, slots
+from pyreg.links.confidence.q_values import BAND_EDGES, BANDS, NO_EVIDENCE, count_slots, slots
 from pyreg.links.fit.groups import Group
 from pyreg.links.fit.model import Model
 from pyreg.links.fit.windows import distances
 from pyreg.model.intervals import Intervals
 
-
-@dataclass(frozen=True)
-class DecoyPeaks:
-    """A match for each peak of a batch: where it lies, and its counts in every group."""
-
-    places: Intervals
-    groups: list[Group]
+# A match for each peak of a batch: where it lies, and its counts in every group.
+DecoyPeaks = tuple[Intervals, list[Group]]
 
 
 class Tests:
@@ -44,21 +38,19 @@ class Tests:
         self.testable = np.flatnonzero([group.testable for group in groups])
         self.log_depths = [np.log(group.depth) for group in groups if group.testable]
         apart = distances(places, left, places, right)
-        self.band = distance_bands(apart)
+        self.band = np.searchsorted(BAND_EDGES, apart)
         self.threshold = model.l1[0] * model.distance_penalty(apart)
         # Metacell covariances are not worked out for decoys, so under a preset every one counts.
         self.screened = not model.preset.on_metacells
-        self.squared = self._squared_gradient(pair_covariances, self.threshold)
+        self.squared = self._squared_gradient(pair_covariances)
         # What one group's squared gradient must exceed, given the other groups' real ones.
         self.needed = np.maximum(model.l2**2 - (self.squared.sum(axis=0) - self.squared), 0)
 
-    def _squared_gradient(
-        self, scaled_covariances: np.ndarray, threshold: np.ndarray
-    ) -> np.ndarray:
+    def _squared_gradient(self, scaled_covariances: np.ndarray) -> np.ndarray:
         """At zero, beyond the l1 penalty. l2² is set against its sum over the groups."""
         gradient = np.abs(scaled_covariances)
         gradient *= self.model.weights[:, None]
-        gradient -= threshold
+        gradient -= self.threshold
         return np.square(np.maximum(gradient, 0, out=gradient), out=gradient)
 
     def _statistics(self, first: list[Panel], second: list[Panel], pairs: np.ndarray) -> np.ndarray:
@@ -91,11 +83,11 @@ class Tests:
         """
         counts = count_slots(np.empty(0, np.int64), len(self.testable))
         drawn = np.zeros(BANDS, np.int64)
-        for other in decoy_peaks:
-            panels = [group.panel() for group in other.groups]
+        for places, groups in decoy_peaks:
+            panels = [group.panel() for group in groups]
             for first, second, apart in [
-                (self.panels, panels, distances(self.places, self.left, other.places, self.right)),
-                (panels, self.panels, distances(other.places, self.left, self.places, self.right)),
+                (self.panels, panels, distances(self.places, self.left, places, self.right)),
+                (panels, self.panels, distances(places, self.left, self.places, self.right)),
             ]:
                 far = apart > self.model.window
                 drawn += np.bincount(self.band[far], minlength=BANDS)
@@ -107,7 +99,7 @@ class Tests:
         passes = np.ones((tests + 2, len(far)), bool)
         if self.screened:
             scaled = self.model.scale * covariances(first, second, self.left, self.right)
-            squared = self._squared_gradient(scaled, self.threshold)
+            squared = self._squared_gradient(scaled)
             # For one group's q the other groups stay real: a link there helps a null pair in.
             passes[:tests] = (squared > self.needed)[self.testable]
             passes[tests:] = squared.sum(axis=0) > self.model.l2**2

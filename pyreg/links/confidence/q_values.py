@@ -19,10 +19,6 @@ _LEVELS_PER_LOG = 250
 NO_EVIDENCE = -1
 
 
-def distance_bands(distances: np.ndarray) -> np.ndarray:
-    return np.searchsorted(BAND_EDGES, distances)
-
-
 def slots(test: np.ndarray | int, band: np.ndarray, statistic: np.ndarray) -> np.ndarray:
     stratum = np.where(statistic < 0, _NEGATIVE, band)
     level = np.minimum(np.log1p(np.abs(statistic)) * _LEVELS_PER_LOG, _LEVELS - 1)
@@ -44,12 +40,8 @@ def q_by_slot(
 ) -> np.ndarray:
     """The q of every slot, NO_EVIDENCE included.
 
-    Args:
-        links: `count_slots` of the reported links.
-        decoys: `count_slots` of the decoys that would have been reported.
-        pairs_per_band: Real pairs, reported or not.
-        decoys_per_band: Decoys drawn for them.
-        distinct_decoys: How many different decoys the data could give.
+    `links` and `decoys` are the `count_slots` of those that were, or would have been, reported.
+    The counts per band are of all pairs and all decoys drawn, out of `distinct_decoys` possible.
     """
     pairs = np.append(pairs_per_band, pairs_per_band.sum())[:, None]
     drawn = np.append(decoys_per_band, decoys_per_band.sum())[:, None]

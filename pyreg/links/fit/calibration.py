@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from pyreg.links.fit.model import Model, band_covariances
 from pyreg.links.fit.solver import GraphicalLassoFit, joint_graphical_lasso
 from pyreg.links.fit.windows import Band, WindowBatch, distances
 from pyreg.model.intervals import Intervals
+from pyreg.options.links import Coaccess
 
 MOST_LONG_PAIRS = 0.05
 LEAST_SIMILARITY = 0.6
@@ -20,8 +22,7 @@ _SMALL_OMEGA2 = 0.05
 # Ten pairs: in a smaller window a single link would already be too dense.
 _LEAST_PEAKS = 5
 # Enough to tell which entries are zero.
-_TOLERANCE = 1e-4
-_MOST_SWEEPS = 1_000
+_rough_fit = partial(joint_graphical_lasso, tolerance=1e-4, max_sweeps=1_000)
 _BRACKET_FACTOR = 1.3
 _BRACKET_STEPS = 25
 _OMEGA1_HALVINGS = 3
@@ -59,14 +60,8 @@ class _Trial:
 
     def links(self, omega1: float, omega2: float) -> np.ndarray:
         l1, l2 = penalties(omega1, omega2)
-        self.fit = joint_graphical_lasso(
-            self.covariances,
-            l1 * self.penalty,
-            l2,
-            self.model.weights,
-            tolerance=_TOLERANCE,
-            max_sweeps=_MOST_SWEEPS,
-            start=self.fit,
+        self.fit = _rough_fit(
+            self.covariances, l1 * self.penalty, l2, self.model.weights, start=self.fit
         )
         return self.fit.precisions[:, self.pairs] != 0
 
@@ -134,20 +129,18 @@ def calibrate(
     places: Intervals,
     windows: list[np.ndarray],
     model: Model,
-    seed: int,
-    threads: int | None,
+    options: Coaccess,
 ) -> Model:
     """`model` with its penalties chosen."""
     eligible = [members for members in windows if len(members) >= _LEAST_PEAKS] or windows
-    chosen = np.random.default_rng(seed).permutation(len(eligible))
+    chosen = np.random.default_rng(options.seed).permutation(len(eligible))
     sample = [eligible[number] for number in chosen[: model.preset.calibration_windows]]
 
     def least_omega1s(members: np.ndarray) -> tuple[_Trial, list[float]]:
-        batch = WindowBatch.of([members], 0, 0)
-        band = Band(batch)
+        band = Band(WindowBatch.of([members], 0, 0))
         taken = [group.take(members) for group in groups]
-        values = band_covariances(taken, [group.panel() for group in taken], batch, band, model)
-        covariances = values[:, band.square(batch.windows[0])]
+        values = band_covariances(taken, [group.panel() for group in taken], band, model)
+        covariances = values[:, band.square(band.windows[0])]
         together = _Trial(covariances, places[members], model)
         if model.preset.joint:
             return together, [together.least_omega1()]
@@ -155,17 +148,14 @@ def calibrate(
         trials = (_Trial(own[None], together.places, alone) for own in covariances)
         return together, [trial.least_omega1() for trial in trials]
 
-    found = ordered_map(least_omega1s, sample, threads=threads, description="Calibrating sparsity")
+    each = partial(ordered_map, threads=options.threads)
+    found = each(least_omega1s, sample, description="Calibrating sparsity")
     trials, omega1s = zip(*found, strict=True)
     omega1 = np.array([_mean(column, otherwise=1.0) for column in np.transpose(omega1s)])
     if not model.preset.joint or len(groups) == 1:
         return replace(model, l1=omega1)
-    omega2s = ordered_map(
-        lambda trial: trial.least_omega2(omega1[0]),
-        trials,
-        threads=threads,
-        description="Calibrating similarity",
-    )
+    least_omega2 = partial(_Trial.least_omega2, omega1=omega1[0])
+    omega2s = each(least_omega2, trials, description="Calibrating similarity")
     l1, l2 = penalties(omega1[0], _mean(np.array(list(omega2s)), otherwise=_SMALL_OMEGA2))
     return replace(model, l1=np.full(len(groups), l1), l2=l2)
 

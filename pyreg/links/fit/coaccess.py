@@ -22,7 +22,7 @@ from pyreg.links.fit.groups import Group, make_groups
 from pyreg.links.fit.link_table import LinkTable
 from pyreg.links.fit.metacells import find_metacells, supplied_metacells
 from pyreg.links.fit.model import Model, make_model
-from pyreg.links.fit.presets import METACELL_SIZE, PRESETS
+from pyreg.links.fit.presets import PRESETS
 from pyreg.links.fit.selection import plan_fit
 from pyreg.links.fit.states import with_states
 from pyreg.links.fit.windows import places_of
@@ -40,13 +40,9 @@ def coaccess(options: Coaccess, record: Record) -> Stage[pd.DataFrame]:
     apart, which one fragment could join. Where peaks' names are not their positions,
     `chrom1 start1 end1 chrom2 start2 end2` follow. `attrs["pyreg"]` holds the record of the run.
     """
-    seed, threads, name = options.seed, options.threads, options.preset or "default"
+    name, covariates = options.preset or "default", options.covariates or []
     preset = PRESETS[name]
-    record.parameters |= {
-        "preset": name,
-        "step": options.stride,
-        "covariates": options.covariates or [],
-    }
+    record.parameters |= {"preset": name, "step": options.stride, "covariates": covariates}
     with _timed("reading"):
         cells = read_cells(
             options.cells, record, obs=options.obs, peaks=options.peaks, layer=options.layer
@@ -71,37 +67,34 @@ def coaccess(options: Coaccess, record: Record) -> Stage[pd.DataFrame]:
         with _timed("checkpoints"):
             made_from = (cells.matrix, plan, options.peaks is None, metacells, points)
             pieces = stack.enter_context(checkpoints(options.output, *made_from, record.parameters))
-        if metacells is None and preset.most_shared_cells is not None:
+        if metacells is None and (most_shared := preset.most_shared_cells) is not None:
             with _timed("metacells"):
                 if points is None:
-                    points = tsne_embedding(cells, plan.rows, pieces, seed, threads)
-                metacells = find_metacells(
-                    points,
-                    plan.rows,
-                    record,
-                    size=METACELL_SIZE,
-                    most_shared=preset.most_shared_cells,
-                    seed=seed,
-                    threads=threads,
-                )
+                    points = tsne_embedding(cells, plan.rows, pieces, options)
+                metacells = find_metacells(points, plan.rows, most_shared, options, record)
         with _timed("sorting"):
-            groups = make_groups(cells, plan, preset, metacells, threads)
+            groups = make_groups(cells, plan, preset, metacells, options.threads)
             places, with_coordinates = places_of(plan.peaks), not cells.named_by_position
             del cells, made_from  # half of the memory
         with _timed("cell states"):
-            groups = with_states(groups, places, options.window, options.states, seed, threads)
+            groups = with_states(groups, places, options)
         with _timed("calibration"):
             model = make_model(groups, preset, options)
             if options.l1 is None:
-                model = calibrate(groups, places, plan.windows, model, seed, threads)
+                model = calibrate(groups, places, plan.windows, model, options)
         with _timed("windows and decoys"):
-            numbers, pool = fit_genome(plan, places, groups, model, pieces, seed, client, threads)
+            numbers, pool = fit_genome(plan, places, groups, model, pieces, client, options)
         with _timed("q-values and writing"):
             _describe(record, model, options.l1 is None, groups, len(plan.windows))
             finished = (pieces[number] for number in numbers)
             table = LinkTable(finished, pool, groups, plan.peaks, with_coordinates, record)
             del groups
-            _explain_unresolved(record.checks["unresolved_pairs"], model.least_gap)
+            if model.least_gap and (unresolved := record.checks["unresolved_pairs"]):
+                log.info(
+                    f"{unresolved:,} pairs cannot pass as links: a matrix may count one fragment "
+                    f"in two peaks under {model.least_gap:,} bases apart. To test such pairs, "
+                    "give the fragments file"
+                )
             rows = table.batches((pieces[number] for number in numbers), len(numbers))
             return save_batches(rows, record, options.output, options.collect)
 
@@ -118,8 +111,8 @@ def _describe(
 ) -> None:
     names = [group.name for group in groups]
     alike = len(set(model.l1)) == 1
-    record.parameters["l1"] = model.l1[0] if alike else dict(zip(names, model.l1, strict=True))
-    record.parameters |= {"l2": model.l2, "calibrated": calibrated}
+    l1 = model.l1[0] if alike else dict(zip(names, model.l1, strict=True))
+    record.parameters |= {"l1": l1, "l2": model.l2, "calibrated": calibrated}
     if model.preset.joint:
         record.parameters["omega1"], record.parameters["omega2"] = omegas(model.l1[0], model.l2)
     record.checks |= {
@@ -127,13 +120,3 @@ def _describe(
         "cells_per_group": {group.name: group.cells for group in groups},
         "cell_states": {group.name: group.states for group in groups},
     }
-
-
-def _explain_unresolved(pairs: int, least_gap: int) -> None:
-    if pairs and least_gap:
-        log.info(
-            "%s pairs cannot pass as links: a matrix may count one fragment in two peaks under "
-            "%s bases apart. To test such pairs, give the fragments file",
-            f"{pairs:,}",
-            f"{least_gap:,}",
-        )

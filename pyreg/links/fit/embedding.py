@@ -1,6 +1,7 @@
 """Where metacells find neighbours: the user's map, or a t-SNE of latent semantic indexing."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 from scipy import linalg, sparse
@@ -13,6 +14,7 @@ from pyreg.io.cells.obs import read_cell_table
 from pyreg.io.store.checkpoints import Checkpoints
 from pyreg.io.tables import TableSource
 from pyreg.model.cells import Cells
+from pyreg.options.links import Coaccess
 
 COMPONENTS = 30
 MOST_PEAKS = 50_000
@@ -59,21 +61,13 @@ def check_embedding(points: np.ndarray | None, groups: Mapping[str, np.ndarray])
 
 
 def tsne_embedding(
-    cells: Cells,
-    groups: Mapping[str, np.ndarray],
-    pieces: Checkpoints,
-    seed: int,
-    threads: int | None,
+    cells: Cells, groups: Mapping[str, np.ndarray], pieces: Checkpoints, options: Coaccess
 ) -> np.ndarray:
     """Each group's own t-SNE. These take minutes, so each is kept as a piece."""
     rows = {f"map-{number}": group for number, group in enumerate(groups.values())}
     missing = [name for name in rows if name not in pieces]
-    maps = ordered_map(
-        lambda name: cell_map(cells, rows[name], seed),
-        missing,
-        threads=threads,
-        description="t-SNE",
-    )
+    draw, todo = partial(cell_map, cells, seed=options.seed), [rows[name] for name in missing]
+    maps = ordered_map(draw, todo, threads=options.threads, description="t-SNE")
     for name, points in zip(missing, maps, strict=True):
         pieces[name] = {"points": points}
     embedding = np.zeros((len(cells), 2))

@@ -1,24 +1,40 @@
-"""Runs every batch that is not finished yet, here or on a cluster."""
+"""Fits the genome in batches of windows, here or on a cluster, and weighs their evidence."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from pyreg.core.cluster import cluster_map
+from pyreg.core.errors import ConvergenceError
 from pyreg.core.log import log
-from pyreg.io.store.checkpoints import Checkpoints
+from pyreg.io.store.checkpoints import Checkpoints, Piece
 from pyreg.links.confidence.decoys import MAX_MATCHES, MatchedPeaks
-from pyreg.links.confidence.evidence import DecoyPeaks
-from pyreg.links.fit.batch_fit import Task, fit_batch
+from pyreg.links.confidence.evidence import DecoyPeaks, Tests
+from pyreg.links.confidence.q_values import BANDS, NO_EVIDENCE
 from pyreg.links.fit.groups import Group
-from pyreg.links.fit.model import Model
+from pyreg.links.fit.model import Model, band_covariances
 from pyreg.links.fit.selection import FitPlan
-from pyreg.links.fit.windows import WindowBatch, plan_batches
+from pyreg.links.fit.windows import Band, WindowBatch, distances, plan_batches
 from pyreg.model.intervals import Intervals
+from pyreg.options.links import Coaccess
 
 # A large study has decoys enough with two matches a peak; a small one can afford many more.
 _LEAST_MATCHES = 2
 _ENTRIES_FOR_ALL_MATCHES = 30_000_000
+
+
+@dataclass(frozen=True)
+class Task:
+    """A batch with its own slice of the data, so that it can run anywhere."""
+
+    batch: WindowBatch
+    places: Intervals
+    copies: np.ndarray
+    groups: list[Group]
+    decoy_peaks: list[DecoyPeaks]
+    model: Model
+    first_peak: str
 
 
 def fit_genome(
@@ -27,18 +43,16 @@ def fit_genome(
     groups: list[Group],
     model: Model,
     pieces: Checkpoints,
-    seed: int,
     client: Any,
-    threads: int | None,
+    options: Coaccess,
 ) -> tuple[range, int]:
     """Store each batch's piece under its number.
 
     Returns the numbers, and how many different pairs the decoys were drawn from.
     """
     batches = plan_batches(plan.windows)
-    matches = MatchedPeaks(
-        np.transpose([group.open_cells() for group in groups]), places, model.window, seed
-    )
+    open_cells = np.transpose([group.open_cells() for group in groups])
+    matches = MatchedPeaks(open_cells, places, model.window, options.seed)
     entries = len(groups) * sum(len(members) ** 2 for members in plan.windows)
     shifts = np.clip(_ENTRIES_FOR_ALL_MATCHES // entries, _LEAST_MATCHES, MAX_MATCHES)
     if not any(group.testable for group in groups):
@@ -49,20 +63,19 @@ def fit_genome(
 
     def task(batch: WindowBatch) -> Task:
         replaced = [matches.of(batch.peaks, shift + 1) for shift in range(shifts)]
-        decoy_peaks = [DecoyPeaks(places[peaks], cut(peaks)) for peaks in replaced]
+        decoy_peaks = [(places[peaks], cut(peaks)) for peaks in replaced]
         first_peak = plan.peaks.names[batch.peaks[0]]
         own = places[batch.peaks], plan.copies[batch.peaks], cut(batch.peaks)
         return Task(batch, *own, decoy_peaks, model, first_peak)
 
     numbers = range(len(batches))
     missing = [number for number in numbers if number not in pieces]
-    if len(missing) < len(batches):
-        log.info(
-            "%d of %d batches were already finished", len(batches) - len(missing), len(batches)
-        )
+    if finished := len(batches) - len(missing):
+        log.info("%d of %d batches were already finished", finished, len(batches))
+    tasks, threads = (task(batches[number]) for number in missing), options.threads
     results = cluster_map(
         fit_batch,
-        (task(batches[number]) for number in missing),
+        tasks,
         scheduler=client,
         threads=threads,
         description="Windows",
@@ -71,3 +84,69 @@ def fit_genome(
     for number, piece in zip(missing, results, strict=True):
         pieces[number] = piece
     return numbers, matches.distinct_pairs
+
+
+def fit_batch(task: Task) -> Piece:
+    """The batch's links (`left right group score slots`), and the counts that q is made from."""
+    batch, band = task.batch, Band(task.batch)
+    panels = [group.panel() for group in task.groups]
+    covariances = band_covariances(task.groups, panels, band, task.model)
+    owned = np.flatnonzero(batch.owned[band.left] & (band.left != band.right))
+    left, right = band.left[owned], band.right[owned]
+    try:
+        scores, conflicts = _reconciled_scores(task, band, covariances)
+    except ConvergenceError as error:
+        raise ConvergenceError(f"in a window at or after {task.first_peak}: {error}") from None
+    scores = scores[:, owned]
+    pair, group = np.nonzero(scores.T)
+    resolved = task.model.resolved(task.places, left, right)
+    resolved &= ~task.copies[left] & ~task.copies[right]
+    piece = {
+        "left": batch.peaks[left[pair]].astype(np.int32),
+        "right": batch.peaks[right[pair]].astype(np.int32),
+        "group": group.astype(np.int32),
+        "score": scores[group, pair],
+        "pairs": np.array(len(owned)),
+        "unresolved": np.array((~resolved).sum()),
+        "conflicts": conflicts[:, owned].sum(),
+    }
+    if task.decoy_peaks:
+        # Unresolved pairs stay in the fit, where they explain what their peaks share. Here they
+        # are neither links nor pairs, and have no decoys.
+        own = left[resolved], right[resolved], covariances[:, owned[resolved]]
+        tests = Tests(task.groups, panels, task.places, *own, task.model)
+        tested, number = resolved[pair], np.cumsum(resolved) - 1
+        piece["slots"] = np.full((len(pair), 3), NO_EVIDENCE, np.int32)
+        piece["slots"][tested], piece["link_counts"] = tests.of_links(
+            number[pair[tested]], group[tested], piece["score"][tested]
+        )
+        piece["decoy_counts"], piece["decoys_per_band"] = tests.of_decoys(task.decoy_peaks)
+        piece["pairs_per_band"] = np.bincount(tests.band, minlength=BANDS)
+    return piece
+
+
+def _reconciled_scores(
+    task: Task, band: Band, covariances: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each pair's mean score over its windows, and where their signs conflict."""
+    apart = distances(task.places, band.left, task.places, band.right)
+    penalty = task.model.distance_penalty(apart)
+    windows_seen = np.zeros(len(band), np.int32)
+    entries, values = [], []
+    for members in band.windows:
+        square = band.square(members)
+        scores = task.model.scores(covariances.take(square, axis=1), penalty[square])
+        found = np.flatnonzero((scores != 0) & (members[:, None] < members))
+        group, entry = np.divmod(found, square.size)
+        entries.append(group * len(band) + square.take(entry))
+        values.append(scores.take(found))
+        windows_seen[square] += 1
+    place, value = np.concatenate(entries), np.concatenate(values)
+    scores = np.bincount(place, value, covariances.size).reshape(covariances.shape)
+    positive, negative = np.zeros((2, *covariances.shape), bool)
+    positive.put(place[value > 0], True)
+    negative.put(place[value < 0], True)
+    conflicts = positive & negative
+    scores = scores / np.maximum(windows_seen, 1)
+    scores[conflicts] = 0 if task.model.preset.joint else np.nan
+    return scores, conflicts

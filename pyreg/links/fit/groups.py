@@ -23,22 +23,14 @@ MIN_CELLS_FOR_Q = 40
 
 @dataclass(frozen=True)
 class Group:
-    """One group's counts and what is needed to turn them into covariances.
-
-    Attributes:
-        blocks: Runs of its cells x peaks, by column.
-        basis: Orthonormal columns for what is regressed out: depth, covariates and cell states.
-        depth: The mean number of open peaks in a cell.
-        metacells: For the presets, metacells x cells, each row divided by its size factor.
-        states: How many of the columns of `basis` are cell states.
-    """
+    """One group's counts and what is needed to turn them into covariances."""
 
     name: str
-    blocks: list[sparse.csc_array]
-    basis: np.ndarray
-    depth: float
-    metacells: sparse.csr_array | None = None
-    states: int = 0
+    blocks: list[sparse.csc_array]  # runs of its cells x peaks
+    basis: np.ndarray  # orthonormal columns for what is regressed out: depth, covariates, states
+    depth: float  # the mean number of open peaks in a cell
+    metacells: sparse.csr_array | None = None  # metacells x cells, over their size factors
+    states: int = 0  # how many columns of `basis` are cell states
 
     @property
     def cells(self) -> int:

@@ -12,18 +12,12 @@ from pyreg.core.thresholds import CONFIDENT_Q
 from pyreg.io.store.checkpoints import Piece
 from pyreg.links.confidence.q_values import q_by_slot
 from pyreg.links.fit.groups import MIN_CELLS_FOR_Q, Group
-from pyreg.model.intervals import Intervals
+from pyreg.model.intervals import PLACE, Intervals
+from pyreg.options.common import Q_COLUMNS
 
 MIN_DISTINCT_DECOYS = 1_000
-_SUMMED = (
-    "pairs",
-    "unresolved",
-    "conflicts",
-    "link_counts",
-    "decoy_counts",
-    "pairs_per_band",
-    "decoys_per_band",
-)
+_FOR_Q = ("link_counts", "decoy_counts", "pairs_per_band", "decoys_per_band")
+_SUMMED = ("pairs", "unresolved", "conflicts", *_FOR_Q)
 
 
 class LinkTable:
@@ -68,13 +62,8 @@ class LinkTable:
             self._explain(f"q is missing for {small}", too_few_cells)
         if self._testable.sum() < 2:
             self._explain("q_diff is missing", "it needs two groups with a q")
-        return q_by_slot(
-            totals["link_counts"],
-            totals["decoy_counts"],
-            totals["pairs_per_band"],
-            totals["decoys_per_band"],
-            distinct_decoys,
-        )
+        links, false, pairs, drawn = (totals[key] for key in _FOR_Q)
+        return q_by_slot(links, false, pairs, drawn, distinct_decoys)
 
     def _explain(self, what: str, why: str) -> None:
         log.warning("%s: %s", what, why)
@@ -82,10 +71,7 @@ class LinkTable:
 
     def batches(self, pieces: Iterable[Piece], count: int) -> Iterator[pa.Table]:
         """Each piece's rows. After the last, the tally is shown and recorded."""
-        with progress("Writing", count) as bar:
-            for piece in pieces:
-                yield self._rows(piece)
-                bar.update()
+        yield from map(self._rows, progress("Writing", count, iterable=pieces))
         self._summarise()
 
     def _rows(self, piece: Piece) -> pa.Table:
@@ -103,13 +89,11 @@ class LinkTable:
             "peak2": self._peaks["name"].take(piece["right"]),
             "group": pa.array(self._names).take(group),
         }
-        for name, values in zip(
-            ["score", "q", "q_any", "q_diff"], [piece["score"], *q], strict=True
-        ):
+        for name, values in zip(["score", *Q_COLUMNS], [piece["score"], *q], strict=True):
             columns[name] = pa.array(values, from_pandas=True)
         if self._with_coordinates:
             for number, side in enumerate(["left", "right"], 1):
-                for name in ["chrom", "start", "end"]:
+                for name in PLACE:
                     columns[f"{name}{number}"] = self._peaks[name].take(piece[side])
         return pa.table(columns)
 

@@ -18,7 +18,9 @@ from pyreg.core.record import Record, source_name
 from pyreg.io.cells.metacells import read_metacells
 from pyreg.io.tables import TableSource
 from pyreg.model.cells import Cells
+from pyreg.options.links import Coaccess
 
+METACELL_SIZE = 50
 # Metacells shrink in a group too small to give this many.
 FEWEST_METACELLS = 5
 
@@ -26,23 +28,18 @@ FEWEST_METACELLS = 5
 def find_metacells(
     embedding: np.ndarray,
     groups: Mapping[str, np.ndarray],
-    record: Record,
-    *,
-    size: int,
     most_shared: int,
-    seed: int = 0,
-    threads: int | None = None,
+    options: Coaccess,
+    record: Record,
 ) -> list[sparse.csr_array]:
-    """Each group's metacells of `size` neighbours, no two sharing over `most_shared` cells."""
+    """Each group's metacells of neighbours, no two sharing over `most_shared` cells."""
+    size, threads = METACELL_SIZE, options.threads
 
     def of_group(rows: np.ndarray) -> sparse.csr_array:
-        return distinct_neighbourhoods(embedding[rows], size, most_shared, seed)
+        return distinct_neighbourhoods(embedding[rows], size, most_shared, options.seed)
 
     found = list(ordered_map(of_group, groups.values(), threads=threads, description="Metacells"))
-    sizes = {
-        name: metacells.nnz // metacells.shape[0]
-        for name, metacells in zip(groups, found, strict=True)
-    }
+    sizes = {name: own.nnz // own.shape[0] for name, own in zip(groups, found, strict=True)}
     for name, used in sizes.items():
         if used < size:
             log.warning("%s has too few cells for metacells of %d; using %d", name, size, used)
@@ -99,19 +96,14 @@ def distinct_neighbourhoods(
     used = size
     while used > 1:
         if used < count:
-            neighbours = tree.query(points, used)[1]
-            metacells = _membership(neighbours, count)
+            members = np.sort(tree.query(points, used)[1], axis=1).ravel()
+            starts = np.arange(count + 1) * used
+            metacells = sparse.csr_array((np.ones(len(members)), members, starts), (count, count))
             kept = _first_distinct(metacells, order, most_shared * used // size)
             if len(kept) >= FEWEST_METACELLS:
                 return metacells[kept]
         used //= 2
     return sparse.eye_array(count, format="csr")
-
-
-def _membership(neighbours: np.ndarray, count: int) -> sparse.csr_array:
-    starts = np.arange(0, neighbours.size + 1, neighbours.shape[1])
-    members = np.sort(neighbours, axis=1).ravel()
-    return sparse.csr_array((np.ones(neighbours.size), members, starts), (len(neighbours), count))
 
 
 def _first_distinct(metacells: sparse.csr_array, order: np.ndarray, most_shared: int) -> list[int]:

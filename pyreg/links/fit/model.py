@@ -11,7 +11,7 @@ from pyreg.core.thresholds import LONGEST_FRAGMENT
 from pyreg.links.fit.groups import Group
 from pyreg.links.fit.presets import Preset
 from pyreg.links.fit.solver import joint_graphical_lasso
-from pyreg.links.fit.windows import Band, WindowBatch
+from pyreg.links.fit.windows import Band
 from pyreg.model.intervals import Intervals
 from pyreg.options.links import Coaccess
 
@@ -21,22 +21,15 @@ _PEAKS_PER_PANEL = 1_000
 
 @dataclass(frozen=True)
 class Model:
-    """All that a window's fit needs besides its counts.
-
-    Attributes:
-        least_gap: One fragment may count in two peaks that lie closer than this.
-        weights: Of each group's likelihood.
-        scale: The factor on all covariances.
-        l1: For each group; the same for all in a joint fit.
-    """
+    """All that a window's fit needs besides its counts."""
 
     preset: Preset
     window: int
     exponent: float
-    least_gap: int
-    weights: np.ndarray
-    scale: float
-    l1: np.ndarray
+    least_gap: int  # one fragment may count in two peaks that lie closer than this
+    weights: np.ndarray  # of each group's likelihood
+    scale: float  # the factor on all covariances
+    l1: np.ndarray  # for each group; the same for all in a joint fit
     l2: float
 
     def distance_penalty(self, distances: np.ndarray) -> np.ndarray:
@@ -69,9 +62,8 @@ def make_model(groups: list[Group], preset: Preset, options: Coaccess) -> Model:
     # Counted from fragments, none is in two peaks, which no matrix can promise.
     gap = LONGEST_FRAGMENT if options.peaks is None else 0
     l1, l2 = np.full(len(groups), options.l1 or 0.0), options.l2 or 0.0
-    return Model(
-        preset, options.window, options.exponent, gap, weights / weights.mean(), scale, l1, l2
-    )
+    weights = weights / weights.mean()
+    return Model(preset, options.window, options.exponent, gap, weights, scale, l1, l2)
 
 
 def _mean_variance(groups: list[Group], threads: int | None) -> float:
@@ -87,22 +79,18 @@ def _mean_variance(groups: list[Group], threads: int | None) -> float:
 
 
 def band_covariances(
-    groups: list[Group],
-    panels: list[covariance.Panel],
-    batch: WindowBatch,
-    band: Band,
-    model: Model,
+    groups: list[Group], panels: list[covariance.Panel], band: Band, model: Model
 ) -> np.ndarray:
     """Groups x pairs of the band, with the ridge added."""
     if not model.preset.on_metacells:
         values = model.scale * covariance.covariances(panels, panels, band.left, band.right)
     else:
-        values = np.array([_among_metacells(group, batch, band, model.preset) for group in groups])
+        values = np.array([_among_metacells(group, band, model.preset) for group in groups])
     values[:, band.diagonal] += RIDGE
     return values
 
 
-def _among_metacells(group: Group, batch: WindowBatch, band: Band, preset: Preset) -> np.ndarray:
+def _among_metacells(group: Group, band: Band, preset: Preset) -> np.ndarray:
     assert group.metacells is not None
     counts = group.matrix()
     cell_values = np.ones(counts.nnz) if preset.logarithm else counts.data.astype(float)
@@ -112,7 +100,7 @@ def _among_metacells(group: Group, batch: WindowBatch, band: Band, preset: Prese
         np.log1p(values, out=values)
     values -= values.mean(axis=1, keepdims=True)
     products = np.zeros(len(band))
-    for members in batch.windows:
+    for members in band.windows:
         in_window = values[members]
         products[band.square(members)] = in_window @ in_window.T
     return products / (values.shape[1] - (not preset.joint))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pyreg.core.errors import InputError, LimitError, first_names, require
+from pyreg.core.errors import LimitError, first_names, require
 from pyreg.core.log import log
 from pyreg.core.record import Record
 from pyreg.links.fit.covariates import as_covariate
@@ -21,23 +21,12 @@ MIN_CELLS_PER_GROUP = 10
 
 @dataclass(frozen=True)
 class FitPlan:
-    """What is to be fitted.
-
-    Attributes:
-        rows: Each group's cells.
-        covariates: A row for each cell.
-        columns: The peaks' numbers among those of the cells.
-        peaks: In genomic order.
-        copies: Which of `peaks` repeat another.
-        windows: Row numbers of `peaks`.
-    """
-
-    rows: dict[str, np.ndarray]
-    covariates: pd.DataFrame
-    columns: np.ndarray
-    peaks: Intervals
-    copies: np.ndarray
-    windows: list[np.ndarray]
+    rows: dict[str, np.ndarray]  # each group's cells
+    covariates: pd.DataFrame  # a row for each cell
+    columns: np.ndarray  # the peaks' numbers among those of the cells
+    peaks: Intervals  # in genomic order
+    copies: np.ndarray  # which of `peaks` repeat another
+    windows: list[np.ndarray]  # rows of `peaks`
 
 
 def plan_fit(cells: Cells, options: Coaccess, preset: Preset, record: Record) -> FitPlan:
@@ -69,11 +58,9 @@ def plan_fit(cells: Cells, options: Coaccess, preset: Preset, record: Record) ->
         copies = find_copies(peaks, cells.open_cells(used)[columns], record)
     repeated = copies & (not preset.on_metacells)  # the presets keep them, as published
     closed = ~is_open & ~repeated
-    for unfit, reason in [
-        (repeated, "copies of a more open peak that they overlap"),
-        (closed, "closed in every cell"),
-    ]:
-        record.leave_out("peaks", int(unfit.sum()), reason, peaks.names[unfit])
+    reason = "copies of a more open peak that they overlap"
+    record.leave_out("peaks", int(repeated.sum()), reason, peaks.names[repeated])
+    record.leave_out("peaks", int(closed.sum()), "closed in every cell", peaks.names[closed])
     fitted = ~repeated & ~closed
     peaks = peaks[fitted]
     windows = find_windows(peaks, window, step)
@@ -88,15 +75,11 @@ def _large_groups(labels: np.ndarray, kept: np.ndarray, record: Record) -> dict[
     large = sorted(name for name, found in members.items() if len(found) >= MIN_CELLS_PER_GROUP)
     if len(large) > MAX_GROUPS:
         raise LimitError(f"there are {len(large):,} groups, and the limit is {MAX_GROUPS}")
-    if not large:
-        raise InputError(f"no group has {MIN_CELLS_PER_GROUP} labelled cells with counts")
+    require(large, f"no group has {MIN_CELLS_PER_GROUP} labelled cells with counts")
     rows = {name: kept[members[name]] for name in large}
-    record.leave_out(
-        "cells",
-        len(kept) - sum(map(len, rows.values())),
-        f"in groups of fewer than {MIN_CELLS_PER_GROUP} cells",
-        (name for name in members if name not in rows),
-    )
+    small = [name for name in members if name not in rows]
+    reason = f"in groups of fewer than {MIN_CELLS_PER_GROUP} cells"
+    record.leave_out("cells", sum(len(members[name]) for name in small), reason, small)
     return rows
 
 

@@ -15,6 +15,7 @@ from pyreg.links.fit.covariates import extend_basis, without
 from pyreg.links.fit.groups import Group
 from pyreg.links.fit.windows import unrolled
 from pyreg.model.intervals import Intervals
+from pyreg.options.links import Coaccess
 
 _WINDOWS_PER_STRIPE = 10
 _CELLS_PER_STATE = 50
@@ -30,40 +31,30 @@ _ABOVE_NOISE = 1.3
 _MOST_IN_ONE_WINDOW = 0.25
 
 
-def with_states(
-    groups: list[Group], places: Intervals, window: int, most: int, seed: int, threads: int | None
-) -> list[Group]:
+def with_states(groups: list[Group], places: Intervals, options: Coaccess) -> list[Group]:
     """The groups, with their cell states added to what is regressed out."""
-    position = unrolled(places, window)
+    position = unrolled(places, options.window)
 
     def extended(group: Group) -> Group:
-        basis = extend_basis(group.basis, cell_states(group, position, most, seed))
+        states = cell_states(group, position, options.states, options.seed)
+        basis = extend_basis(group.basis, states)
         return replace(group, basis=basis, states=basis.shape[1] - group.basis.shape[1])
 
-    return list(ordered_map(extended, groups, threads=threads, description="Cell states"))
-
-
-def _stripes(position: np.ndarray) -> np.ndarray:
-    """0 or 1 for alternating stretches of the genome, and -1 for the gaps that keep them apart."""
-    length = np.clip((position[-1] + 1) / 2, 2, _WINDOWS_PER_STRIPE)
-    stripe, offset = np.divmod(position, length)
-    return np.where(offset <= length - 1, stripe % 2, -1)
+    return list(ordered_map(extended, groups, threads=options.threads, description="Cell states"))
 
 
 def cell_states(group: Group, position: np.ndarray, most: int, seed: int) -> np.ndarray:
     """Cells x states, at most `most` of them and often none. `position` is in windows."""
-    stripe = _stripes(position)
+    length = np.clip((position[-1] + 1) / 2, 2, _WINDOWS_PER_STRIPE)
+    stripe, offset = np.divmod(position, length)
+    stripe = np.where(offset <= length - 1, stripe % 2, -1)  # -1 in the gaps that keep them apart
     open_cells = group.open_cells()
     information = np.minimum(open_cells, group.cells - open_cells)
     usable = np.flatnonzero((information >= _LEAST_OPEN_CELLS) & (stripe >= 0))
     ranked = usable[np.argsort(-information[usable], kind="stable")][:_MOST_PEAKS]
     ranked = ranked[np.cumsum(open_cells[ranked]) <= _MOST_ENTRIES]
     halves = [np.sort(ranked[stripe[ranked] == side]) for side in (0, 1)]
-    most = min(
-        most,
-        group.freedom // _CELLS_PER_STATE,
-        min(map(len, halves)) // _PEAKS_PER_STATE,
-    )
+    most = min(most, group.freedom // _CELLS_PER_STATE, min(map(len, halves)) // _PEAKS_PER_STATE)
     if most == 0:
         return np.empty((group.cells, 0))
     first, second = (_standardised(group.take(peaks).matrix()) for peaks in halves)

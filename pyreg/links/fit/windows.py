@@ -41,7 +41,7 @@ class Band:
     """Numbers the pairs `left <= right` from each peak to the last that shares a window with it."""
 
     def __init__(self, batch: WindowBatch) -> None:
-        peaks = np.arange(len(batch.peaks))
+        self.windows, peaks = batch.windows, np.arange(len(batch.peaks))
         reach = peaks.copy()
         for members in batch.windows:
             reach[members] = np.maximum(reach[members], members[-1])
@@ -114,9 +114,8 @@ def plan_batches(windows: list[np.ndarray]) -> list[WindowBatch]:
             cuts.append(members[-1] + 1)
             cost = count = 0
     bounds = np.unique([*cuts, lasts.max() + 1])
-    return [
-        WindowBatch.of(
-            [windows[w] for w in np.flatnonzero((firsts < last) & (lasts >= first))], first, last
-        )
-        for first, last in pairwise(bounds)
-    ]
+    batches = []
+    for first, last in pairwise(bounds):
+        reaching = np.flatnonzero((firsts < last) & (lasts >= first))
+        batches.append(WindowBatch.of([windows[number] for number in reaching], first, last))
+    return batches

@@ -12,10 +12,8 @@ from pyreg.core.stats import benjamini_hochberg
 def excess_q(counts: np.ndarray, tested: np.ndarray) -> np.ndarray:
     """Genes x groups: the q of a group's having more than its share of a promoter's links.
 
-    Args:
-        counts: Links at the promoter, confident or not, since those that pass a q follow the
-            group's size.
-        tested: Where the group has a selected link there. Elsewhere the q is missing.
+    `counts` are of all its links, confident or not, since those that pass a q follow the group's
+    size. The q is missing except where `tested`: where the group has a selected link there.
     """
     q = np.full(counts.shape, np.nan)
     share, totals = counts.sum(axis=0) / max(counts.sum(), 1), counts.sum(axis=1)

@@ -128,9 +128,8 @@ def _open_together(pairs: pd.DataFrame, cells: Cells, threads: int | None) -> np
 
     both, opened = np.zeros(len(pairs)), np.zeros(len(peaks))
     spans = batches(len(cells), _CELLS_PER_COUNT)
-    for doubles, singles in ordered_map(
-        count, spans, threads=threads, description="Checking links"
-    ):
+    counted = ordered_map(count, spans, threads=threads, description="Checking links")
+    for doubles, singles in counted:
         both, opened = both + doubles, opened + singles
     depth = cells.depths().astype(float)
     expected = opened[left] * opened[right] * (depth**2).sum() / max(depth.sum(), 1) ** 2
@@ -155,10 +154,8 @@ def _storable(obs: pd.DataFrame) -> pd.DataFrame:
     """An h5ad holds no missing text outside categories, and no slash in a key."""
     text = obs.select_dtypes(["object", "string"]).map(str, na_action="ignore")
     labels = {name: pd.Categorical(text[name].astype(object)) for name in text}
-    return pd.DataFrame(
-        _plain_keys({name: labels.get(name, obs[name].array) for name in obs}),
-        obs.index.astype(object),
-    )
+    columns = {name: labels.get(name, obs[name].array) for name in obs}
+    return pd.DataFrame(_plain_keys(columns), obs.index.astype(object))
 
 
 def _plain_keys(entries: Mapping) -> dict:

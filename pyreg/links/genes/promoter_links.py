@@ -66,17 +66,11 @@ class PromoterLinks:
         spread = activity.std(axis=1).where(activity.max(axis=1) > activity.min(axis=1))
         z = activity.sub(activity.mean(axis=1), axis=0).div(spread, axis=0)
         z = z.fillna(0).where(activity.notna()).round(10).to_numpy()
-        table = pd.DataFrame(
-            {
-                "gene": genes.to_numpy().repeat(len(self.groups)),
-                "group": pd.Categorical(np.tile(self.groups, len(genes)), self.groups),
-                "links": counts.ravel(),
-                "activity": activity.to_numpy().ravel(),
-                "z": z.ravel(),
-                "differential": q.ravel() <= CONFIDENT_Q if min_z is None else z.ravel() > min_z,
-                "q": q.ravel(),
-            }
-        )
+        table = pd.DataFrame({"gene": genes.to_numpy().repeat(len(self.groups))})
+        table["group"] = pd.Categorical(np.tile(self.groups, len(genes)), self.groups)
+        differential = q <= CONFIDENT_Q if min_z is None else z > min_z
+        columns = {"links": counts, "activity": activity, "z": z, "differential": differential}
+        table = table.assign(**{k: np.ravel(v) for k, v in columns.items()}, q=q.ravel())
         rising = {"group": True} | ({"q": True} if min_z is None else {})
         rising |= {"z": False, "links": False, "gene": True}
         return table.sort_values(list(rising), ascending=list(rising.values()), ignore_index=True)

@@ -21,18 +21,13 @@ _ENOUGH_PEAKS, _ENOUGH_GENES = 100, 20
 
 @dataclass(frozen=True)
 class PromoterPeaks:
-    """Each peak with each gene that has a promoter under it, sorted by peak.
-
-    Attributes:
-        genes: The genes that have such a peak. `gene` counts these.
-        bounds: Where each peak's entries start, and where the last one's end.
-    """
+    """Each peak with each gene that has a promoter under it, sorted by peak."""
 
     peaks: Intervals
-    genes: Genes
+    genes: Genes  # those that have such a peak; `gene` counts these
     peak: Indices
     gene: Indices
-    bounds: Indices
+    bounds: Indices  # where each peak's entries start, and where the last one's end
 
     @classmethod
     def of(
