@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
+from reference.expression import read_expression
 
 from pyreg.core.errors import InputError
-from pyreg.io.samples.expression import read_expression
 from pyreg.model.genes import GeneNames
 
 GENES = GeneNames(["NA", "SEPT2", "NAN"], ["ENSG01.7", "ENSG02", ""])

@@ -4,12 +4,13 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
+from reference.expression import read_expression
 from scipy import sparse
 
 from pyreg.core.errors import InputError
 from pyreg.core.record import Record
 from pyreg.io.cells.read import read_cells, read_rna
-from pyreg.io.samples.expression import expression_columns, read_expression, read_expression_table
+from pyreg.io.samples.expression import expression_columns, read_expression_table
 from pyreg.io.samples.peaks import read_peak_calls
 from pyreg.io.samples.sheet import read_sample_sheet
 from pyreg.model.genes import GeneNames

@@ -25,7 +25,7 @@ _MODALITIES = {
 
 def annotated_matrix(root: Any, kind: str, layer: str | None, source: str) -> StoredMatrix:
     """The `peaks` or `genes` of an AnnData, a MuData or the root group of their files."""
-    modalities = _part(root, "mod")
+    modalities = part(root, "mod")
     if modalities is None:
         return _one_modality(root, layer, source)
     chosen = find_modality(modalities, kind)
@@ -56,8 +56,8 @@ def find_modality(names: Iterable[str], kind: str) -> str | None:
 
 def _one_modality(holder: Any, layer: str | None, source: str) -> StoredMatrix:
     obs, var = _table(holder, "obs", source), _table(holder, "var", source)
-    layers = _part(holder, "layers") or {}
-    values = _part(holder, "X") if layer is None else layers.get(layer)
+    layers = part(holder, "layers") or {}
+    values = part(holder, "X") if layer is None else layers.get(layer)
     if values is None and layer is not None:
         found = ", ".join(name for name in layers if name) or "none"
         raise InputError(f"no layer {layer!r}; the layers are: {found}", source)
@@ -69,7 +69,7 @@ def _one_modality(holder: Any, layer: str | None, source: str) -> StoredMatrix:
 
 def _log_base(holder: Any) -> float | None:
     """From scanpy's `uns["log1p"]`. A base of None, which older files omit, is e."""
-    entry = (_part(holder, "uns") or {}).get("log1p")
+    entry = (part(holder, "uns") or {}).get("log1p")
     entry = _read_element(entry) if isinstance(entry, h5py.Group) else entry
     if not isinstance(entry, Mapping):
         return None
@@ -77,12 +77,12 @@ def _log_base(holder: Any) -> float | None:
     return float(base) if isinstance(base, Real) and float(base) > 1 else None
 
 
-def _part(holder: Any, name: str) -> Any:
+def part(holder: Any, name: str) -> Any:
     return holder.get(name) if isinstance(holder, h5py.Group) else getattr(holder, name, None)
 
 
 def _table(holder: Any, name: str, source: str) -> pd.DataFrame:
-    table = _part(holder, name)
+    table = part(holder, name)
     if isinstance(table, h5py.Group):
         table = _read_element(table)
     if not isinstance(table, pd.DataFrame):
@@ -101,7 +101,7 @@ def _read_element(group: h5py.Group) -> Any:
 
 def _embeddings(holder: Any) -> dict[str, np.ndarray]:
     found = {}
-    for name, values in (_part(holder, "obsm") or {}).items():
+    for name, values in (part(holder, "obsm") or {}).items():
         if isinstance(values, h5py.Group) and values.attrs.get("encoding-type") == "dataframe":
             values = _read_element(values)
         if isinstance(values, np.ndarray | h5py.Dataset | pd.DataFrame):

@@ -10,12 +10,11 @@ from pyreg.core.errors import InputError, no_match
 from pyreg.core.parallel import progress
 from pyreg.core.record import PathLike, Record, source_name
 from pyreg.io.cells.matrix import Compressed, StoredMatrix
-from pyreg.io.cells.sparse import sum_entries
-from pyreg.io.reference.regions import read_regions
+from pyreg.io.cells.sparse import Entries, sum_entries
+from pyreg.io.reference.regions import read_intervals
 from pyreg.io.tables import TableSource
 from pyreg.io.text import read_blocks
 from pyreg.model.contigs import contig_keys
-from pyreg.model.intervals import Intervals
 
 BLOCK_BYTES = 16 << 20
 
@@ -27,8 +26,8 @@ def fragment_matrix(
 
     Counted in two peaks, it would make them look co-accessible.
     """
-    regions = read_regions(peak_source, record, ())
-    is_repeat, peaks = regions.duplicated().to_numpy(), Intervals.of(regions)
+    peaks = read_intervals(peak_source, record)
+    is_repeat = peaks.frame().duplicated().to_numpy()
     record.leave_out("peaks", is_repeat.sum(), "repeats of an interval", peaks[is_repeat].names)
     peaks = peaks[~is_repeat]
     key_of = contig_keys(peaks.contigs)
@@ -50,9 +49,8 @@ def fragment_matrix(
     if matcher.other_contigs == in_cells:
         raise no_match("contig", path, matcher.contig_examples, peak_name, peaks.contigs)
     if not matrix.nnz:
-        raise InputError(
-            f"no fragment overlaps a peak of {peak_name}; is the build the same?", path
-        )
+        cause = f"no fragment overlaps a peak of {peak_name}; is the build the same?"
+        raise InputError(cause, path)
     for count, reason, examples in [
         (matcher.other_barcodes, "of barcodes not in the cell table", matcher.barcode_examples),
         (matcher.other_contigs, "on contigs without peaks", matcher.contig_examples),
@@ -62,9 +60,7 @@ def fragment_matrix(
     return StoredMatrix(Compressed.of(matrix), obs, pd.DataFrame(index=peaks.names))
 
 
-def _overlaps(
-    path: PathLike, matcher: FragmentMatcher
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+def _overlaps(path: PathLike, matcher: FragmentMatcher) -> Iterator[Entries]:
     with progress("Counting fragments", unit="B", unit_scale=True) as bar:
         for _, block in read_blocks(path, BLOCK_BYTES):
             try:

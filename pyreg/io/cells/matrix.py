@@ -86,24 +86,19 @@ class StoredMatrix:
                 if not usable.all():
                     at = int(usable.argmin())
                     row = np.searchsorted(block.indptr, at, side="right") - 1
-                    place = (
-                        row_names[span][rows[span]][row],
-                        column_names[columns][block.indices[at]],
+                    row_name = row_names[span][rows[span]][row]
+                    cell, feature = (row_name, column_names[columns][block.indices[at]])[::step]
+                    raise InputError(
+                        f"cell {cell} has the value {block.data[at]:g} for {feature}, but counts "
+                        "cannot be negative, infinite or NaN; if they are in a layer, name it with "
+                        "`layer`",
+                        source,
                     )
-                    raise _bad_value(block.data[at], *place[::step], source=source)
                 yield _canonical(block)
 
         if by_cell:
             return stack_rows(blocks(), int(features.sum()))
         return stack_transposed(blocks, int(cells.sum()))
-
-
-def _bad_value(value: float, *place: str, source: str) -> InputError:
-    return InputError(
-        f"cell {place[0]} has the value {value:g} for {place[1]}, but counts cannot be negative, "
-        "infinite or NaN; if they are in a layer, name it with `layer`",
-        source,
-    )
 
 
 def _blocks(values: Any, source: str) -> Iterator[tuple[slice, csr_array]]:
@@ -128,9 +123,8 @@ def _blocks(values: Any, source: str) -> Iterator[tuple[slice, csr_array]]:
         raise damaged
     first = 0
     while first < rows:
-        last = max(
-            int(np.searchsorted(indptr, indptr[first] + BLOCK_VALUES, "right")) - 1, first + 1
-        )
+        fitting = int(np.searchsorted(indptr, indptr[first] + BLOCK_VALUES, "right")) - 1
+        last = max(fitting, first + 1)
         stored = slice(indptr[first], indptr[last])
         indices, data = np.array(values.indices[stored]), _numbers(values.data[stored], source)
         if indices.min(initial=0) < 0 or indices.max(initial=0) >= columns:

@@ -10,7 +10,7 @@ from pyarrow import csv
 from scipy.sparse import csr_array
 
 from pyreg.core.errors import InputError
-from pyreg.io.cells.sparse import sum_entries
+from pyreg.io.cells.sparse import Entries, sum_entries
 from pyreg.io.text import read_blocks, read_lines
 
 BLOCK_BYTES = 32 << 20
@@ -23,19 +23,16 @@ _SIZES = re.compile(r"\s*(\d{1,18})\s+(\d{1,18})\s+(\d{1,18})\s*", re.ASCII)
 def read_matrix_market(path: Path, cells: int, features: int) -> csr_array:
     """Cells x features, whichever way round the file has them."""
     width, sizes_line, (rows, columns, promised) = _header(path)
-    if (rows, columns) not in [(features, cells), (cells, features)]:
+    if (shape := (rows, columns)) not in [(features, cells), (cells, features)]:
         names = f"{features} features and {cells} barcodes"
         raise InputError(f"the matrix is {rows} x {columns}, but there are {names}", path)
 
-    def entries() -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    def entries() -> Iterator[Entries]:
         found = 0
         for first, block in read_blocks(path, BLOCK_BYTES):
             if first <= sizes_line:
                 block, first = block.split(b"\n", sizes_line + 1 - first)[-1], sizes_line + 1
-            bounds = rows, columns
-            numbers = _parse(block, width, bounds) or _parse_lines(
-                block, width, bounds, path, first
-            )
+            numbers = _parse(block, width, shape) or _parse_lines(block, width, shape, path, first)
             found += len(numbers[0])
             feature, cell = numbers[:2] if rows == features else numbers[1::-1]
             yield cell - 1, feature - 1, numbers[2] if width == 3 else np.ones(len(cell), np.uint8)
@@ -93,9 +90,8 @@ def _parse_lines(
             entry = []
         if len(entry) != width or not (1 <= entry[0] <= bounds[0] and 1 <= entry[1] <= bounds[1]):
             expected = f"{width} numbers: a row to {bounds[0]}, a column to {bounds[1]}"
+            expected += " and a value" * (width - 2)
             found = line[:60].decode(errors="replace")
-            raise InputError(
-                f"expected {expected}{' and a value' * (width - 2)}, not {found!r}", path, number
-            )
+            raise InputError(f"expected {expected}, not {found!r}", path, number)
         entries.append(entry)
     return list(np.reshape(entries, (-1, width)).T)

@@ -1,12 +1,17 @@
-"""The table given as `obs`: a row per cell, with its labels."""
+"""Tables about cells, by barcode: their labels, their measurements and their metacells."""
 
 import re
+from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+from scipy import sparse
 
 from pyreg.core.errors import InputError, no_match
 from pyreg.core.record import Record, source_name
 from pyreg.io.tables import Column, TableSource, column_names, is_text_file, name_key, read_table
+from pyreg.io.tables.fields import Place, convert
 
 _BARCODE = Column("barcode", aliases=("barcodes", "cell", "cell_id", "cell_barcode", "cell_name"))
 _BARCODE_KEYS = {name_key(name) for name in (_BARCODE.name, *_BARCODE.aliases)}
@@ -15,6 +20,10 @@ _UNLABELLED = ["", "NA", "N/A", "#N/A", "NaN", "nan", "<NA>"]
 # Cell Ranger's singlecell.csv and per_barcode_metrics.csv list every barcode, cell or not.
 # With a reference of several species there is an is_GENOME_cell_barcode for each.
 _IS_CELL = re.compile("iscell|is.*cellbarcode")
+_MEMBERS = (
+    Column("cell", aliases=("barcode", "cell_id", "cell_barcode", "index")),
+    Column("metacell", aliases=("bag", "agg_cell", "seacell", "metacell_id")),
+)
 
 
 def read_cell_table(
@@ -64,10 +73,50 @@ def read_cell_table(
 
 def _read(source: TableSource, record: Record, barcodes: pd.Index | None) -> pd.DataFrame:
     names = column_names(source)
-    is_barcode = re.search("[ACGT]{12}", names[0]) or (
-        barcodes is not None and names[0] in barcodes
-    )
+    is_known = barcodes is not None and names[0] in barcodes
+    is_barcode = is_known or re.search("[ACGT]{12}", names[0])
     is_list = len(names) == 1 and name_key(names[0]) not in _BARCODE_KEYS
     if is_text_file(source) and (is_barcode or is_list):
         return read_table(source, [_BARCODE], record, positional=["barcode"], others=_LABEL)
     return read_table(source, [], record, others=_LABEL)
+
+
+@dataclass(frozen=True)
+class _AmongCells(Place):
+    """Rows are known by barcode, since they may come from a matrix or a reordered table."""
+
+    barcodes: pd.Index
+
+    def refuse(self, bad: pa.Array, values: pa.Array, column: Column, cause: str) -> None:
+        for row in np.flatnonzero(bad.fill_null(False))[:1]:
+            value = str(values[row].as_py())[:80]
+            raise InputError(f"{value!r} of the cell {self.barcodes[row]} {cause}", self.source)
+
+
+def cell_numbers(values: pd.Series, source: str) -> np.ndarray:
+    """NaN where a value is missing. `values` is indexed by barcode, and errors name `source`."""
+    if not pd.api.types.is_numeric_dtype(values):
+        values = values.astype("string[python]")
+    place = _AmongCells(source, np.arange(len(values)), values.index)
+    column = Column(str(values.name), "number", blank_ok=True)
+    numbers = convert(pa.array(values, from_pandas=True), column, place)
+    return np.asarray(numbers.to_numpy(zero_copy_only=False))
+
+
+def read_metacells(source: TableSource, barcodes: pd.Index, record: Record) -> sparse.csr_array:
+    """Metacells x `barcodes`, with a 1 for each member. A cell may be in several metacells."""
+    table = read_table(source, _MEMBERS, record, positional=("cell", "metacell"))
+    repeats = table["cell"][table.duplicated()]
+    record.leave_out("rows of the metacell table", len(repeats), "repeated", repeats)
+    table = table.drop_duplicates()
+
+    cells = barcodes.get_indexer(table["cell"])
+    known = cells >= 0
+    if not known.any():
+        raise no_match("barcode", source_name(source), table["cell"], "the matrix", barcodes)
+    unknown = table["cell"][~known].unique()
+    record.leave_out("cells of the metacell table", len(unknown), "not in the matrix", unknown)
+
+    metacells, names = pd.factorize(table["metacell"][known], sort=True)
+    members = (np.ones(len(metacells)), (metacells, cells[known]))
+    return sparse.csr_array(members, shape=(len(names), len(barcodes)))

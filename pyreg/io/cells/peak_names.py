@@ -5,14 +5,14 @@ import pandas as pd
 
 from pyreg.core.errors import InputError, first_names
 from pyreg.core.record import Record
-from pyreg.io.reference.regions import CHROM, END, START, parse_region_names, read_regions
+from pyreg.io.reference.regions import PLACE_COLUMNS, parse_region_names, read_regions
 from pyreg.io.tables import locate
 from pyreg.model.intervals import PLACE, Intervals
 
 
 def locate_peaks(var: pd.DataFrame, source: str, record: Record) -> tuple[Intervals, bool]:
     """The peaks under their names, and whether the names alone give those coordinates."""
-    columns = list(locate([CHROM, START, END], list(map(str, var.columns))).values())
+    columns = list(locate(PLACE_COLUMNS, list(map(str, var.columns))).values())
     has_columns = len(columns) == len(PLACE) and var.iloc[:, columns].notna().all(axis=None)
     try:
         named = Intervals.of(parse_region_names(var.index, source), var.index)
@@ -28,7 +28,9 @@ def locate_peaks(var: pd.DataFrame, source: str, record: Record) -> tuple[Interv
             raise InputError(f"the peaks' coordinates in var, read as {error}", source) from error
     assert peaks is not None
     refuse_repeats(peaks, source)
-    return peaks, named is peaks or (named is not None and _same_places(named, peaks))
+    if named is None or named is peaks:
+        return peaks, named is peaks
+    return peaks, np.array_equal(named.rows_in(peaks), np.arange(len(peaks)))
 
 
 def refuse_repeats(peaks: Intervals, source: str) -> None:
@@ -36,7 +38,3 @@ def refuse_repeats(peaks: Intervals, source: str) -> None:
     if len(repeated):
         listed = ", ".join(first_names(repeated))
         raise InputError(f"{len(repeated):,} peaks stand more than once: {listed}", source)
-
-
-def _same_places(left: Intervals, right: Intervals) -> bool:
-    return np.array_equal(left.rows_in(right), np.arange(len(right)))

@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 from pyreg.core.errors import InputError, first_names, require
 from pyreg.core.record import Record, is_path, source_name
 from pyreg.core.reuse import reusable
-from pyreg.io.cells.annotated import annotated_matrix, find_modality
+from pyreg.io.cells.annotated import annotated_matrix, find_modality, part
 from pyreg.io.cells.fragments import fragment_matrix
 from pyreg.io.cells.matrix import StoredMatrix
 from pyreg.io.cells.obs import read_cell_table
@@ -63,7 +63,7 @@ def read_cells(
             cells = _load_peaks(prefer_counts(stored, "peaks", name, record), name, obs, record)
         _require_closed_peaks(cells.assays["atac"])
         return cells
-    if _format(source) != "table" or not is_path(source) or layer is not None:
+    if is_matrix(source) or not is_path(source) or layer is not None:
         raise InputError("`peaks` goes with a fragments file, and no `layer`", source_name(source))
     if obs is None:
         raise InputError("fragments need `obs`, a table of the barcodes that are cells", source)
@@ -109,9 +109,9 @@ def read_rna(
 @reusable
 def read_peak_set(source: CellSource, record: Record) -> Intervals:
     """A BED file's distinct intervals, or the peaks of a matrix, which is not loaded. Labelled."""
-    form, name = _format(source), source_name(source)
-    if form == "table":
-        regions = read_regions(source, record, ()).drop_duplicates(ignore_index=True)
+    name = source_name(source)
+    if not is_matrix(source):
+        regions = read_regions(source, record, ()).drop_duplicates()
         var = pd.DataFrame(index=pd.Index(Intervals.of(regions).names))
     else:
         var = _features(source, "peaks", record)
@@ -125,16 +125,12 @@ def is_matrix(source: CellSource) -> bool:
 
 def has_rna(source: CellSource) -> bool:
     """Whether a source of accessibility holds expression too, without loading its matrix."""
-    form = _format(source)
-    if form == "table":
+    if not is_matrix(source):
         return False
-    if form != "mtx":
-        with _root(source) as root:
-            modalities = root.get("mod") if form == "hdf5" else getattr(root, "mod", None)
-            if modalities is not None:
-                return find_modality(modalities, "genes") is not None
-    types = _feature_types(_features(source, "genes", Record("has_rna")))
-    return types is not None and bool(types.str.lower().isin(_FEATURE_TYPES["genes"]).any())
+    with _root(source) as root:
+        if (modalities := part(root, "mod")) is not None:
+            return find_modality(modalities, "genes") is not None
+    return bool(_typed_as(_features(source, "genes", Record("has_rna")), "genes").any())
 
 
 def _format(source: CellSource) -> str:
@@ -153,15 +149,14 @@ def _format(source: CellSource) -> str:
     if name.endswith((".h5ad.gz", ".h5mu.gz", ".h5.gz")):
         raise InputError("an HDF5 file cannot be read through gzip; run gunzip on it", path)
     if name.endswith((".rds", ".rdata", ".rda", ".h5seurat", ".arrow", ".loom")):
-        raise InputError(
-            "this format is not read; save the matrix as h5ad or as an mtx folder", path
-        )
+        cause = "this format is not read; save the matrix as h5ad or as an mtx folder"
+        raise InputError(cause, path)
     return "hdf5" if name.endswith((".h5ad", ".h5mu", ".h5", ".hdf5")) else "table"
 
 
 @contextmanager
 def _root(source: CellSource) -> Iterator[Any]:
-    if not is_path(source):
+    if _format(source) != "hdf5":
         yield source
         return
     with reading(source, KeyError, RuntimeError), h5py.File(source, "r") as root:
@@ -173,25 +168,19 @@ def _opened(
     source: CellSource, kind: str, layer: str | None, record: Record
 ) -> Iterator[StoredMatrix]:
     form, name = _format(source), source_name(source)
-    no_layers = InputError("only AnnData and MuData have layers", name)
-    if form in ("mtx", "table"):
-        if layer is not None:
-            raise no_layers
-        yield (
-            tenx_folder_matrix(Path(source), record)
-            if form == "mtx"
-            else triplet_matrix(source, record)
-        )
-        return
     with _root(source) as root:
-        if form == "object" or "obs" in root:
+        if form == "object" or (form == "hdf5" and "obs" in root):
             yield annotated_matrix(root, kind, layer, name)
-        elif "matrix/features" not in root:
+        elif form == "hdf5" and "matrix/features" not in root:
             raise InputError("neither an h5ad, an h5mu nor a Cell Ranger matrix", name)
         elif layer is not None:
-            raise no_layers
-        else:
+            raise InputError("only AnnData and MuData have layers", name)
+        elif form == "hdf5":
             yield tenx_h5_matrix(root["matrix"])
+        elif form == "mtx":
+            yield tenx_folder_matrix(Path(source), record)
+        else:
+            yield triplet_matrix(source, record)
 
 
 def _features(source: CellSource, kind: str, record: Record) -> pd.DataFrame:
@@ -227,22 +216,20 @@ def _require_closed_peaks(atac: Assay) -> None:
         )
 
 
-def _feature_types(var: pd.DataFrame) -> pd.Series | None:
+def _typed_as(var: pd.DataFrame, kind: str) -> NDArray[np.bool_]:
     found = locate([_FEATURE_TYPE], list(map(str, var.columns)))
-    return var.iloc[:, found[_FEATURE_TYPE.name]].astype(str) if found else None
+    types = var.iloc[:, found[_FEATURE_TYPE.name]] if found else pd.Series("", var.index)
+    return np.asarray(types.astype(str).str.lower().isin(_FEATURE_TYPES[kind]))
 
 
 def _of_kind(var: pd.DataFrame, kind: str, name: str) -> NDArray[np.bool_]:
     """Which features are peaks, or genes, where a multiome matrix holds both."""
     if len(var) == 0:
         raise InputError(f"the matrix holds no {kind}", name)
-    types = _feature_types(var)
-    if types is not None:
-        wanted = types.str.lower().isin(_FEATURE_TYPES[kind]).to_numpy()
-        if wanted.any():
-            return wanted
-        if kind == "genes" and types.str.lower().isin(_FEATURE_TYPES["peaks"]).any():
-            raise InputError("the matrix holds peaks, and no genes", name)
+    if (wanted := _typed_as(var, kind)).any():
+        return wanted
+    if _typed_as(var, "peaks").any():
+        raise InputError("the matrix holds peaks, and no genes", name)
     # Converters often call every feature a gene; the names then show whether they are peaks.
     return np.ones(len(var), dtype=bool)
 

@@ -6,6 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 INT32_MAX = np.iinfo(np.int32).max
+# Rows, columns and values.
+Entries = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def compact(values: np.ndarray) -> np.ndarray:
@@ -23,9 +25,8 @@ def from_arrays(
 ) -> csr_array:
     """A matrix over these arrays; SciPy would widen the indices to match a 64-bit `indptr`."""
     index_type = np.int32 if len(data) <= INT32_MAX else np.int64
-    return csr_array(
-        (data, indices.astype(index_type, copy=False), indptr.astype(index_type)), shape=shape
-    )
+    indices, indptr = indices.astype(index_type, copy=False), indptr.astype(index_type)
+    return csr_array((data, indices, indptr), shape=shape)
 
 
 def stack_rows(blocks: Iterable[csr_array], columns: int) -> csr_array:
@@ -63,10 +64,8 @@ def stack_transposed(blocks: Callable[[], Iterable[csr_array]], rows: int) -> cs
     return from_arrays(data, indices, indptr, (rows, columns))
 
 
-def sum_entries(
-    entries: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]], shape: tuple[int, int] = (0, 0)
-) -> csr_array:
-    """The sum of batches of (rows, columns, values); the shape grows to hold them.
+def sum_entries(entries: Iterable[Entries], shape: tuple[int, int] = (0, 0)) -> csr_array:
+    """The sum of batches of entries; the shape grows to hold them.
 
     Partial sums of like size are added as soon as there are two, so that memory follows the
     result and not the number of entries.

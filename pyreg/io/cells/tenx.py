@@ -9,10 +9,9 @@ from pyreg.core.errors import InputError
 from pyreg.core.record import Record
 from pyreg.io.cells.matrix import Compressed, StoredMatrix
 from pyreg.io.cells.matrix_market import read_matrix_market
-from pyreg.io.reference.regions import read_regions
+from pyreg.io.reference.regions import read_intervals
 from pyreg.io.tables.layout import is_filler, split_fields
 from pyreg.io.text import read_lines
-from pyreg.model.intervals import Intervals
 
 _FEATURE_FIELDS = ("gene_ids", "symbol", "feature_types")
 _FEATURE_FILES = ("features.tsv", "peaks.bed", "genes.tsv", "peaks.tsv", "peaks.txt")
@@ -35,9 +34,8 @@ def tenx_folder_matrix(path: Path, record: Record) -> StoredMatrix:
     obs = pd.DataFrame(index=[fields[0] for fields in _rows(barcodes_path)])
     var = folder_features(matrix_path, record)
     record.input_paths += [matrix_path, barcodes_path, _companion(matrix_path, _FEATURE_FILES)]
-    return StoredMatrix(
-        Compressed.of(read_matrix_market(matrix_path, len(obs), len(var))), obs, var
-    )
+    matrix = read_matrix_market(matrix_path, len(obs), len(var))
+    return StoredMatrix(Compressed.of(matrix), obs, var)
 
 
 def folder_features(path: Path, record: Record) -> pd.DataFrame:
@@ -45,7 +43,7 @@ def folder_features(path: Path, record: Record) -> pd.DataFrame:
     rows = _rows(path)
     is_bed = len(rows[0]) > 2 and rows[0][1].isdigit()
     if is_bed or path.name.removesuffix(".gz").endswith(".bed"):
-        return pd.DataFrame(index=pd.Index(Intervals.of(read_regions(path, record, ())).names))
+        return pd.DataFrame(index=pd.Index(read_intervals(path, record).names))
     var = pd.DataFrame([dict(zip(_FEATURE_FIELDS, fields, strict=False)) for fields in rows])
     return var.set_index("gene_ids", drop=False)
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pyreg.core.errors import InputError
 from pyreg.core.record import Record, source_name
 from pyreg.io.cells.matrix import Compressed, StoredMatrix
-from pyreg.io.cells.sparse import sum_entries
+from pyreg.io.cells.sparse import Entries, sum_entries
 from pyreg.io.tables import LINE, Column, Place, TableSource, column_names, read_batches
 
 _COUNT = Column("count", "number", aliases=("counts", "value", "reads"))
@@ -29,12 +29,10 @@ def triplet_matrix(source: TableSource, record: Record) -> StoredMatrix:
     cells: dict[str, int] = {}
     peaks: dict[str, int] = {}
 
-    def entries() -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    def entries() -> Iterator[Entries]:
         for batch in read_batches(source, _COLUMNS, record, positional=("peak", "cell", "count")):
-            counts = batch["count"]
-            Place(name, batch[LINE].to_numpy()).refuse(
-                pc.less(counts, 0), counts, _COUNT, "is negative"
-            )
+            counts, place = batch["count"], Place(name, batch[LINE].to_numpy())
+            place.refuse(pc.less(counts, 0), counts, _COUNT, "is negative")
             yield _number(batch["cell"], cells), _number(batch["peak"], peaks), counts.to_numpy()
 
     matrix = Compressed.of(sum_entries(entries()))

@@ -79,9 +79,8 @@ def _unheaded_genes(path: PathLike, record: Record) -> list[str]:
     is_numbered = len(columns) > 1 and all(map(NUMBER.fullmatch, columns[0]))
     if not is_numbered and all(_could_be_genes(column, in_lower_case) for column in columns[1:]):
         return [field for row in rows for field in row if field]
-    genes = next(
-        (c for c in columns[:2] if not all(map(NUMBER.fullmatch, c)) and _varies(c)), columns[0]
-    )
+    named = (c for c in columns[:2] if not all(map(NUMBER.fullmatch, c)) and _varies(c))
+    genes = next(named, columns[0])
     beside = [field for column in columns if column is not genes for field in column]
     record.leave_out("fields", len(beside), f"beside the column of genes in {path}", beside)
     return genes

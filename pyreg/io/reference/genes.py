@@ -8,7 +8,7 @@ from pyreg.core.record import Record, is_path, source_name
 from pyreg.core.reuse import reusable
 from pyreg.io.reference.gff import UNTAGGED, is_gff, read_gff
 from pyreg.io.reference.regions import read_regions
-from pyreg.io.tables import Column, TableSource
+from pyreg.io.tables import Column, TableSource, optional
 from pyreg.model.genes import Genes
 from pyreg.model.intervals import Intervals
 
@@ -19,16 +19,11 @@ _BED_FIELDS = (
 _BED_COLUMNS = [
     Column("gene", aliases=("gene_name", "symbol", "gene_symbol", "name"), blank_ok=True),
     Column("strand", blank_ok=True),
-    Column("gene_id", aliases=("ensembl_id", "ensembl_gene_id"), required=False, blank_ok=True),
-    *(Column(name, required=False, blank_ok=True) for name in _BED_FIELDS[6:]),
+    optional("gene_id", "ensembl_id", "ensembl_gene_id"),
+    *map(optional, _BED_FIELDS[6:]),
 ]
 _STRANDS = {"+": "+", "-": "-", "1": "+", "+1": "+", "-1": "-"}
-_UTR_TYPES = {
-    "five_prime_utr": "utr5",
-    "5utr": "utr5",
-    "three_prime_utr": "utr3",
-    "3utr": "utr3",
-}
+_UTR_TYPES = {"five_prime_utr": "utr5", "5utr": "utr5", "three_prime_utr": "utr3", "3utr": "utr3"}
 _FEATURE_COLUMNS = ["gene", "feature", "chrom", "start", "end", "strand"]
 
 
@@ -57,14 +52,12 @@ def read_genes(source: TableSource, record: Record) -> Genes:
     record.leave_out("gene loci", int(further.sum()), reason, loci.loc[further, "gene"])
     genes = loci[~further].reset_index(drop=True)
     starts, tss = _transcript_starts(rows, genes), _first_base(genes)
-    tagged = (
-        starts[starts["rank"] < UNTAGGED].sort_values(["rank", "inward"]).drop_duplicates("gene")
-    )
-    tss[tagged["gene"]] = tagged["position"]
+    tagged = starts[starts["rank"] < UNTAGGED].sort_values(["rank", "inward"])
+    principal = tagged.drop_duplicates("gene")
+    tss[principal["gene"]] = principal["position"]
     forward, bodies = (genes["strand"] == "+").to_numpy(), Intervals.of(genes)
-    return Genes(
-        genes["gene"], genes["gene_id"], bodies, forward, tss, starts[["gene", "position"]]
-    )
+    starts = starts[["gene", "position"]]
+    return Genes(genes["gene"], genes["gene_id"], bodies, forward, tss, starts)
 
 
 def _first_base(spans: pd.DataFrame) -> np.ndarray:
@@ -104,25 +97,18 @@ def read_gene_features(source: TableSource, record: Record) -> pd.DataFrame:
         .agg(coding_start=("start", "min"), coding_end=("end", "max"))
     )
     spliced = exons.merge(coding, on=["transcript", "chrom"])
-    forward = spliced["strand"] == "+"
-    left = spliced.assign(
-        end=np.minimum(spliced["end"], spliced["coding_start"]),
-        feature=np.where(forward, "utr5", "utr3"),
-    )
-    right = spliced.assign(
-        start=np.maximum(spliced["start"], spliced["coding_end"]),
-        feature=np.where(forward, "utr3", "utr5"),
-    )
+    left = spliced.assign(end=np.minimum(spliced["end"], spliced["coding_start"]))
+    right = spliced.assign(start=np.maximum(spliced["start"], spliced["coding_end"]))
+    left["feature"] = np.where(spliced["strand"] == "+", "utr5", "utr3")
+    right["feature"] = np.where(spliced["strand"] == "+", "utr3", "utr5")
     stated = rows.assign(feature=rows["type"].map(_UTR_TYPES)).dropna(subset="feature")
     features = pd.concat(part[_FEATURE_COLUMNS] for part in (exons, stated, left, right))
     return features[features["end"] > features["start"]].drop_duplicates(ignore_index=True)
 
 
 def _read_rows(source: TableSource, record: Record, parts: bool) -> pd.DataFrame:
-    if is_path(source) and is_gff(source):
-        rows = read_gff(source, parts)
-    else:
-        rows = _read_bed(source, record)
+    in_gff = is_path(source) and is_gff(source)
+    rows = read_gff(source, parts) if in_gff else _read_bed(source, record)
     stranded = rows["strand"].isin(_STRANDS)
     named = ~rows["gene"].isin(["", "."])
     if not (stranded & named).any():

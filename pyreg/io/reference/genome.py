@@ -45,9 +45,7 @@ class Genome:
         with reading(path, ValueError, pysam.SamtoolsError):
             self._fasta = self._open()
         self._lock = threading.Lock()
-        self.sizes: dict[str, int] = dict(
-            zip(self._fasta.references, self._fasta.lengths, strict=True)
-        )
+        self.sizes = dict(zip(self._fasta.references, self._fasta.lengths, strict=True))
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -92,8 +90,8 @@ class Genome:
         with path.open("rb") as raw:
             start = raw.read(14)
         is_plain, is_bgzip = start.lstrip().startswith(b">"), start[12:] == b"BC"
-        suffixes = [".fai"] if is_plain else [".fai", ".gzi"]
-        if all(_is_current(Path(f"{path}{suffix}"), path) for suffix in suffixes):
+        indexes = [Path(f"{path}.fai")] + ([] if is_plain else [Path(f"{path}.gzi")])
+        if all(i.is_file() and i.stat().st_mtime >= path.stat().st_mtime for i in indexes):
             return pysam.FastaFile(str(path))
 
         folder = Path(tempfile.mkdtemp(prefix="pyreg-"))
@@ -199,10 +197,6 @@ def read_fasta(path: PathLike) -> Iterator[tuple[str, str]]:
     if name is None:
         raise InputError("the file holds no sequences", path)
     yield name, "".join(parts)
-
-
-def _is_current(index: Path, fasta: Path) -> bool:
-    return index.is_file() and index.stat().st_mtime >= fasta.stat().st_mtime
 
 
 def check_ends(

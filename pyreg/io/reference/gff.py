@@ -69,7 +69,9 @@ def _read_rows(path: PathLike, parts: bool) -> pd.DataFrame:
             text = pa.array(annotation.decode().split("\n"), pa.large_string())
         ignored = _NOT_A_ROW
         if not parts and b"\texon\t" in annotation:
-            ignored += "|" + _part_rows(has_parents=b"Parent=" in annotation)
+            # Exons cover the other parts. Only in GTF can they be all that there is of a gene.
+            kinds = r"CDS|\w*(?:UTR|utr)|\w*_codon" + "|exon" * (b"Parent=" in annotation)
+            ignored += rf"|(?:[^\t]*\t){{2}}(?:{kinds})(?:\t[^\t]*){{5}}\t"
         is_row = ~pc.match_substring_regex(text, f"^(?:{ignored})").to_numpy(zero_copy_only=False)
         tables.append(_parse(text.filter(is_row), Place(str(path), np.flatnonzero(is_row) + first)))
         if sequences:
@@ -94,12 +96,6 @@ def _is_cut(earlier: list[tuple[int, str]], last: str) -> bool:
     )
 
 
-def _part_rows(has_parents: bool) -> str:
-    """Exons cover the other parts. Only in GTF can they be all that there is of a gene."""
-    kinds = r"CDS|\w*(?:UTR|utr)|\w*_codon" + "|exon" * has_parents
-    return rf"(?:[^\t]*\t){{2}}(?:{kinds})(?:\t[^\t]*){{5}}\t"
-
-
 def _parse(text: pa.Array, place: Place) -> pa.Table:
     fields = pc.split_pattern(text, "\t", max_splits=8)
     short = pc.index(pc.less(pc.list_value_length(fields), 9), True).as_py()
@@ -120,9 +116,8 @@ def _parse(text: pa.Array, place: Place) -> pa.Table:
                 found = pc.coalesce(found, pc.if_else(pc.equal(value, ""), None, value))
         return found
 
-    kind = pc.replace_substring_regex(
-        pc.utf8_lower(pc.list_element(fields, 2)), _GENE_TYPES, "gene"
-    )
+    kind = pc.utf8_lower(pc.list_element(fields, 2))
+    kind = pc.replace_substring_regex(kind, _GENE_TYPES, "gene")
     kind = pc.replace_substring_regex(kind, _TRANSCRIPT_TYPES, "transcript")
     return pa.table(
         {

@@ -10,9 +10,7 @@ from pyreg.io.tables import Column, TableSource, read_table
 from pyreg.model.genes import GeneNames
 
 _GENE = Column("gene", aliases=("TargetGene", "measuredGeneSymbol", "TG", "target"))
-_VERDICTS = dict.fromkeys(["true", "t", "yes", "1"], True) | dict.fromkeys(
-    ["false", "f", "no", "0"], False
-)
+_TRUE, _FALSE = ("true", "t", "yes", "1"), ("false", "f", "no", "0")
 
 
 def read_pairs(source: TableSource, record: Record) -> pd.DataFrame:
@@ -34,24 +32,20 @@ def read_known_edges(source: TableSource, record: Record) -> tuple[GeneNames, se
 
 def read_chip_peaks(source: TableSource, record: Record) -> pd.DataFrame:
     """`chrom start end TF`, from a BED file whose name is the factor."""
-    factor = Column("TF", aliases=("name", "factor"))
-    return read_regions(source, record, [factor], positional=["chrom", "start", "end", "TF"])
+    return read_regions(source, record, [Column("TF", aliases=("name", "factor"))])
 
 
 def read_crispr_tests(source: TableSource, record: Record) -> pd.DataFrame:
     """`chrom start end gene regulated`, a row per tested element and gene."""
     verdict = Column("regulated", aliases=("significant", "positive", "label"))
-    fields = ["chrom", "start", "end", "gene", "regulated"]
-    tests = read_regions(source, record, [_GENE, verdict], positional=fields)
-    regulated = tests["regulated"].str.lower().map(_VERDICTS)
-    if regulated.isna().any():
-        line = regulated.isna().idxmax()
-        cause = f"regulated is {tests['regulated'][line]!r}; expected True or False"
+    tests = read_regions(source, record, [_GENE, verdict])
+    verdicts = tests["regulated"].str.lower()
+    for line, text in tests["regulated"][~verdicts.isin(_TRUE + _FALSE)].items():
+        cause = f"regulated is {text!r}; expected True or False"
         raise InputError(cause, source_name(source), line)
-    return tests.assign(regulated=regulated.astype(bool))
+    return tests.assign(regulated=verdicts.isin(_TRUE))
 
 
 def read_element_weights(source: TableSource, record: Record) -> pd.DataFrame:
     """`chrom start end gene weight`, as `pyreg elements` writes them."""
-    fields = ["chrom", "start", "end", "gene", "weight"]
-    return read_regions(source, record, [_GENE, Column("weight", "number")], positional=fields)
+    return read_regions(source, record, [_GENE, Column("weight", "number")])

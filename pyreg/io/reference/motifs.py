@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain
-from typing import NamedTuple, TypeAlias
+from itertools import chain, takewhile
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,6 +19,8 @@ from pyreg.io.text import read_lines
 from pyreg.options.kinds import jaspar_group
 
 Line = tuple[int, str]
+# A motif's name, probabilities and threshold.
+_Entry = tuple[str, NDArray[np.float64], float]
 
 # Published matrices are rounded to as little as two decimals.
 _SUM_TOLERANCE = 0.05
@@ -77,12 +79,6 @@ class Motifs:
 
 
 MotifSource: TypeAlias = Motifs | PathLike
-
-
-class _Entry(NamedTuple):
-    name: str
-    probabilities: NDArray[np.float64]
-    threshold: float = math.nan
 
 
 def read_motifs(path: MotifSource) -> Motifs:
@@ -181,9 +177,17 @@ def _homer_or_jaspar(header: Line, rows: list[Line], path: PathLike) -> _Entry:
     fields = [field.strip() for field in title.split("\t")] if "\t" in title else title.split()
     if not fields or not rows:
         raise InputError("a motif needs a name and a matrix", path, number)
-    entry = _jaspar(fields, rows, path) if _is_jaspar(rows) else _homer(fields, number, rows, path)
-    _check_matrix(entry.name, entry.probabilities, path, number)
-    return entry
+    name, threshold = " ".join(fields), math.nan
+    is_jaspar = _is_jaspar(rows)
+    matrix = _jaspar(rows, path) if is_jaspar else np.array([_numbers(r, path, 4) for r in rows])
+    if not is_jaspar and len(fields) >= 3:
+        consensus, name, stated = fields[:3]
+        if len(matrix) < len(consensus) and re.fullmatch("[ACGTRYSWKMBDHVN]+", consensus):
+            cause = f"has {len(matrix)} rows for the {len(consensus)} letters of {consensus}"
+            raise InputError(f"{name!r} {cause}; is the file truncated?", path, number)
+        (threshold,) = _numbers((number, stated), path, 1)
+    _check_matrix(name, matrix, path, number)
+    return name, matrix, threshold
 
 
 def _is_jaspar(rows: list[Line]) -> bool:
@@ -195,18 +199,7 @@ def _is_jaspar(rows: list[Line]) -> bool:
     return len(rows) == 4 and (len(fields) > 4 or (whole and sum(map(float, fields)) > 1))
 
 
-def _homer(fields: list[str], number: int, rows: list[Line], path: PathLike) -> _Entry:
-    matrix = np.array([_numbers(row, path, 4) for row in rows])
-    if len(fields) < 3:
-        return _Entry(" ".join(fields), matrix)
-    consensus, name, threshold = fields[:3]
-    if len(matrix) < len(consensus) and re.fullmatch("[ACGTRYSWKMBDHVN]+", consensus):
-        cause = f"{name!r} has {len(matrix)} rows for the {len(consensus)} letters of {consensus}"
-        raise InputError(f"{cause}; is the file truncated?", path, number)
-    return _Entry(name, matrix, _numbers((number, threshold), path, 1)[0])
-
-
-def _jaspar(fields: list[str], rows: list[Line], path: PathLike) -> _Entry:
+def _jaspar(rows: list[Line], path: PathLike) -> NDArray[np.float64]:
     counts: dict[str, list[float]] = {}
     width = None
     for base, (number, text) in zip("ACGT", rows, strict=False):
@@ -216,7 +209,7 @@ def _jaspar(fields: list[str], rows: list[Line], path: PathLike) -> _Entry:
         width = len(counts[base])
     if len(rows) != 4 or len(counts) != 4:
         raise InputError("a JASPAR motif has one row for each of A, C, G and T", path, rows[-1][0])
-    return _Entry(" ".join(fields), _from_counts([counts[base] for base in "ACGT"]))
+    return _from_counts([counts[base] for base in "ACGT"])
 
 
 def _from_counts(rows: list[list[float]]) -> NDArray[np.float64]:
@@ -231,17 +224,14 @@ def _meme(header: Line, rows: list[Line], path: PathLike) -> _Entry:
     start = next((i for i, row in enumerate(rows) if row[1].startswith("letter-prob")), None)
     if not name or start is None:
         raise InputError("a MOTIF needs a name and a letter-probability matrix", path, number)
-    matrix = []
-    for row in rows[start + 1 :]:
-        if not re.match(r"-?[\d.]", row[1]):
-            break
-        matrix.append(_numbers(row, path, 4))
-    _check_matrix(name, np.array(matrix), path, number)
+    numeric = takewhile(lambda row: re.match(r"-?[\d.]", row[1]), rows[start + 1 :])
+    matrix = np.array([_numbers(row, path, 4) for row in numeric])
+    _check_matrix(name, matrix, path, number)
     width = re.search(r"\bw\s*=\s*(\d+)", rows[start][1])
     if width and int(width[1]) != len(matrix):
         cause = f"{name!r} has {len(matrix)} rows, where w is {width[1]}"
         raise InputError(cause, path, rows[start][0])
-    return _Entry(name, np.array(matrix))
+    return name, matrix, math.nan
 
 
 def _jaspar_library(group: str) -> Motifs:

@@ -10,13 +10,14 @@ import pyarrow.compute as pc
 from pyreg.core.errors import InputError, LimitError
 from pyreg.core.record import Record, source_name
 from pyreg.core.thresholds import MAX_COORDINATE
-from pyreg.io.tables import Column, TableSource, read_table
+from pyreg.io.tables import Column, TableSource, optional, read_table
 from pyreg.model.intervals import Intervals, Located
 
 CHROM = Column("chrom", aliases=("chr", "chromosome", "seqnames", "seqname", "contig"))
 START = Column("start", "integer", aliases=("chromStart", "begin"))
 END = Column("end", "integer", aliases=("chromEnd", "stop"))
-NAME = Column("name", required=False, blank_ok=True)
+PLACE_COLUMNS = (CHROM, START, END)
+NAME = optional("name")
 BED_FIELDS = ("chrom", "start", "end", "name", "score", "strand", "signal")
 
 # The last two numbers are the coordinates, whatever the contig's name holds.
@@ -29,15 +30,23 @@ def read_regions(
     source: TableSource,
     record: Record,
     extra: Sequence[Column] = (NAME,),
-    *,
-    positional: Sequence[str] = BED_FIELDS,
+    positional: Sequence[str] | None = None,
 ) -> pd.DataFrame:
-    """`chrom start end` and the `extra` columns that exist, row for row, indexed by line."""
-    regions = read_table(source, [CHROM, START, END, *extra], record, positional=positional)
+    """`chrom start end` and the `extra` columns that exist, row for row, indexed by line.
+
+    Without a header they stand in that order, unless `positional` names the fields.
+    """
+    columns = [*PLACE_COLUMNS, *extra]
+    fields = [column.name for column in columns] if positional is None else positional
+    regions = read_table(source, columns, record, positional=fields)
     if regions.empty:
         raise InputError("the table holds no regions", source_name(source))
     check_coordinates(regions, source_name(source), lines=regions.index.to_numpy())
     return regions
+
+
+def read_intervals(source: TableSource, record: Record) -> Intervals:
+    return Intervals.of(read_regions(source, record, ()))
 
 
 def parse_region_names(names: Sequence[str] | pd.Index | pd.Series, source: object) -> pd.DataFrame:

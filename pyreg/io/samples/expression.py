@@ -49,22 +49,6 @@ _NOT_A_GENE = r"__|(?:N_(?:unmapped|multimapping|noFeature|ambiguous)|(?i:(?:gra
 _HEADERLESS = ("gene", "value")
 
 
-def read_expression(
-    source: ExpressionSource,
-    record: Record,
-    column: str | None = None,
-    genes: GeneNames | None = None,
-    *,
-    scale: str | None = None,
-) -> pd.Series:
-    """One sample's expression per million, by gene. `column` names the sample in a wide table.
-
-    `scale` is `linear`, `log`, `log2` or `log10`; without it, logarithms are refused.
-    """
-    chosen = own_column(expression_columns(source), column, source)
-    return read_expression_table(source, record, [chosen], genes, scale=scale)[chosen]
-
-
 def expression_columns(source: ExpressionSource) -> list[str]:
     """The names of the columns that can hold a sample's values."""
     return _header(_as_table(source))[1]
@@ -73,9 +57,8 @@ def expression_columns(source: ExpressionSource) -> list[str]:
 def find_column(columns: Sequence[str], name: str) -> str | None:
     """The column called `name`, or else the only one that differs from it in case alone."""
     # R turns `GMP-A` into `GMP.A`, but other punctuation tells samples apart (CD4+ and CD4-).
-    alike = [
-        c for c in columns if c.casefold() in {name.casefold(), name.casefold().replace("-", ".")}
-    ]
+    spellings = name.casefold(), name.casefold().replace("-", ".")
+    alike = [column for column in columns if column.casefold() in spellings]
     return name if name in columns else alike[0] if len(alike) == 1 else None
 
 
@@ -88,11 +71,8 @@ def own_column(columns: Sequence[str], sample: str | None, source: object) -> st
     units = [column for unit in _UNITS for column in columns if name_key(column) == unit]
     is_one_sample = units and all(_OF_ONE_SAMPLE.fullmatch(name_key(c)) for c in columns)
     if named is None and len(columns) != 1 and not is_one_sample:
-        wanted = (
-            "several columns and no sample to choose by"
-            if sample is None
-            else f"no column {sample!r}"
-        )
+        unchosen = "several columns and no sample to choose by"
+        wanted = unchosen if sample is None else f"no column {sample!r}"
         present = ", ".join(first_names(columns, 20))
         remedy = "Name the right one (in a sample sheet, under 'columns')"
         raise InputError(f"{wanted}; the columns are {present}. {remedy}", source_name(source))
@@ -107,13 +87,13 @@ def read_expression_table(
     *,
     scale: str | None = None,
 ) -> pd.DataFrame:
-    """`columns` of `expression_columns(source)`, per million, with a row per gene."""
-    name, table = source_name(source), _as_table(source)
+    """`columns` of `expression_columns(source)`, per million. No `scale` refuses logarithms."""
+    name, table, columns = source_name(source), _as_table(source), list(dict.fromkeys(columns))
     labels, _, has_header = _header(table)
     check_header(table, genes)
     wanted = [Column(label, blank_ok=True) for label in labels]
-    wanted += [Column(column, "number", blank_ok=True) for column in dict.fromkeys(columns)]
-    unitless = [c for c in dict.fromkeys(columns) if not re.search("[tc]pm|pkm", name_key(c))]
+    wanted += [Column(column, "number", blank_ok=True) for column in columns]
+    unitless = [c for c in columns if not re.search("[tc]pm|pkm", name_key(c))]
     has_lengths = unitless and has_header and locate([_LENGTH], column_names(table))
     wanted += [_LENGTH] if has_lengths else []
     rows = read_table(table, wanted, record, positional=() if has_header else _HEADERLESS)
@@ -122,7 +102,7 @@ def read_expression_table(
     skipped = rows.loc[~is_gene, labels[0]]
     record.leave_out("expression rows", len(skipped), "not a gene", skipped)
     rows = rows[is_gene]
-    values = rows[list(dict.fromkeys(columns))]
+    values = rows[columns]
     if (negative := (values < 0).any(axis=1)).any():
         cause = "negative expression; give counts, TPM or FPKM, not logarithms or z-scores"
         raise InputError(cause, name, int(negative.idxmax()))

@@ -12,21 +12,13 @@ from pyreg.core.log import log
 from pyreg.core.record import Record, source_name
 from pyreg.core.reuse import reusable
 from pyreg.io.reference.regions import BED_FIELDS, read_regions
-from pyreg.io.tables import MISSING, NUMBER, Column, Place, TableSource, convert
+from pyreg.io.tables import MISSING, NUMBER, Column, Place, TableSource, convert, optional
 from pyreg.model.intervals import PLACE, Intervals
 
 # Read as text, since a BED file may hold anything in these places.
-_SIGNALS = [
-    Column(
-        "signal",
-        aliases=("signalValue", "fold_enrichment", "openness"),
-        required=False,
-        blank_ok=True,
-    ),
-    Column("score", required=False, blank_ok=True),
-]
+_SIGNALS = [optional("signal", "signalValue", "fold_enrichment", "openness"), optional("score")]
 # The fourth field is a bedGraph's value, or a BED file's name.
-BEDGRAPH_VALUE = Column("value", required=False, blank_ok=True)
+BEDGRAPH_VALUE = optional("value")
 BEDGRAPH_FIELDS = (*BED_FIELDS[:3], BEDGRAPH_VALUE.name)
 _BEDGRAPH_NAME = re.compile(r"\.(bedgraph|bdg|bg)(\.gz)?$", re.IGNORECASE)
 
@@ -41,11 +33,8 @@ def read_peak_calls(source: TableSource, record: Record) -> tuple[Intervals, NDA
     fields = (*BEDGRAPH_FIELDS, *BED_FIELDS[4:])
     rows = read_regions(source, record, [*_SIGNALS, BEDGRAPH_VALUE], positional=fields)
     columns = [column.name for column in _SIGNALS if column.name in rows]
-    if (
-        not columns
-        and BEDGRAPH_VALUE.name in rows
-        and _is_bedgraph(rows[BEDGRAPH_VALUE.name], name)
-    ):
+    fourth = rows.get(BEDGRAPH_VALUE.name)
+    if not columns and fourth is not None and _is_bedgraph(fourth, name):
         log.info("The fourth column of %s is read as the peaks' signal.", name)
         columns = [BEDGRAPH_VALUE.name]
     signals = (_usable(rows, column, name) for column in columns)
@@ -53,9 +42,7 @@ def read_peak_calls(source: TableSource, record: Record) -> tuple[Intervals, NDA
     empty = rows["start"] == rows["end"]
     if empty.all():
         raise InputError("every peak has a length of 0", name)
-    record.leave_out(
-        "peaks", int(empty.sum()), "length 0", (f"{name}:{n}" for n in rows.index[empty])
-    )
+    record.leave_out("peaks", empty.sum(), "length 0", (f"{name}:{n}" for n in rows.index[empty]))
     peaks = rows[~empty].groupby(PLACE, as_index=False)["signal"].max()
     return Intervals.of(peaks), peaks["signal"].to_numpy(np.float64)
 

@@ -13,14 +13,7 @@ from scipy.io.matlab import MatReadError
 from pyreg.core.errors import InputError
 from pyreg.core.log import log
 from pyreg.core.record import PathLike, Record, is_path, source_name
-from pyreg.io.reference.regions import (
-    CHROM,
-    END,
-    START,
-    check_coordinates,
-    parse_region_names,
-    read_regions,
-)
+from pyreg.io.reference import regions
 from pyreg.io.store.result import OpenResult, Result
 from pyreg.io.tables import Column, is_text_file, read_table
 from pyreg.io.tables.layout import find_layout
@@ -130,9 +123,9 @@ def _read_parts(item: PathLike | Priors, record: Record) -> list[tuple[str, Prio
 def _read_learned(folder: Path, record: Record) -> Priors:
     stored = OpenResult(folder)
     record.add_input("priors", [folder / name for name in stored.record.get("files", ())])
-    gene, median, place = Column("gene"), Column("median", "number"), [CHROM, START, END]
+    gene, median, place = Column("gene"), Column("median", "number"), regions.PLACE_COLUMNS
     openness = stored.table("median_openness", [*place, median], record)
-    check_coordinates(openness, folder)
+    regions.check_coordinates(openness, folder)
     openness.attrs["pyreg"] = stored.record
     return Priors(
         stored.table("expression", [gene], record, others=median),
@@ -166,17 +159,14 @@ def _read_published(path: Path, record: Record) -> tuple[str, Priors]:
 
 def _read_element_correlations(path: Path, record: Record) -> Priors:
     columns = [Column("gene"), Column("correlation", "number", blank_ok=True)]
-    table = read_regions(
-        path, record, columns, positional=(*PLACE, "gene", "distance", "correlation")
-    )
+    table = regions.read_regions(path, record, columns, (*PLACE, "gene", "distance", "correlation"))
     _refuse(table["correlation"].abs() > 1.001, "a correlation lies between -1 and 1", path)
     table = _positive(table, "correlation", record)
     return Priors(element_gene=table.assign(evidence=FULL_EVIDENCE * table["correlation"] ** 2))
 
 
 def _read_median_openness(path: Path, record: Record) -> Priors:
-    columns = [Column("median", "number")]
-    table = read_regions(path, record, columns, positional=(*PLACE, "median"))
+    table = regions.read_regions(path, record, [Column("median", "number")])
     _refuse(table["median"] < 0, "the median openness is negative", path)
     return Priors(median_openness=table)
 
@@ -195,13 +185,11 @@ def _read_weights(path: Path, record: Record) -> Priors:
             positional, is_correlation = ("RE", "TG", "distance", "Weight"), True
             columns.append(Column("distance", "number"))
         elif len(layout.names) != 3:
-            cause = (
-                "without a header, the columns must be RE TG Weight, or RE TG distance correlation"
-            )
-            raise InputError(cause, path, layout.first_line)
+            cause = "the columns must be RE TG Weight, or RE TG distance correlation"
+            raise InputError(f"without a header, {cause}", path, layout.first_line)
     rows = read_table(path, columns, record, positional=positional)
     values = rows["Weight"]
-    table = parse_region_names(rows["RE"], path).assign(gene=rows["TG"].to_numpy())
+    table = regions.parse_region_names(rows["RE"], path).assign(gene=rows["TG"].to_numpy())
     # A weight is never negative, so this is PECA's file under another name.
     if not is_correlation and not -1.001 <= values.min() < 0 <= 1.001 - values.max():
         return Priors(weights=_positive(table.assign(weight=values.to_numpy()), "weight", record))

@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -16,12 +15,12 @@ import pysam
 from pyreg.core.arrays import Indices
 from pyreg.core.errors import InputError
 from pyreg.core.record import PathLike, Record
-from pyreg.io.reference.regions import CHROM, END, START, check_coordinates
-from pyreg.io.samples.peaks import BEDGRAPH_FIELDS, BEDGRAPH_VALUE
-from pyreg.io.tables import LINE, NUMBER, column_names, read_batches
+from pyreg.io.reference.regions import PLACE_COLUMNS, check_coordinates
+from pyreg.io.samples.peaks import BEDGRAPH_FIELDS
+from pyreg.io.tables import LINE, NUMBER, column_names, optional, read_batches
 from pyreg.io.text import check_bgzf_end, open_binary, reading
 from pyreg.model.contigs import contig_key
-from pyreg.model.intervals import Intervals
+from pyreg.model.intervals import PLACE, Intervals
 
 # Unmapped, secondary, failed and duplicate reads, which `samtools bedcov` skips too.
 _SKIPPED_FLAGS = 0x704
@@ -79,14 +78,13 @@ def _is_alignment(path: PathLike) -> bool:
 
 def _refuse_bedgraph(path: PathLike) -> None:
     """Fragments too may have a number for their fourth and last field, but they overlap."""
-    columns = [CHROM, START, END]
-    if len(column_names(path, columns)) != len(BEDGRAPH_FIELDS):
+    if len(column_names(path, PLACE_COLUMNS)) != len(BEDGRAPH_FIELDS):
         return
-    value = replace(BEDGRAPH_VALUE, aliases=("score", "signal", "coverage"))
-    batches = read_batches(path, [*columns, value], Record("reads"), positional=BEDGRAPH_FIELDS)
+    columns = [*PLACE_COLUMNS, optional("value", "score", "signal", "coverage")]
+    batches = read_batches(path, columns, Record("reads"), positional=BEDGRAPH_FIELDS)
     for batch in islice(filter(len, batches), 1):
         rows = batch.to_pandas()
-        numbers = rows.get(value.name, pd.Series([""])).str.fullmatch(NUMBER.pattern)
+        numbers = rows.get("value", pd.Series([""])).str.fullmatch(NUMBER.pattern)
         if numbers.all() and len(Intervals.of(rows).merged()) == len(rows):
             raise InputError(f"a bedGraph file {_NOT_READS}", path)
 
@@ -127,8 +125,7 @@ def _read_spans(file: pysam.AlignmentFile, contig: str) -> Iterator[Spans]:
 
 
 def _fragment_spans(path: PathLike) -> Iterator[Spans]:
-    columns, positional = [CHROM, START, END], ("chrom", "start", "end")
-    for batch in read_batches(path, columns, Record("fragments"), positional=positional):
+    for batch in read_batches(path, PLACE_COLUMNS, Record("fragments"), positional=PLACE):
         names = pc.dictionary_encode(batch["chrom"]).to_pandas()
         rows = pd.DataFrame({"chrom": names, "start": batch["start"], "end": batch["end"]})
         check_coordinates(rows, path, batch[LINE].to_numpy())

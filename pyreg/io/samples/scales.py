@@ -18,7 +18,7 @@ from pyreg.core.record import Record
 from pyreg.io.cells.matrix import StoredMatrix, stored_values
 
 # Each logarithm is of 1 + x.
-_BASES = {"linear": None, "log": math.e, "log2": 2.0, "log10": 10.0}
+SCALES = {"linear": None, "log": math.e, "log2": 2.0, "log10": 10.0}
 _HOW_TO_STATE = "`expression_scale` log, log2 or log10 (each of 1 + x), or linear if they are not"
 # log2 of 33 million reads of one gene.
 _LARGEST_LOGARITHM = 25
@@ -27,12 +27,6 @@ _LEAST_SMOOTHED = -0.5
 # Among fewer expressed genes, linear values too are often all small.
 _GENES_TO_TELL = 10
 _VALUES_PER_CHECK = 1 << 20
-
-
-def check_scale(scale: str | None, source: str | None = None, line: int | None = None) -> None:
-    if scale is not None and scale not in _BASES:
-        cause = f"the scale must be one of {', '.join(_BASES)}, not {scale!r}"
-        raise InputError(cause, source, line)
 
 
 def are_counts(values: np.ndarray) -> bool:
@@ -62,7 +56,7 @@ def linear_cells(
         cause = "the RNA is centred or scaled; name a layer of counts with `rna_layer`"
         raise InputError(cause, source)
     if scale is not None:
-        base = _BASES[scale]
+        base = SCALES[scale]
     elif are_counts(values):
         # Scanpy's record stays when X is set back to the counts, or when only a layer is logged.
         base = None
@@ -85,7 +79,7 @@ def linear_column(column: pd.Series, scale: str | None, source: str) -> pd.Serie
     """A bulk sample's values, none of them missing or negative, on a linear scale."""
     values = column.to_numpy()
     if scale is not None:
-        base = _BASES[scale]
+        base = SCALES[scale]
         return column if base is None else pd.Series(_unlogged(values, base, source), column.index)
     is_telling = np.count_nonzero(values) >= _GENES_TO_TELL
     if is_telling and _may_be_logarithms(values) and not are_counts(values):

@@ -6,17 +6,17 @@ from pathlib import Path
 from pyreg.core.errors import InputError, first_names
 from pyreg.core.record import Record, is_path, source_name
 from pyreg.core.reuse import reusable
-from pyreg.io.samples.scales import check_scale
-from pyreg.io.tables import Column, TableSource, read_table
+from pyreg.io.samples.scales import SCALES
+from pyreg.io.tables import Column, TableSource, optional, read_table
 
 _COLUMNS = [
     Column("sample", aliases=("sample_id", "sample_name")),
     Column("peaks", aliases=("peak",)),
     Column("expression"),
-    Column("reads", aliases=("bam",), required=False, blank_ok=True),
-    Column("group", required=False, blank_ok=True),
-    Column("columns", aliases=("column",), required=False, blank_ok=True),
-    Column("scale", aliases=("expression_scale",), required=False, blank_ok=True),
+    optional("reads", "bam"),
+    optional("group"),
+    optional("columns", "column"),
+    optional("scale", "expression_scale"),
 ]
 _UNSET = ("", ".", "NA")
 
@@ -45,10 +45,8 @@ def read_sample_sheet(source: TableSource, record: Record) -> list[SampleFiles]:
     if sheet.empty:
         raise InputError("the sheet lists no samples", name)
     # Their files would be one file on macOS and Windows.
-    repeated = sheet["sample"].str.casefold().duplicated()
-    if repeated.any():
-        line = int(repeated.idxmax())
-        raise InputError(f"the sample {sheet.at[line, 'sample']!r} is listed twice", name, line)
+    for line, sample in sheet["sample"][sheet["sample"].str.casefold().duplicated()].items():
+        raise InputError(f"the sample {sample!r} is listed twice", name, line)
     folder = Path(source).parent if is_path(source) else Path()
     listed: set[Path] = set()
 
@@ -61,10 +59,10 @@ def read_sample_sheet(source: TableSource, record: Record) -> list[SampleFiles]:
             record.add_input(role, path)
         return path
 
-    def scale(line: int) -> str | None:
-        stated = sheet.at[line, "scale"] if "scale" in sheet else ""
-        stated = None if stated in _UNSET else stated.lower()
-        check_scale(stated, name, line)
+    def scale(line: int, stated: str) -> str:
+        if stated not in SCALES:
+            cause = f"the scale must be one of {', '.join(SCALES)}, not {stated!r}"
+            raise InputError(cause, name, line)
         return stated
 
     samples = [
@@ -75,7 +73,7 @@ def read_sample_sheet(source: TableSource, record: Record) -> list[SampleFiles]:
             expression=file(line, "expression"),
             reads=file(line, "reads") if row.get("reads", "") not in _UNSET else None,
             columns=tuple(filter(None, map(str.strip, row.get("columns", "").split(",")))),
-            scale=scale(line),
+            scale=scale(line, row["scale"].lower()) if row.get("scale", "") not in _UNSET else None,
         )
         for line, row in sheet.iterrows()
     ]

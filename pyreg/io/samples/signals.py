@@ -10,14 +10,7 @@ from pyreg.core.errors import InputError, no_match
 from pyreg.core.record import Record, source_name
 from pyreg.io.cells.read import is_matrix, read_rna
 from pyreg.io.reference.gene_lists import GENE
-from pyreg.io.reference.regions import (
-    BED_FIELDS,
-    CHROM,
-    END,
-    START,
-    parse_region_names,
-    read_regions,
-)
+from pyreg.io.reference.regions import BED_FIELDS, PLACE_COLUMNS, parse_region_names, read_regions
 from pyreg.io.samples.expression import check_header, expression_columns, gene_names
 from pyreg.io.tables import (
     NUMBER,
@@ -84,9 +77,8 @@ class PeakSignal:
             covered = (own < 0) & match_contigs(peaks.chrom, self.places.contigs).notna().to_numpy()
             values[covered] = self._mean_over_bases(peaks[covered])
         elif (own < 0).all():
-            raise no_match(
-                "peak", self.source, self.places.names, "the table of peaks", peaks.names
-            )
+            names = self.places.names
+            raise no_match("peak", self.source, names, "the table of peaks", peaks.names)
         return values
 
     def _mean_over_bases(self, peaks: Intervals) -> np.ndarray:
@@ -100,8 +92,8 @@ class PeakSignal:
 
 def read_peak_signal(source: TableSource, record: Record) -> PeakSignal:
     """From a table of peak names or of intervals. The rows of one place are averaged."""
-    name, names = source_name(source), column_names(source, [CHROM, START, END])
-    place = locate([CHROM, START, END], names)
+    name, names = source_name(source), column_names(source, PLACE_COLUMNS)
+    place = locate(PLACE_COLUMNS, names)
     is_headerless = is_text_file(source) and all(NUMBER.fullmatch(n) for n in names[1:3])
     is_headerless &= bool(names[0]) and not locate([_PEAK], names[:1])
     is_track = len(place) == len(PLACE) or (is_headerless and len(names) > 2)
@@ -109,12 +101,10 @@ def read_peak_signal(source: TableSource, record: Record) -> PeakSignal:
         rows = _read_named(source, names, is_headerless, record)
     elif is_headerless:
         if len(names) not in _HEADERLESS_VALUE:
-            raise InputError(
-                "without a header, it must be a bedGraph, BED or narrowPeak file", name
-            )
+            cause = "without a header, it must be a bedGraph, BED or narrowPeak file"
+            raise InputError(cause, name)
         value = Column(_HEADERLESS_VALUE[len(names)], "number", blank_ok=True)
-        fields = (*PLACE, "value") if len(names) == 4 else BED_FIELDS
-        rows = read_regions(source, record, [value], positional=fields)
+        rows = read_regions(source, record, [value], None if len(names) == 4 else BED_FIELDS)
     else:
         others = [n for i, n in enumerate(names) if i not in place.values()]
         rows = read_regions(source, record, _numbers(others), positional=())

@@ -2,7 +2,7 @@
 
 from pyreg.core.names import name_key
 from pyreg.io.tables.fields import Place, convert, text_buffers
-from pyreg.io.tables.layout import MISSING, NUMBER, Column, locate
+from pyreg.io.tables.layout import MISSING, NUMBER, Column, locate, optional
 from pyreg.io.tables.read import (
     LINE,
     TableSource,

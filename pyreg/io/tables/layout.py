@@ -36,6 +36,11 @@ class Column:
     blank_ok: bool = False
 
 
+def optional(name: str, *aliases: str) -> Column:
+    """Text that may be absent, as a column or in a row."""
+    return Column(name, aliases=aliases, required=False, blank_ok=True)
+
+
 @dataclass(frozen=True)
 class Layout:
     separator: str

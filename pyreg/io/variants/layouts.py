@@ -8,35 +8,27 @@ from pyreg.core.errors import InputError, first_names, require
 from pyreg.core.log import log
 from pyreg.core.record import source_name
 from pyreg.io.reference import regions
-from pyreg.io.tables import MISSING, NUMBER, Column, TableSource, column_names, locate, name_key
-
-
-def _optional(name: str, *aliases: str) -> Column:
-    return Column(name, aliases=aliases, required=False, blank_ok=True)
-
+from pyreg.io.tables import TableSource, column_names, name_key
+from pyreg.io.tables.layout import MISSING, NUMBER, Column, locate, optional
 
 CHROM = Column("chrom", aliases=("hm_chrom", "chr_id", *regions.CHROM.aliases), blank_ok=True)
-POS = Column(
-    "pos",
-    "integer",
-    ("hm_pos", "base_pair_location", "chr_pos", "bp", "position", "genpos"),
-    blank_ok=True,
-)
-P = _optional("p", "p_value", "pval", "p_bolt_lmm", "p_wald")
-MLOG10P = _optional("mlog10p", "neg_log_10_p_value", "pvalue_mlog", "neg_log10_p", "log10_p", "lp")
-VALUE = replace(_optional("value", "pip", "pp", "posterior", "score"), kind="number")
+_POS_NAMES = ("hm_pos", "base_pair_location", "chr_pos", "bp", "position", "genpos")
+POS = Column("pos", "integer", _POS_NAMES, blank_ok=True)
+P = optional("p", "p_value", "pval", "p_bolt_lmm", "p_wald")
+MLOG10P = optional("mlog10p", "neg_log_10_p_value", "pvalue_mlog", "neg_log10_p", "log10_p", "lp")
+VALUE = replace(optional("value", "pip", "pp", "posterior", "score"), kind="number")
 _DETAILS = [
-    _optional("rsid", "hm_rsid", "rsids", "snps", "snp", "name"),
-    _optional("id", "hm_variant_id", "variant_id", "markername", "markerid", "snpid", "variant"),
-    _optional("ref"),
-    _optional("alt"),
-    _optional("other", "hm_other_allele", "other_allele", "a2", "nea", "allele0", "allele2"),
-    _optional("tested", "hm_effect_allele", "effect_allele", "a1", "ea", "allele1"),
-    _optional("trait", "disease_trait", "phenotype", "mapped_trait"),
-    _optional("test"),
-    _optional("hm_code"),
-    _optional("ref_allele"),
-    _optional("risk", "strongest_snp_risk_allele"),
+    optional("rsid", "hm_rsid", "rsids", "snps", "snp", "name"),
+    optional("id", "hm_variant_id", "variant_id", "markername", "markerid", "snpid", "variant"),
+    optional("ref"),
+    optional("alt"),
+    optional("other", "hm_other_allele", "other_allele", "a2", "nea", "allele0", "allele2"),
+    optional("tested", "hm_effect_allele", "effect_allele", "a1", "ea", "allele1"),
+    optional("trait", "disease_trait", "phenotype", "mapped_trait"),
+    optional("test"),
+    optional("hm_code"),
+    optional("ref_allele"),
+    optional("risk", "strongest_snp_risk_allele"),
     MLOG10P,
     VALUE,
 ]
@@ -73,7 +65,7 @@ def find_variant_layout(source: TableSource, p_column: str | int | None) -> Vari
     names = column_names(source, [CHROM, POS])
     if len(locate([CHROM, POS], names)) == 2:
         return _table_layout(source, names, p_column)
-    place = [replace(c, blank_ok=True) for c in (regions.CHROM, regions.START, regions.END)]
+    place = [replace(c, blank_ok=True) for c in regions.PLACE_COLUMNS]
     names = column_names(source, place)
     if len(locate(place, names)) == 3:
         p, details = _details(source, names, p_column)
@@ -98,7 +90,7 @@ def _table_layout(
     if keys[:8] == ["chrom", "pos", "id", "ref", "alt", "qual", "filter", "info"]:
         if p_column is not None:
             raise InputError("a VCF's p-values are read from its LP field", source_name(source))
-        columns = [CHROM, POS, Column("id"), Column("ref"), Column("alt"), _optional("FORMAT")]
+        columns = [CHROM, POS, Column("id"), Column("ref"), Column("alt"), optional("FORMAT")]
         return VariantLayout(columns, samples=tuple(names[9:]))
     if {"chrpos", "hmcode"} & set(keys):
         log.info("%s is from the GWAS Catalog, whose positions are on GRCh38", source_name(source))

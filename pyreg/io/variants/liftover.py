@@ -40,9 +40,8 @@ def lifted_batches(
             yield table
     if lifted == 0:
         raise no_match("position", source_name(source), seen, chain, targets)
-    losses.report(
-        record, total, f"Give the chain that starts from the variants' build, not {chain}."
-    )
+    remedy = f"Give the chain that starts from the variants' build, not {chain}."
+    losses.report(record, total, remedy)
 
 
 def _read_chain(path: PathLike) -> dict:
@@ -64,7 +63,7 @@ def _lift(table: pa.Table, targets: dict, losses: Losses) -> pa.Table:
     if len(table) == 0:
         return table
     spans = zip(contigs[known], table["start"].to_pylist(), table["end"].to_pylist(), strict=True)
-    moved = [_lift_span(targets.get(contig), start, end) for contig, start, end in spans]
+    moved = [_lift_span(targets[contig], start, end) for contig, start, end in spans]
     kept = [place is not None for place in moved]
     table = losses.keep(table, kept, "not lifted whole to one place by the chain")
     frame = table.to_pandas()
@@ -74,17 +73,15 @@ def _lift(table: pa.Table, targets: dict, losses: Losses) -> pa.Table:
 
     flipped = frame.loc[np.flatnonzero(new["minus"])]
     # An indel's leftmost base on the other strand depends on which allele is the reference.
-    usable = flipped["ref_stated"] | (
-        (flipped["ref"].str.len() <= 1) & (flipped["alt"].str.len() <= 1)
-    )
+    is_single = (flipped["ref"].str.len() <= 1) & (flipped["alt"].str.len() <= 1)
+    usable = flipped["ref_stated"] | is_single
     for allele in ("ref", "alt"):
         frame.loc[flipped.index, allele] = flipped[allele].map(reverse_complement).where(usable, "")
     return pa.Table.from_pandas(frame, table.schema, preserve_index=False, nthreads=1)
 
 
-def _lift_span(target: dict | None, start: int, end: int) -> tuple[str, int, bool] | None:
-    first = target[start] if target is not None else []
-    if target is None or len(first) != 1:
+def _lift_span(target: dict, start: int, end: int) -> tuple[str, int, bool] | None:
+    if len(first := target[start]) != 1:
         return None
     contig, position, strand = first[0]
     last = position + (end - 1 - start) * (1 if strand == "+" else -1)

@@ -22,6 +22,7 @@ Fields = dict[str, pa.Array]
 
 _TEXT = pa.large_string()
 _GENETIC_TESTS = ("ADD", "ALLELIC", "DOM", "REC", "HET")
+_NUMBERED = {"23": "X", "24": "Y", "26": "MT", "XY": "X", "PAR1": "X", "PAR2": "X"}
 _LIST_SEPARATOR = r"\s*;\s*|\s+x\s+"
 
 
@@ -63,9 +64,10 @@ def variant_batches(
     """
     name, losses = source_name(source), Losses()
     layout = find_variant_layout(source, p_column)
-    numbered = _numbered_contigs(contigs, layout)
-    main_test, rows = None, 0
-    for batch, traits in _raw_batches(source, layout, record):
+    numbered = _NUMBERED | {"25": layout.contig_25} if is_human(contigs) else {}
+    traits, main_test, rows = _traits(source, layout), None, 0
+    columns = [*layout.columns, *(Column(trait, blank_ok=True) for trait in traits)]
+    for batch in filter(len, read_batches(source, columns, record, positional=layout.positional)):
         fields = {column: batch[column].combine_chunks() for column in batch.column_names}
         if "pos" in fields and fields["pos"].type == _TEXT:
             fields = _split_haplotypes(fields, name)
@@ -96,9 +98,8 @@ def variant_batches(
 def places(table: pa.Table) -> Intervals:
     chrom = table["chrom"].combine_chunks().dictionary_encode()
     contigs = pd.Index(chrom.dictionary.to_pylist(), dtype=object)
-    return Intervals(
-        contigs, chrom.indices.to_numpy(), table["start"].to_numpy(), table["end"].to_numpy()
-    )
+    start, end = table["start"].to_numpy(), table["end"].to_numpy()
+    return Intervals(contigs, chrom.indices.to_numpy(), start, end)
 
 
 def require_p_values(table: pa.Table, source: TableSource) -> None:
@@ -110,22 +111,10 @@ def require_p_values(table: pa.Table, source: TableSource) -> None:
         )
 
 
-def _text(value: str) -> pa.Scalar:
-    return pa.scalar(value, _TEXT)
-
-
 def is_human(contigs: Iterable[str]) -> bool:
     """Whether a genome with these contigs leaves the numbers from 23 to X, Y and MT."""
     keys = set(map(contig_key, contigs))
     return "x" in keys and not any(key.isdigit() and int(key) > 22 for key in keys)
-
-
-def _numbered_contigs(contigs: Iterable[str], layout: VariantLayout) -> dict[str, str]:
-    if not is_human(contigs):
-        return {}
-    return {"23": "X", "24": "Y", "25": layout.contig_25, "26": "MT"} | dict.fromkeys(
-        ["XY", "PAR1", "PAR2"], "X"
-    )
 
 
 def _renamed(contigs: Iterable[str], numbered: dict[str, str]) -> list[str]:
@@ -134,20 +123,12 @@ def _renamed(contigs: Iterable[str], numbered: dict[str, str]) -> list[str]:
     return [numbered.get(name, name) for name in whole]
 
 
-def _raw_batches(
-    source: TableSource, layout: VariantLayout, record: Record
-) -> Iterator[tuple[pa.Table, tuple[str, ...]]]:
-    """Batches with rows, and the samples that are traits: genotypes are not read."""
-    traits: tuple[str, ...] = ()
-    if layout.samples:
-        probe = read_batches(source, layout.columns, Record("probe"))
-        formats = next((batch["FORMAT"] for batch in probe if len(batch)), pa.array([], _TEXT))
-        if pc.any(pc.match_substring_regex(formats, "(^|:)LP(:|$)")).as_py():
-            traits = layout.samples
-    columns = [*layout.columns, *(Column(trait, blank_ok=True) for trait in traits)]
-    for batch in read_batches(source, columns, record, positional=layout.positional):
-        if len(batch):
-            yield batch, traits
+def _traits(source: TableSource, layout: VariantLayout) -> tuple[str, ...]:
+    """A VCF's samples, if they are traits: genotypes are not read."""
+    probe = read_batches(source, layout.columns, Record("probe")) if layout.samples else ()
+    formats = next((batch["FORMAT"] for batch in probe if len(batch)), pa.array([], _TEXT))
+    has_results = pc.any(pc.match_substring_regex(formats, "(^|:)LP(:|$)")).as_py()
+    return layout.samples if has_results else ()
 
 
 def _split_haplotypes(fields: Fields, source: str) -> Fields:
@@ -183,9 +164,8 @@ def _gwas_vcf_rows(fields: Fields, traits: tuple[str, ...], source: str) -> Fiel
     reported = ~np.isnan(strongest)
     reported[~reported.any(axis=1), 0] = True
     rows, columns = np.nonzero(reported)
-    return {
-        name: fields[name].take(rows) for name in ("chrom", "pos", "id", "ref", "alt", LINE)
-    } | {
+    own = {name: fields[name].take(rows) for name in ("chrom", "pos", "id", "ref", "alt", LINE)}
+    return own | {
         "mlog10p": pa.array(strongest[rows, columns], from_pandas=True),
         "trait": pa.array(traits, _TEXT).take(columns),
     }
@@ -236,19 +216,17 @@ def _standardise(fields: Fields, layout: VariantLayout, source: str) -> pa.Table
         start = pc.if_else(pc.and_(pc.is_valid(chrom), pc.not_equal(end, 0)), start, None)
     if pc.any(ref_stated).as_py():
         length = pc.if_else(pc.and_(ref_stated, pc.ascii_is_alpha(ref)), pc.binary_length(ref), 1)
-        end = pc.if_else(
-            pc.greater(start, end), end, pc.max_element_wise(end, pc.add(start, length))
-        )
+        covering = pc.max_element_wise(end, pc.add(start, length))
+        end = pc.if_else(pc.greater(start, end), end, covering)
 
     name = first_known("rsid", "id")
     if name.null_count:
         parts = chrom, pc.add(start, 1).cast(_TEXT)
-        spelled = pc.binary_join_element_wise(*parts, _text(":"))
-        unplaced = pc.binary_join_element_wise(_text("line"), fields[LINE].cast(_TEXT), _text(" "))
+        spelled = pc.binary_join_element_wise(*parts, pa.scalar(":", _TEXT))
+        unplaced = pc.binary_replace_slice(fields[LINE].cast(_TEXT), 0, 0, "line ")
         name = pc.coalesce(name, spelled, unplaced)
     columns = {"chrom": chrom, "start": start, "end": end, "name": name, "ref": ref, "alt": alt}
     columns |= {"ref_stated": ref_stated, "line": fields[LINE]}
-    columns |= parse_p_values(
-        fields.get(layout.p_column), fields.get("mlog10p"), fields[LINE], source
-    )
+    p, logged = fields.get(layout.p_column), fields.get("mlog10p")
+    columns |= parse_p_values(p, logged, fields[LINE], source)
     return pa.table(columns | {c: fields[c] for c in ("trait", "value") if c in fields})

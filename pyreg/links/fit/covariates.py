@@ -6,7 +6,7 @@ import pandas as pd
 from pyreg.core.errors import LimitError, require
 from pyreg.core.log import log
 from pyreg.core.record import Record
-from pyreg.io.cells.numbers import cell_numbers
+from pyreg.io.cells.obs import cell_numbers
 from pyreg.io.tables import NUMBER
 
 MAX_COVARIATE_LEVELS = 500

@@ -9,8 +9,7 @@ from scipy import linalg, sparse
 from pyreg.core.errors import InputError, require, require_extra
 from pyreg.core.parallel import one_thread, ordered_map
 from pyreg.core.record import Record, source_name
-from pyreg.io.cells.numbers import cell_numbers
-from pyreg.io.cells.obs import read_cell_table
+from pyreg.io.cells.obs import cell_numbers, read_cell_table
 from pyreg.io.store.checkpoints import Checkpoints
 from pyreg.io.tables import TableSource
 from pyreg.model.cells import Cells

@@ -15,7 +15,7 @@ from pyreg.core.errors import InputError, require
 from pyreg.core.log import log
 from pyreg.core.parallel import ordered_map
 from pyreg.core.record import Record, source_name
-from pyreg.io.cells.metacells import read_metacells
+from pyreg.io.cells.obs import read_metacells
 from pyreg.io.tables import TableSource
 from pyreg.model.cells import Cells
 from pyreg.options.links import Coaccess

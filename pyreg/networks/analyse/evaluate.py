@@ -15,12 +15,11 @@ from pyreg.core.log import log
 from pyreg.core.record import Record, is_path, source_name
 from pyreg.io.reference import known as references
 from pyreg.io.reference.gene_lists import read_gene_list
-from pyreg.io.reference.regions import read_regions
+from pyreg.io.reference.regions import read_intervals
 from pyreg.io.store.networks import load_network
 from pyreg.io.store.result import Result, save
 from pyreg.io.tables import TableSource
 from pyreg.model.genes import GeneNames
-from pyreg.model.intervals import Intervals
 from pyreg.model.network import Network
 from pyreg.networks.analyse import metrics
 from pyreg.networks.analyse.metrics import Pairs, Row
@@ -59,9 +58,6 @@ def evaluate(options: Evaluate, record: Record) -> Evaluation:
 
     def read(reader: Callable[[Any, Record], Any], source: Any) -> Any:
         return None if source is None else reader(source, record)
-
-    def read_intervals(source: TableSource, record: Record) -> Intervals:
-        return Intervals.of(read_regions(source, record, ()))
 
     sources = list(Consensus(options.replicates).networks) if options.is_given("replicates") else []
     covered, true_pairs = read(references.read_known_edges, options.known) or (None, set())
