@@ -11,6 +11,7 @@ from pyreg.command import Stage, stage
 from pyreg.core.errors import require
 from pyreg.core.log import log, silenced
 from pyreg.core.record import Record, is_path
+from pyreg.core.reuse import reusing
 from pyreg.core.version import VERSION
 from pyreg.io.store.atomic import atomic_file
 from pyreg.options.studies import Report
@@ -27,8 +28,10 @@ def report(options: Report, record: Record) -> Stage[Path]:
     require(output.suffix.lower() in (".html", ".htm"), f"{output}: the name must end in .html")
     yield
     study = open_results(paths)
-    with silenced():  # what a figure does not show is not lost
+    # What the page does not show is not lost. A figure and a table share one opening of the links.
+    with silenced(), reusing():
         figures, undrawn = draw_figures(study)
+        findings = tables.findings(study)
 
     folder = files("pyreg.pipeline") / "templates"
     script = (folder / "report.js").read_text()
@@ -41,7 +44,7 @@ def report(options: Report, record: Record) -> Stage[Path]:
         script=script,
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         sections={
-            "Results": tables.findings(study),
+            "Results": findings,
             "Quality checks": tables.quality(study),
             "What was left out": tables.left_out(study, undrawn),
             "What was run": tables.provenance(study),

@@ -1,7 +1,7 @@
 """The report's tables."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
@@ -13,7 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyreg.core.record import Record
+from pyreg.io.links.read import read_links
 from pyreg.io.tables import Column, read_batches
+from pyreg.options.common import Q_COLUMNS
 from pyreg.pipeline.stored_results import Results, Shown
 
 MAX_ROWS = 2000
@@ -52,32 +54,18 @@ class Table:
 
 
 def findings(results: Results) -> list[Table]:
-    regulators = [
-        _top(
-            each.path / "regulators.tsv", ["sample", "TF"], ["rank", "strength"], ["rank"], MAX_ROWS
-        ).query(f"rank <= {_TOP_REGULATORS}")
-        for each in results.of("network")
-    ]
-    links = [
-        _top(
-            each.path,
-            ["peak1", "peak2", "group"],
-            ["score", "q", "q_any", "q_diff"],
-            ["q", "q_any", "-score"],
-            MAX_ROWS,
-        )
-        for each in results.of("coaccess")
-    ]
+    regulators = []
+    for each in results.of("network"):
+        rows = _read(each.path / "regulators.tsv", ["sample", "TF"], ["rank", "strength"])
+        regulators.append(_top(rows, ["rank"], MAX_ROWS).query(f"rank <= {_TOP_REGULATORS}"))
+    links = [_top_links(each.path) for each in results.of("coaccess")]
     annotations = results.of("annotate")
     share = max(MAX_ROWS // max(len(annotations), 1), 1)
     texts = ["query", "trait", "RE", "TG", "TF", "effect"]
-    variants = [
-        _labelled(
-            _top(each.path, texts, ["Score", "p", "change"], ["-Score"], share, ["query", "TG"]),
-            each,
-        )
-        for each in annotations
-    ]
+    variants = []
+    for each in annotations:
+        rows = _read(each.path, texts, ["Score", "p", "change"])
+        variants.append(_labelled(_top(rows, ["-Score"], share, ["query", "TG"]), each))
     return _present(
         _table(
             "Top regulators", "A TF's strength is the sum of its scores over all genes.", regulators
@@ -85,7 +73,8 @@ def findings(results: Results) -> list[Table]:
         _table(
             "Top links",
             "The most confident links. q is the false discovery rate in this group, q_any in any "
-            "group, and q_diff that of a difference between groups. A score alone proves little.",
+            "group, and q_diff that of a difference between groups. A score alone proves little. "
+            "Unresolved pairs, whose peaks one fragment could join, are left out.",
             links,
         ),
         _table(
@@ -186,21 +175,27 @@ def provenance(results: Results) -> list[Table]:
     )
 
 
-def _top(
-    path: Path,
-    texts: list[str],
-    numbers: list[str],
-    order: list[str],
-    count: int,
-    distinct: Sequence[str] = (),
-) -> pd.DataFrame:
-    """The first rows by `order` (`-` for descending), read in bounded memory."""
+def _top_links(path: Path) -> pd.DataFrame:
+    links = read_links(path).resolved()
+    batches = (pa.Table.from_pandas(batch, preserve_index=False) for batch in links.batches())
+    best = links.named(_top(batches, ["q", "q_any", "-score"], MAX_ROWS))
+    return best[["peak1", "peak2", "group", "score", *Q_COLUMNS]]
+
+
+def _read(path: Path, texts: list[str], numbers: list[str]) -> Iterator[pa.Table]:
     columns = [Column(name, required=False, blank_ok=True) for name in texts]
     columns += [Column(name, "number", required=False, blank_ok=True) for name in numbers]
+    for batch in read_batches(path, columns, Record("report")):
+        yield batch.select([c.name for c in columns if c.name in batch.column_names])
+
+
+def _top(
+    batches: Iterator[pa.Table], order: list[str], count: int, distinct: Sequence[str] = ()
+) -> pd.DataFrame:
+    """The first rows by `order` (`-` for descending), in bounded memory."""
     keys = [(key.lstrip("-"), "descending" if key[0] == "-" else "ascending") for key in order]
     best = None
-    for batch in read_batches(path, columns, Record("report")):
-        batch = batch.select([c.name for c in columns if c.name in batch.column_names])
+    for batch in batches:
         best = batch if best is None else pa.concat_tables([best, batch])
         ranked = pc.sort_indices(best, keys).to_numpy()
         if distinct:

@@ -26,6 +26,7 @@ def stored_links(path, groups, scores):
         }
     )
     record = Record("coaccess")
+    record.checks["unresolved_pairs"] = 0
     record.leave_out("cells", 7, "no label", [HOSTILE])
     save(links, record, path)
     return path
