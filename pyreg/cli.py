@@ -18,43 +18,23 @@ from pyreg.core.errors import PyregError
 from pyreg.core.log import log
 from pyreg.core.version import VERSION
 from pyreg.options import annotation, links, networks, plots, studies
-from pyreg.options.kinds import REQUIRED, Option, Options
+from pyreg.options.kinds import DESTINATIONS, REQUIRED, Option, Options
 
-# In the order of the help, each with its public function.
-COMMANDS: dict[type[Options], str] = {
-    studies.Demo: "demo",
-    studies.Run: "run",
-    links.Coaccess: "coaccess",
-    links.Compare: "compare",
-    links.Ccans: "ccans",
-    links.Activity: "gene_activity",
-    networks.Scan: "scan",
-    networks.Priors: "priors",
-    networks.Elements: "elements",
-    networks.Network: "network",
-    networks.Consensus: "consensus",
-    networks.Architecture: "architecture",
-    annotation.Annotate: "annotate",
-    annotation.Enrich: "enrich",
-    networks.Evaluate: "evaluate",
-    studies.Report: "report",
-    links.Export: "export",
-    plots.Locus: "locus",
-    plots.Groups: "groups",
-    plots.Features: "features",
-    plots.Modules: "modules",
-    plots.Tiers: "tiers",
-    plots.Variants: "variants",
-    plots.Logos: "logos",
-    plots.Enrichment: "enrichment",
-}
+_IN_HELP_ORDER: tuple[type[Options], ...] = (
+    *(studies.Demo, studies.Run, links.Coaccess, links.Compare, links.Ccans, links.Activity),
+    *(networks.Scan, networks.Priors, networks.Elements, networks.Network, networks.Consensus),
+    *(networks.Architecture, annotation.Annotate, annotation.Enrich, networks.Evaluate),
+    *(studies.Report, links.Export, plots.Locus, plots.Groups, plots.Features, plots.Modules),
+    *(plots.Tiers, plots.Variants, plots.Logos, plots.Enrichment),
+)
+# Each with its public function.
+COMMANDS = {each: each.COMMAND.split()[-1] for each in _IN_HELP_ORDER}
+COMMANDS[links.Activity] = "gene_activity"
 
 _INTERRUPTED = 128 + signal.SIGINT
 # The library checks that inputs exist, so that both ways in give the same message.
-_PATH = click.Path(path_type=Path)
-_TYPES = {"whole": int, "number": float} | dict.fromkeys(
-    ["file", "table", "folder", "output"], _PATH
-)
+_PATHS = dict.fromkeys(["file", *DESTINATIONS], click.Path(path_type=Path))
+_TYPES = {"whole": int, "number": float} | _PATHS
 
 
 class _Commands(click.Group):

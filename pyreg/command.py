@@ -12,7 +12,7 @@ from pyreg.core.errors import require
 from pyreg.core.record import Record, is_path
 from pyreg.io.store.atomic import check_destination
 from pyreg.io.store.table_files import check_output
-from pyreg.options.kinds import Option, Options, jaspar_group
+from pyreg.options.kinds import DESTINATIONS, Option, Options, jaspar_group
 
 Keywords = ParamSpec("Keywords")
 Declared = TypeVar("Declared", bound=Options)
@@ -21,7 +21,6 @@ Returned = TypeVar("Returned")
 # A body that loads and checks the user's files, yields once, and then computes.
 Stage: TypeAlias = Generator[Any, None, Returned]
 
-_DESTINATIONS = ("table", "folder", "output")
 # These do not change a result, and equal runs must have equal records.
 _NOT_RECORDED = ("threads", "scheduler", "collect", "force")
 
@@ -98,7 +97,7 @@ def _public(declared: Any, body: Any) -> Any:
 
 def _documented(keyword: str, option: Option) -> str:
     text = f"{keyword}: {option.help}"
-    if option.expected and option.kind in ("whole", "number", "choice"):
+    if option.kind in ("whole", "number", "choice"):
         text += f" Takes {option.expected}."
     if option.unset:
         text += f" Default: {option.unset}."
@@ -113,7 +112,7 @@ def _start(options: Options, later: Collection[Path] = ()) -> Record:
             for source in _sources(option, value):
                 if keyword != "motifs" or not jaspar_group(source):
                     record.add_input(option.role or keyword, source)
-        elif option.kind in _DESTINATIONS:
+        elif option.kind in DESTINATIONS:
             outputs[keyword] = value
         elif keyword not in _NOT_RECORDED:
             is_table = hasattr(value, "columns")  # an embedding may be one

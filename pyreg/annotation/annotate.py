@@ -8,14 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyreg.annotation import subnetwork
+from pyreg.annotation import queries, subnetwork
 from pyreg.annotation.effects import allele_effects
-from pyreg.annotation.queries import (
-    match_regions,
-    match_targets,
-    match_variants,
-    read_query_regions,
-)
 from pyreg.annotation.summaries import summarise
 from pyreg.annotation.variant_checks import check_variants
 from pyreg.command import Stage, stage
@@ -89,7 +83,7 @@ def _annotation(options: Annotate, record: Record) -> Stage[Annotation]:
     if kind == "variants":
         check_variants(options)
     else:
-        read = read_gene_list if kind == "targets" else read_query_regions
+        read = read_gene_list if kind == "targets" else queries.read_query_regions
         query = read(getattr(options, kind), record)
     yield None
 
@@ -97,15 +91,15 @@ def _annotation(options: Annotate, record: Record) -> Stage[Annotation]:
     expressed = None if options.expression is None else _expressed(options, record)
     network = load_network(options.network, record, columns=())
     if kind == "targets":
-        matches = match_targets(query, network.genes, options, record)
+        matches = queries.match_targets(query, network.genes, options, record)
         rows = subnetwork.rows_by_gene(network, matches)
     else:
         if not len(network.elements):
             raise InputError("the network has no elements", source_name(options.network))
         if kind == "variants":
-            matches = match_variants(genome, network.elements, options, record)
+            matches = queries.match_variants(genome, network.elements, options, record)
         else:
-            matches = match_regions(query, network.elements, options, record)
+            matches = queries.match_regions(query, network.elements, options, record)
         rows = subnetwork.rows_by_element(network, matches)
     rows = subnetwork.triplets(network, rows, options.min_z, record)
 
@@ -169,9 +163,8 @@ def _tables(
     triplets = rows[["TF", "TG", "Score"]].astype({"TF": object, "TG": object})
     names = np.append(network.elements.names, "*")[rows["element"]]
     triplets["RE"] = pd.Series(names, dtype=object)
-    triplets = pd.concat(
-        [triplets, details["query"], rows[["z", "rank"]], details.filter(_ITEM_COLUMNS)], axis=1
-    )
+    parts = [triplets, details["query"], rows[["z", "rank"]], details.filter(_ITEM_COLUMNS)]
+    triplets = pd.concat(parts, axis=1)
     if effects is not None:
         # The expression table may spell a TF otherwise than the network.
         tf, spellings = pd.factorize(effects["TF"])
@@ -187,18 +180,18 @@ def _tables(
 
 
 def _log_summary(result: Annotation, kind: str, record: Record) -> None:
-    triplets, queries = result.triplets, result.queries
+    triplets, items = result.triplets, result.queries
     if triplets.empty:
         log.warning("No edge of the network is left for these %s", kind)
         return
     log.info(
-        f"{len(queries):,} {kind} touch {triplets['rank'].iloc[-1]:,} edges from "
+        f"{len(items):,} {kind} touch {triplets['rank'].iloc[-1]:,} edges from "
         f"{triplets['TF'].nunique():,} TFs to {triplets['TG'].nunique():,} genes"
     )
     if kind == "variants":
-        traits = queries.get("trait_count", pd.Series())
+        traits = items.get("trait_count", pd.Series())
         log.info(
-            f"{(queries['gene_count'] > 1).sum():,} variants reach several genes and "
+            f"{(items['gene_count'] > 1).sum():,} variants reach several genes and "
             f"{(traits > 1).sum():,} have several traits; "
             f"{(result.elements['query_count'] > 1).sum():,} elements hold several variants"
         )
@@ -208,11 +201,11 @@ def _log_summary(result: Annotation, kind: str, record: Record) -> None:
         sites = result.effects.drop_duplicates(["query", "pos", "alt", "motif_index"])["effect"]
         created, destroyed = (sites == "created").sum(), (sites == "destroyed").sum()
         log.info(
-            f"{tested:,} of the {len(queries):,} variants could be tested against the motifs; they "
+            f"{tested:,} of the {len(items):,} variants could be tested against the motifs; they "
             f"create {created:,} and destroy {destroyed:,} sites of expressed TFs"
         )
     else:
         log.warning(
-            f"WARNING: none of the {len(queries):,} variants could be tested against the motifs, "
+            f"WARNING: none of the {len(items):,} variants could be tested against the motifs, "
             "so their effects are unknown"
         )

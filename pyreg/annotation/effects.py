@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pyreg.annotation.reference import MAX_ALLELE_LENGTH
+from pyreg.annotation.variant_checks import MAX_ALLELE_LENGTH
 from pyreg.core.errors import require
 from pyreg.core.record import Record
 from pyreg.io.reference.genome import Genome

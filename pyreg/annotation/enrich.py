@@ -1,6 +1,6 @@
 """Whether variants or regions fall in a set of elements more often than by chance."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -22,6 +22,7 @@ from pyreg.model.contigs import match_contigs, require_shared_contigs
 from pyreg.model.intervals import Intervals
 from pyreg.model.network import Network
 from pyreg.options.annotation import Enrich
+from pyreg.options.kinds import Source
 
 
 @stage(Enrich)
@@ -52,17 +53,13 @@ def enrich(options: Enrich, record: Record) -> Stage[pd.DataFrame]:
     sets = {name: AxisSpans(intervals, genome) for name, intervals in merged.items()}
 
     def check_contigs(source: TableSource, contigs: pd.Series) -> None:
-        require_shared_contigs(
-            source_name(source), contigs, source_name(options.elements), merged["elements"].chrom
-        )
+        query, elements = source_name(source), source_name(options.elements)
+        require_shared_contigs(query, contigs, elements, merged["elements"].chrom)
         for name, intervals in merged.items():
             bare = contigs[match_contigs(contigs, intervals.chrom.unique()).isna()].unique()
             if len(bare):
-                log.info(
-                    "%s has no element on %d of the contigs of %s (%s)",
-                    *(source_name(sources[name]), len(bare), source_name(source)),
-                    ", ".join(first_names(bare)),
-                )
+                lack = f"has no element on {len(bare)} of the contigs of {query}"
+                log.info(f"{source_name(sources[name])} {lack} ({', '.join(first_names(bare))})")
 
     if regions is not None:
         check_contigs(options.regions, regions.chrom)
@@ -103,17 +100,12 @@ def _is_network(source: TableSource) -> bool:
     return not is_bed and bool(NUMBER.fullmatch(names[2]))
 
 
-def _named_controls(
-    controls: Mapping[str, TableSource] | Sequence[TableSource],
-) -> dict[str, TableSource]:
+def _named_controls(controls: Source) -> dict[str, TableSource]:
     if isinstance(controls, Mapping):
         require("elements" not in controls, "a control cannot be called 'elements'")
         return dict(controls)
-    sources = (
-        [controls]
-        if is_path(controls) or isinstance(controls, pd.DataFrame | Network)
-        else controls
-    )
+    is_single = is_path(controls) or isinstance(controls, pd.DataFrame | Network)
+    sources = [controls] if is_single else controls
     names = [Path(s).name if is_path(s) else f"control{i + 1}" for i, s in enumerate(sources)]
     if len({"elements", *names}) <= len(names):
         names = [f"{i + 1}: {source_name(source)}" for i, source in enumerate(sources)]

@@ -8,25 +8,17 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pyreg.annotation.reference import BuildCheck, orient
 from pyreg.annotation.summaries import joined
+from pyreg.annotation.variant_checks import BuildCheck, read_variants
 from pyreg.core.arrays import Indices
 from pyreg.core.errors import first_names, no_match
-from pyreg.core.log import log
-from pyreg.core.parallel import progress
 from pyreg.core.record import Record, source_name
 from pyreg.io.reference.genome import Genome
 from pyreg.io.reference.regions import BED_FIELDS, NAME, read_regions
 from pyreg.io.tables import Column, TableSource
-from pyreg.io.variants.liftover import lifted_batches
 from pyreg.io.variants.p_values import significance
 from pyreg.io.variants.read import Losses, places
-from pyreg.model.contigs import (
-    contig_codes,
-    match_contigs,
-    on_shared_contigs,
-    require_shared_contigs,
-)
+from pyreg.model.contigs import contig_codes, on_shared_contigs, require_shared_contigs
 from pyreg.model.genes import GeneNames
 from pyreg.model.intervals import Intervals
 from pyreg.options.annotation import Annotate
@@ -51,15 +43,12 @@ def match_targets(asked: list[str], genes: pd.Index, options: Annotate, record: 
     names = np.array(asked, dtype=object)
     if (found < 0).all():
         raise no_match("gene", source_name(options.targets), asked, network, genes)
-    record.leave_out(
-        "genes",
-        int((found < 0).sum()),
-        "no target in the network",
-        names[found < 0],
-        of=len(asked),
-        remedy=f"{network} has {', '.join(first_names(genes))}. Unless it is meant to hold few of "
-        "these genes, name them as it does.",
+    remedy = (
+        f"{network} has {', '.join(first_names(genes))}. Unless it is meant to hold few of "
+        "these genes, name them as it does."
     )
+    lost, reason = names[found < 0], "no target in the network"
+    record.leave_out("genes", len(lost), reason, lost, of=len(asked), remedy=remedy)
     items = pd.DataFrame({"query": names[found >= 0]})
     return Matches(items, np.arange(len(items)), found[found >= 0])
 
@@ -72,11 +61,8 @@ def match_regions(
     regions: pd.DataFrame, elements: Intervals, options: Annotate, record: Record
 ) -> Matches:
     """Partners are rows of `elements`."""
-    name, network, chrom = (
-        source_name(options.regions),
-        source_name(options.network),
-        regions["chrom"],
-    )
+    name, network = source_name(options.regions), source_name(options.network)
+    chrom = regions["chrom"]
     regions = regions[on_shared_contigs("regions", name, chrom, network, elements.chrom, record)]
     spelled = pd.Series(Intervals.of(regions).spelled(), regions.index)
     names = regions.get("name", spelled)
@@ -100,31 +86,27 @@ def match_variants(
     genome: Genome | None, elements: Intervals, options: Annotate, record: Record
 ) -> Matches:
     """Partners are rows of `elements`. Only the variants that lie in one are held in memory."""
-    source, max_p, losses = options.variants, options.max_p, Losses()
-    name, network = source_name(source), source_name(options.network)
+    max_p, losses = options.max_p, Losses()
+    name, network = source_name(options.variants), source_name(options.network)
     check = genome and BuildCheck(genome, name)
     known = [*elements.chrom.unique(), *(genome.sizes if genome else ())]
     passing: Counter[str] = Counter()  # by contig
     kept, outside = [], []
-    with progress("Reading variants", unit=" rows", unit_scale=True) as bar:
-        for batch in lifted_batches(
-            source, record, chain=options.chain, p_column=options.p_column, contigs=known
-        ):
-            bar.update(len(batch))
-            passing.update(dict.fromkeys(batch["chrom"].unique().to_pylist(), 0))
-            if check:
-                check.add(batch)
-            if max_p is not None:
-                batch = losses.keep(batch, pc.is_valid(batch["p"]), "no p-value")
-                passes = pc.greater_equal(batch["mlog10p"], significance(max_p))
-                batch = losses.keep(batch, passes, f"p-value above {max_p:g}")
-            spans = places(batch)
-            passing.update(spans.chrom.value_counts().to_dict())
-            inside = spans.overlaps(elements)
-            kept.append(batch.filter(inside))
-            contig = pd.Series(spans.contig)[~inside]
-            first = contig.groupby(contig).head(4).index.to_numpy()
-            outside.append(batch.select(["chrom", "name"]).take(first))
+    for batch in read_variants(options, known, record):
+        passing.update(dict.fromkeys(batch["chrom"].unique().to_pylist(), 0))
+        if check:
+            check.add(batch)
+        if max_p is not None:
+            batch = losses.keep(batch, pc.is_valid(batch["p"]), "no p-value")
+            passes = pc.greater_equal(batch["mlog10p"], significance(max_p))
+            batch = losses.keep(batch, passes, f"p-value above {max_p:g}")
+        spans = places(batch)
+        passing.update(spans.chrom.value_counts().to_dict())
+        inside = spans.overlaps(elements)
+        kept.append(batch.filter(inside))
+        contig = pd.Series(spans.contig)[~inside]
+        first = contig.groupby(contig).head(4).index.to_numpy()
+        outside.append(batch.select(["chrom", "name"]).take(first))
 
     losses.report(record)
     # Only the whole file shows whether `01` is `1` or a contig of its own.
@@ -133,20 +115,11 @@ def match_variants(
     rows, examples = (pa.concat_tables(tables).to_pandas() for tables in (kept, outside))
     rows = rows[rows["chrom"].isin(contigs[shared])].reset_index(drop=True)
     names = examples["name"][examples["chrom"].isin(contigs[shared])]
-    record.leave_out(
-        "variants", counts[shared].sum() - len(rows), "in no element of the network", names
-    )
+    reason = "in no element of the network"
+    record.leave_out("variants", counts[shared].sum() - len(rows), reason, names)
     if check:
         require_shared_contigs(name, contigs, check.genome.path, check.genome.sizes)
-        unchecked = rows["chrom"][match_contigs(rows["chrom"], check.genome.sizes).isna()]
-        if len(unchecked):
-            log.warning(
-                f"The alleles of {len(unchecked):,} variants are not checked: they lie on contigs "
-                f"that {check.genome.path} lacks (such as {', '.join(first_names(unchecked))})"
-            )
-        checked = check.finish(record)
-        rows = orient(rows, check.genome, name)
-        _report_disagreements(pd.concat([checked, rows]).drop_duplicates("line"))
+        rows = check.oriented(rows, record)
 
     # A variant has a row for each of its traits, and may have one for each alternate allele.
     identity = [contig_codes(rows["chrom"])[0], rows["start"], rows["name"]]
@@ -157,18 +130,6 @@ def match_variants(
     return Matches(_variant_items(rows), item, element, alleles)
 
 
-def _report_disagreements(variants: pd.DataFrame) -> None:
-    for kind, text in [
-        ("mismatch", "have no allele that matches the genome"),
-        ("swapped", "state a reference allele that is not the genome's, and were turned round"),
-    ]:
-        names = variants["name"][variants["alleles"] == kind]
-        if len(names):
-            log.warning(
-                "%d variants %s (such as %s)", len(names), text, ", ".join(first_names(names))
-            )
-
-
 def _variant_items(rows: pd.DataFrame) -> pd.DataFrame:
     """A row per item, taken from its most significant row."""
     ranked = rows.sort_values("mlog10p", ascending=False, kind="stable") if "p" in rows else rows
@@ -177,9 +138,7 @@ def _variant_items(rows: pd.DataFrame) -> pd.DataFrame:
     items[["ref", "alt"]] = best[["ref", "alt"]]
     same_ref = rows[rows["ref"].to_numpy() == best["ref"].to_numpy()[rows["item"]]]
     items["alt"], _ = joined(same_ref["item"], same_ref["alt"], len(items), ",")
-    for column in ("alleles", "p", "mlog10p", "value"):
-        if column in best:
-            items[column] = best[column]
+    items = items.join(best.filter(["alleles", "p", "mlog10p", "value"]))
     if "trait" in rows:
         items["trait"], items["trait_count"] = joined(rows["item"], rows["trait"], len(items))
     return items

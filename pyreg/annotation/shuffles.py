@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pyreg.annotation.axis import Axis, AxisSpans
-from pyreg.annotation.territory import find_territory, whole_genome_serves
+from pyreg.annotation.territory import find_territory
 from pyreg.core.arrays import Indices
 from pyreg.core.parallel import batches, ordered_map
 from pyreg.core.record import Record
@@ -19,15 +19,8 @@ def shuffle_test(
     """`observed expected p set`. Every set of elements meets the same shuffles."""
     lengths, shuffles = regions.ends - regions.starts, options.shuffles
     territory = find_territory(axis, regions.starts, regions.ends, sets["elements"])
-    anywhere = whole_genome_serves(
-        axis,
-        territory,
-        sets.values(),
-        regions.starts,
-        record,
-        length=lengths.mean(),
-        deviations=0.25,
-    )
+    length = lengths.mean()
+    anywhere = territory.is_like(axis, sets, regions.starts, record, length=length, deviations=0.25)
     stretch = territory.stretch_of(regions.starts)
     first, last = territory.starts[stretch], territory.ends[stretch] - lengths
 
@@ -47,14 +40,8 @@ def shuffle_test(
     for counts in ordered_map(run, work, threads=options.threads, description="Shuffling"):
         total += counts.sum(axis=1)
         as_many += (counts >= observed).sum(axis=1)
-    return pd.DataFrame(
-        {
-            "observed": observed[:, 0],
-            "expected": total / shuffles,
-            "p": (1 + as_many) / (1 + shuffles),
-            "set": list(sets),
-        }
-    )
+    table = pd.DataFrame({"observed": observed[:, 0], "expected": total / shuffles})
+    return table.assign(p=(1 + as_many) / (1 + shuffles), set=list(sets))
 
 
 def random_starts(

@@ -66,6 +66,5 @@ def _rows(
     last = np.cumsum(counts)[partners[touched]]
     owner, match = expand_ranges(last - counts[partners[touched]], last)
     row, item = touched[owner], matches.item[order[match]]
-    return pd.DataFrame(
-        {"edge": edge[row], "element": element[row], "item": item}
-    ).drop_duplicates()
+    rows = pd.DataFrame({"edge": edge[row], "element": element[row], "item": item})
+    return rows.drop_duplicates()

@@ -48,14 +48,9 @@ def summarise(
     by_item["REs"], _ = joined(rows["item"], names[rows["element"]], len(items))
     inside = rows[rows["element"] < len(merged)]
     element, queries = inside["element"], pd.Categorical(items["query"])[inside["item"]]
-    by_element = pd.DataFrame(
-        {
-            "RE": spelled,
-            "queries": joined(element, queries, len(merged))[0],
-            "query_count": _distinct(element, inside["item"], len(merged)),
-            **_reach(element, inside, len(merged)),
-        }
-    )
+    by_element = pd.DataFrame({"RE": spelled, "queries": joined(element, queries, len(merged))[0]})
+    by_element["query_count"] = _distinct(element, inside["item"], len(merged))
+    by_element = by_element.assign(**_reach(element, inside, len(merged)))
     return _ranked(by_item, rows, "item"), _ranked(by_element, inside, "element")
 
 

@@ -1,6 +1,6 @@
 """The part of the genome that tested regions or variants cover, which is where chance is taken."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,6 +51,34 @@ class Territory:
         stretch, starts, ends = self.clip(spans)
         return np.bincount(stretch, ends - starts + length - 1, len(self.starts)) / self.sizes
 
+    def is_like(
+        self,
+        genome: Axis,
+        sets: dict[str, AxisSpans],
+        starts: Indices,
+        record: Record,
+        length: float,
+        deviations: float,
+    ) -> bool:
+        """Whether the paper's null, the whole genome, expects of every set what this does.
+
+        It must be genome-wide, and the two agree within `deviations` of a count's noise.
+        """
+        whole, counts = Territory(np.array([0]), np.array([genome.length])), self.count(starts)
+        alike = bool(self.sizes.sum() >= _GENOME_WIDE * genome.length)
+        for spans in sets.values():
+            local = counts @ self.hit_rates(spans, length)
+            difference = abs(len(starts) * whole.hit_rates(spans, length)[0] - local)
+            alike &= bool(difference <= deviations * np.sqrt(local))
+        bases = genome.length if alike else int(self.sizes.sum())
+        record.checks["background"] = {"whole_genome": alike, "bases": bases}
+        if not alike:
+            log.info(
+                "Chance is taken within each contig or stretch that the tested input covers: "
+                f"{len(counts):,} of them, {100 * bases / genome.length:.3g}% of {genome.name}"
+            )
+        return alike
+
 
 def find_territory(genome: Axis, starts: Indices, ends: Indices, elements: AxisSpans) -> Territory:
     """The contigs that hold a query (sorted by start), less the parts that were not assayed.
@@ -82,39 +110,6 @@ def find_territory(genome: Axis, starts: Indices, ends: Indices, elements: AxisS
         for used in [each.count(starts) > 0]
     ]
     return min(occupied, key=lambda each: each.sizes.sum())
-
-
-def whole_genome_serves(
-    genome: Axis,
-    territory: Territory,
-    sets: Iterable[AxisSpans],
-    starts: Indices,
-    record: Record,
-    *,
-    length: float,
-    deviations: float,
-) -> bool:
-    """Whether the paper's null, the whole genome, expects of every set what the territory does.
-
-    The territory must be genome-wide, and the two agree within `deviations` of a count's noise.
-    """
-    whole, counts = Territory(np.array([0]), np.array([genome.length])), territory.count(starts)
-    serves = bool(territory.sizes.sum() >= _GENOME_WIDE * genome.length)
-    for spans in sets:
-        local = counts @ territory.hit_rates(spans, length)
-        difference = abs(len(starts) * whole.hit_rates(spans, length)[0] - local)
-        serves &= bool(difference <= deviations * np.sqrt(local))
-    bases = genome.length if serves else int(territory.sizes.sum())
-    record.checks["background"] = {"whole_genome": serves, "bases": bases}
-    if not serves:
-        log.info(
-            "Chance is taken within each contig or stretch that the tested input covers: "
-            "%s of them, %.3g%% of %s",
-            f"{len(counts):,}",
-            100 * bases / genome.length,
-            genome.name,
-        )
-    return serves
 
 
 def _without_gaps(

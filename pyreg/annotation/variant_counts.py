@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 
 from pyreg.annotation.axis import Axis, AxisSpans
 from pyreg.annotation.shifts import shift_p
-from pyreg.annotation.territory import find_territory, whole_genome_serves
+from pyreg.annotation.territory import find_territory
+from pyreg.annotation.variant_checks import read_variants
 from pyreg.core.arrays import Indices
 from pyreg.core.errors import LimitError, require
 from pyreg.core.log import log
-from pyreg.core.parallel import ordered_map, progress
+from pyreg.core.parallel import ordered_map
 from pyreg.core.record import Record, source_name
 from pyreg.io.reference.genome import check_ends
 from pyreg.io.tables import text_buffers
-from pyreg.io.variants.liftover import lifted_batches
 from pyreg.io.variants.p_values import significance
 from pyreg.io.variants.read import Losses, places
 from pyreg.model.contigs import require_shared_contigs
@@ -58,9 +58,7 @@ def variant_test(
     outline = _outline(positions, genome.length)
     territory = find_territory(genome, outline, outline + 1, sets["elements"])
     # Looser than for regions, because only the fold rests on this choice and p does not.
-    anywhere = whole_genome_serves(
-        genome, territory, sets.values(), positions, record, length=1, deviations=1
-    )
+    anywhere = territory.is_like(genome, sets, positions, record, length=1, deviations=1)
 
     def test(row: tuple[tuple[str, Indices], int]) -> dict[str, object]:
         (label, observed), level = row
@@ -95,36 +93,29 @@ def threshold_levels(thresholds: Sequence[float] | None) -> NDArray[np.float64]:
 def count_variants(
     genome: Axis, sets: dict[str, AxisSpans], options: Enrich, record: Record
 ) -> Variants:
-    source, levels = options.variants, threshold_levels(options.thresholds)
-    name, losses = source_name(source), Losses()
+    name, losses = source_name(options.variants), Losses()
+    levels = threshold_levels(options.thresholds)
     name_bits = np.uint64(64 - genome.length.bit_length()) - _LEVEL_BITS
     everywhere: list[Keys] = []
     inside: list[list[Keys]] = [[] for _ in sets]
     contigs: dict[str, None] = {}
-    batches = lifted_batches(
-        source, record, chain=options.chain, p_column=options.p_column, contigs=genome.lengths
-    )
-    with progress("Reading variants", unit=" rows", unit_scale=True) as bar:
-        for batch in batches:
-            bar.update(len(batch))
-            contigs |= dict.fromkeys(batch["chrom"].unique().to_pylist())
-            if "p" in batch.column_names:
-                batch = losses.keep(batch, pc.is_valid(batch["p"]), "no p-value")
-            elif len(levels) > 1:
-                log.warning(
-                    "%s has no known p-value column (see `p_column`): one row for all", name
-                )
-                levels = levels[:1]
-            spans = places(batch)
-            offset, size = genome.locate(spans)
-            check_ends(spans, size, genome.name, name, batch["line"].to_numpy())
-            known = ~np.isnan(size)
-            batch = losses.keep(batch, known, f"on contigs that {genome.name} lacks", "chrom")
-            start, end = (offset + spans.start)[known], (offset + spans.end)[known]
-            keys = _keys(batch, start, levels, name_bits)
-            everywhere.append(keys)
-            for found, elements in zip(inside, sets.values(), strict=True):
-                found.append(keys[elements.first_overlap(start, end) >= 0])
+    for batch in read_variants(options, genome.lengths, record):
+        contigs |= dict.fromkeys(batch["chrom"].unique().to_pylist())
+        if "p" in batch.column_names:
+            batch = losses.keep(batch, pc.is_valid(batch["p"]), "no p-value")
+        elif len(levels) > 1:
+            log.warning("%s has no known p-value column (see `p_column`): one row for all", name)
+            levels = levels[:1]
+        spans = places(batch)
+        offset, size = genome.locate(spans)
+        check_ends(spans, size, genome.name, name, batch["line"].to_numpy())
+        known = ~np.isnan(size)
+        batch = losses.keep(batch, known, f"on contigs that {genome.name} lacks", "chrom")
+        start, end = (offset + spans.start)[known], (offset + spans.end)[known]
+        keys = _keys(batch, start, levels, name_bits)
+        everywhere.append(keys)
+        for found, elements in zip(inside, sets.values(), strict=True):
+            found.append(keys[elements.first_overlap(start, end) >= 0])
     require_shared_contigs(name, list(contigs), genome.name, list(genome.lengths))
     losses.report(record)
     record.parameters["thresholds"] = levels

@@ -2,19 +2,17 @@
 
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from operator import length_hint
+from typing import Any
 
 from pyreg.core.errors import InputError, PyregError, require, require_extra
 from pyreg.core.log import log
-from pyreg.core.parallel import one_thread, ordered_map, progress
+from pyreg.core.parallel import Item, Result, one_thread, ordered_map, progress
 from pyreg.core.version import VERSION
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # The scheduler holds the data of every queued task, so the queue is short.
 _QUEUED_PER_THREAD = 3
@@ -59,8 +57,6 @@ def cluster_map(
     The function is sent with every item, so bulky data belongs in the items, each holding its own
     slice. Items are taken only as they are needed. One may run twice if a worker dies.
     """
-    if total is None and isinstance(items, Sized):
-        total = len(items)
     with connect(scheduler) as client:
         if client is None:
             yield from ordered_map(
@@ -68,7 +64,7 @@ def cluster_map(
             )
             return
         # Making the items is local work, and must give the same bits as in a local run.
-        with one_thread(), progress(description, total) as bar:
+        with one_thread(), progress(description, total or length_hint(items)) as bar:
             for result in _submitted(client, function, items):
                 bar.update()
                 yield result

@@ -35,9 +35,8 @@ def _chunks(value: Any, of_path: Callable[[Path], object] | None) -> Iterator[An
         fields = dataclasses.fields(value)
         yield from _chunks({field.name: getattr(value, field.name) for field in fields}, of_path)
     elif sparse.issparse(value):
-        yield from _chunks(
-            (value.format, value.shape, value.indptr, value.indices, value.data), of_path
-        )
+        parts = value.format, value.shape, value.indptr, value.indices, value.data
+        yield from _chunks(parts, of_path)
     elif hasattr(value, "__array__"):
         array = np.asarray(value)
         yield f"array {array.dtype.str} {array.shape};".encode()

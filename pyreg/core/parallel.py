@@ -4,9 +4,10 @@ import logging
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
+from operator import length_hint
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -55,7 +56,7 @@ def progress(description: str | None, total: int | None = None, **settings: Any)
     interval = 0.2 if sys.stderr.isatty() else 10.0
     return tqdm(
         desc=description,
-        total=total,
+        total=total or None,
         delay=max(interval, 1.0),
         mininterval=interval,
         leave=False,
@@ -78,9 +79,7 @@ def ordered_map(
     meanwhile: its sums then do not depend on the number of cores.
     """
     workers = resolve_threads(threads)
-    if total is None and isinstance(items, Sized):
-        total = len(items)
-    with one_thread(), progress(description, total) as bar:
+    with one_thread(), progress(description, total or length_hint(items)) as bar:
         results = map(function, items) if workers == 1 else _pooled(function, items, workers)
         for result in results:
             bar.update()

@@ -33,15 +33,11 @@ class Record:
     """
 
     def __init__(
-        self,
-        command: str,
-        inputs: Mapping[str, object] | None = None,
-        parameters: Mapping[str, object] | None = None,
-        later: Collection[Path] = (),
+        self, command: str, inputs: Mapping[str, object] | None = None, later: Collection[Path] = ()
     ) -> None:
         """The inputs in `later` are yet to be made."""
         self.command, self.later = command, later
-        self.parameters: dict[str, Any] = dict(parameters or {})
+        self.parameters: dict[str, Any] = {}
         self.checks: dict[str, Any] = {}
         self.inputs: list[dict[str, Any]] = []
         self.input_paths: list[Path] = []

@@ -2,21 +2,8 @@
 
 from collections.abc import Sequence
 
-from pyreg.options import common
-from pyreg.options.kinds import (
-    REQUIRED,
-    Destination,
-    Options,
-    Source,
-    destination,
-    file,
-    main_file,
-    names,
-    number,
-    numbers_of,
-    share,
-    whole,
-)
+from pyreg.options import common, kinds
+from pyreg.options.kinds import REQUIRED, Destination, Options, Source, file, number, whole
 from pyreg.options.networks import NETWORK
 
 QUERY_KINDS = ("variants", "regions", "targets")
@@ -35,7 +22,9 @@ class Annotate(Options, command="annotate"):
     min_z: float | None = number(
         "Keep the edges with at least this z-score among their gene's matching edges.", unset="all"
     )
-    max_p: float | None = share("Use only variants with at most this p-value.", needs="variants")
+    max_p: float | None = kinds.share(
+        "Use only variants with at most this p-value.", needs="variants"
+    )
     p_column: str | int | None = common.P_COLUMN
     chain: Source = common.CHAIN
     genome: Source = file("The network's genome, to check the alleles against.", needs="variants")
@@ -45,17 +34,17 @@ class Annotate(Options, command="annotate"):
     expression: Source = file(
         "Says which TFs are expressed.", unset="the network's TFs", needs="motifs"
     )
-    sample: str | Sequence[str] | None = names(
+    sample: str | Sequence[str] | None = kinds.names(
         "The column to take from a table of many; several are averaged.", needs="expression"
     )
     expression_scale: str | None = common.EXPRESSION_SCALE.but(needs="expression")
     min_expression: float = number("The least per million of an expressed TF.", 1.0, least=0)
     output: Destination = common.TABLE
-    effects: Destination = destination(
+    effects: Destination = kinds.destination(
         "table", "Table of the motif sites changed.", unset="NAME.effects.tsv", needs="motifs"
     )
-    query_summary: Destination = destination("table", "Table with a row per query item.")
-    element_summary: Destination = destination("table", "Table with a row per element.")
+    query_summary: Destination = kinds.destination("table", "Table with a row per query item.")
+    element_summary: Destination = kinds.destination("table", "Table with a row per element.")
     threads: int | None = common.THREADS
 
     def check(self) -> None:
@@ -69,7 +58,7 @@ class Enrich(Options, command="enrich"):
     the whole genome gives nearly the same expectation, that is used, as in the paper.
     """
 
-    elements: Source = main_file("A BED file or a network. Overlapping elements are merged.")
+    elements: Source = kinds.main_file("A BED file or a network. Overlapping elements are merged.")
     sizes: Source = file("Contig lengths: a chrom.sizes, .fai or FASTA file.", REQUIRED)
     regions: Source = file("A BED file of regions, in place of `variants`.")
     variants: Source = common.VARIANTS
@@ -79,8 +68,8 @@ class Enrich(Options, command="enrich"):
         many=True,
     )
     shuffles: int = whole("The shuffles or shifts behind p.", 10_000, 1, limit=10_000_000)
-    thresholds: Sequence[float] | None = numbers_of(
-        share("P-value thresholds for the variants."),
+    thresholds: Sequence[float] | None = kinds.numbers_of(
+        kinds.share("P-value thresholds for the variants."),
         unset="1, 0.1, ..., 1e-9",
         needs="variants",
         metavar="P,P,...",

@@ -1,16 +1,7 @@
 """Options that several commands share."""
 
 from pyreg.core.thresholds import CONFIDENT_Q
-from pyreg.options.kinds import (
-    REQUIRED,
-    Option,
-    choice,
-    destination,
-    file,
-    number,
-    text,
-    whole,
-)
+from pyreg.options.kinds import REQUIRED, Option, choice, destination, file, number, text, whole
 
 Q_COLUMNS = ("q", "q_any", "q_diff")
 MOTIF_P_VALUE = 1e-4

@@ -19,6 +19,7 @@ from pyreg.core.errors import InputError, LimitError, require
 Source: TypeAlias = Any
 Destination: TypeAlias = str | os.PathLike[str] | None
 REQUIRED: Any = MISSING
+DESTINATIONS = ("table", "folder", "output")
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ def main_file(help: str, **details: Any) -> Any:
 
 
 def destination(form: str, help: str, default: Any = None, **details: Any) -> Any:
-    """`form` is `table`, `folder`, or any other `output`."""
+    """`form` is one of `DESTINATIONS`."""
     return Option(form, help, default, "a path", _path, **details)
 
 
@@ -184,9 +185,8 @@ def named_lists(help: str, **details: Any) -> Any:
         lists = _valid(value, isinstance(value, Mapping))
         return {_name(name): _names(members) for name, members in lists.items()}
 
-    return Option(
-        "named lists", help, None, "lists of names, each under a name", convert, **details
-    )
+    expected = "lists of names, each under a name"
+    return Option("named lists", help, None, expected, convert, **details)
 
 
 def numbers_of(each: Option, **details: Any) -> Any:

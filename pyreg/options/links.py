@@ -4,29 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pyreg.core.errors import LimitError, require
-from pyreg.options import common
-from pyreg.options.kinds import (
-    REQUIRED,
-    Destination,
-    Option,
-    Options,
-    Source,
-    choice,
-    destination,
-    file,
-    main_file,
-    named_lists,
-    names,
-    number,
-    switch,
-    whole,
-)
+from pyreg.options import common, kinds
+from pyreg.options.kinds import REQUIRED, Destination, Options, Source, file, number, whole
 
 MAX_STEPS_PER_WINDOW = 50
 LINK_FORMATS = ("cicero", "signac", "bedpe", "interact", "longrange", "h5ad", "graphml")
 NETWORK_FORMATS = ("graphml", "decoupler", "celloracle")
 
-_CELLS = main_file(
+_CELLS = kinds.main_file(
     "Single cells: an h5ad, h5mu, 10x h5 or mtx folder, a table of peak, cell and count, or "
     "fragments with `peaks` and `obs`. In Python also an AnnData or MuData, left unchanged."
 )
@@ -44,17 +29,17 @@ class Coaccess(Options, command="coaccess"):
     obs: Source = common.OBS
     peaks: Source = common.COUNTED_PEAKS
     layer: str | None = common.LAYER
-    covariates: str | Sequence[str] | None = names(
+    covariates: str | Sequence[str] | None = kinds.names(
         "Columns such as donor or batch, whose effects are not links.", metavar="COLUMN,..."
     )
-    preset: str | None = choice(
+    preset: str | None = kinds.choice(
         "Fit single cells, or metacells as JRIM or Cicero does. The q columns always come from "
         "single cells.",
         ("default", "jrim", "cicero"),
         unset="default",
     )
     metacells: Source = file("For a preset: a table of cell and metacell, to use as the metacells.")
-    embedding: Source = Option(
+    embedding: Source = kinds.Option(
         "text",
         "For a preset: where to find neighbours, as a key of obsm or a table of barcodes and "
         "coordinates.",
@@ -107,7 +92,7 @@ class Compare(Options, command="compare"):
     max_q: float | None = common.MAX_Q
     q_column: str = common.Q_COLUMN
     min_score: float = common.MIN_SCORE
-    subsets: Mapping[str, Sequence[str]] | None = named_lists(
+    subsets: Mapping[str, Sequence[str]] | None = kinds.named_lists(
         "Related groups, under a name.",
         unset="the clustering's branches",
         flag="subset",
@@ -137,7 +122,7 @@ class Compare(Options, command="compare"):
         "Call genes differential above this z-score, as JRIM does (2 for its 13 groups).",
         unset="by a test",
     )
-    cluster_by: str = choice(
+    cluster_by: str = kinds.choice(
         "The correlation of the groups' scores, or the overlap of their links.",
         ("correlation", "jaccard"),
         "correlation",
@@ -194,8 +179,8 @@ class Activity(Options, command="activity"):
     max_distance: int = whole("The longest link to use, in bases.", 250_000)
     upstream: int = common.UPSTREAM
     downstream: int = common.DOWNSTREAM
-    normalise: bool = switch("Scale each cell to 10,000 open peaks.", True)
-    output: Destination = destination(
+    normalise: bool = kinds.switch("Scale each cell to 10,000 open peaks.", True)
+    output: Destination = kinds.destination(
         "output", "File to write: .h5ad, or a table of the non-zero scores."
     )
     threads: int | None = common.THREADS
@@ -204,21 +189,21 @@ class Activity(Options, command="activity"):
 class Export(Options, command="export"):
     """Write links or a network for another tool."""
 
-    source: Source = main_file("Links, a network, or the result of annotate.")
-    format: str = choice(
+    source: Source = kinds.main_file("Links, a network, or the result of annotate.")
+    format: str = kinds.choice(
         "The layout. decoupler and celloracle take a network, graphml either, and the rest links; "
         "cicero, signac and longrange hold one group.",
         dict.fromkeys(LINK_FORMATS + NETWORK_FORMATS),
         REQUIRED,
         positional=True,
     )
-    output: Any = destination("output", "File to write.", REQUIRED, positional=True)
+    output: Any = kinds.destination("output", "File to write.", REQUIRED, positional=True)
     group: str | None = common.GROUP
     max_q: float | None = common.MAX_Q
     q_column: str = common.Q_COLUMN
     min_score: float | None = common.MIN_SCORE.but(default=None)
     peaks: Source = file("For h5ad: the cells' matrix or a BED file, to keep all peaks in order.")
-    track_line: bool = switch("For interact: start with the line of a custom track.", False)
+    track_line: bool = kinds.switch("For interact: start with the line of a custom track.", False)
     collect: bool = common.COLLECT
 
     def check(self) -> None:

@@ -7,25 +7,10 @@ from typing import Any
 
 from pyreg.core.errors import LimitError, require
 from pyreg.core.thresholds import MAX_COORDINATE
-from pyreg.options import common
-from pyreg.options.kinds import (
-    REQUIRED,
-    Destination,
-    Options,
-    Source,
-    choice,
-    file,
-    main_file,
-    named_lists,
-    number,
-    numbers_of,
-    share,
-    switch,
-    text,
-    whole,
-)
+from pyreg.options import common, kinds
+from pyreg.options.kinds import REQUIRED, Destination, Options, Source, file, number, whole
 
-NETWORK = main_file("A network: pyreg's, PECA's or hReg-CNCC's.")
+NETWORK = kinds.main_file("A network: pyreg's, PECA's or hReg-CNCC's.")
 
 MAX_REPLICATES = 1000
 
@@ -34,7 +19,7 @@ _PRIORS = file("Results of priors, or folders or files of PECA's priors.", many=
 _REACH = whole(
     "How far from a gene's start an element may lie, in bases.", 1_000_000, 1, MAX_COORDINATE
 )
-_COMPETITION = switch("Whether the open promoters around an element compete for it.", True)
+_COMPETITION = kinds.switch("Whether the open promoters around an element compete for it.", True)
 
 
 class Scan(Options, command="scan"):
@@ -85,7 +70,9 @@ class Elements(Options, command="elements"):
     reads: Source = file("BAM, CRAM or fragments, for openness.", unset="the peaks' signal")
     priors: Source = _PRIORS
     links: Source = file("Co-accessibility links, as further evidence.")
-    group: str | None = text("Whose links to use, where there are several groups.", needs="links")
+    group: str | None = kinds.text(
+        "Whose links to use, where there are several groups.", needs="links"
+    )
     reach: int = _REACH
     competition: bool = _COMPETITION
     output: Destination = common.TABLE
@@ -105,10 +92,10 @@ class Network(Options, command="network"):
     motif_tfs: Source = common.MOTIF_TFS
     priors: Source = _PRIORS.but(unset="for single cells, learned from the groups")
     links: Source = file("Co-accessibility links; each sample uses those of its group.")
-    group: str | None = text("Use this group's links for all samples.", needs="links")
+    group: str | None = kinds.text("Use this group's links for all samples.", needs="links")
     cells: Source = file("Single-cell ATAC or multiome, in place of `samples`.")
     groupby: str | None = common.GROUPBY.but(needs="cells")
-    donor: str | None = text(
+    donor: str | None = kinds.text(
         "The cells' column of donors: a sample per group and donor.",
         needs="cells",
         metavar="COLUMN",
@@ -117,18 +104,18 @@ class Network(Options, command="network"):
     peaks: Source = common.COUNTED_PEAKS.but(needs="cells")
     layer: str | None = common.LAYER.but(needs="cells")
     rna: Source = file("Single-cell RNA.", unset="from `cells`", needs="cells")
-    rna_layer: str | None = text("The layer of RNA counts.", needs="cells")
+    rna_layer: str | None = kinds.text("The layer of RNA counts.", needs="cells")
     expression: Source = file(
         "Bulk RNA with a column per group, in place of single-cell RNA.", needs="cells"
     )
     expression_scale: str | None = common.EXPRESSION_SCALE
-    columns: Mapping[str, Sequence[str]] | None = named_lists(
+    columns: Mapping[str, Sequence[str]] | None = kinds.named_lists(
         "The bulk columns whose mean stands for a group.", needs="expression", metavar="GROUP=A,B"
     )
     min_cells: int = whole("The fewest cells that make a sample.", 20, 1)
-    top: float = share("The share of non-zero scores to keep as edges.", 0.1)
+    top: float = kinds.share("The share of non-zero scores to keep as edges.", 0.1)
     controls: Source = file("TF-gene pairs known not to regulate; edges must beat 99% of them.")
-    binding: str = choice(
+    binding: str = kinds.choice(
         "Motif scores against the background, as PECA does, or the paper's plain sum.",
         ("log", "sum"),
         "log",
@@ -152,10 +139,10 @@ class Consensus(Options, command="consensus"):
     Scores may be on any scale: the parameters apply as if the median score were 700.
     """
 
-    networks: Sequence[Source] = main_file(
+    networks: Sequence[Source] = kinds.main_file(
         "The replicates.", many=True, role="network", metavar="NETWORK..."
     )
-    weights: Sequence[float] | None = numbers_of(
+    weights: Sequence[float] | None = kinds.numbers_of(
         number("Each replicate's say.", above=0), unset="equal", metavar="W1,W2,..."
     )
     min_support: int | None = whole(
@@ -163,10 +150,10 @@ class Consensus(Options, command="consensus"):
         least=1,
         unset="more than half of the weight, and never one of several",
     )
-    preset: str | None = choice(
+    preset: str | None = kinds.choice(
         "As published: scores are not rescaled, and an edge needs no support.", ["hreg-cncc"]
     )
-    update: str = choice(
+    update: str = kinds.choice(
         "The published script's update, or the one in the paper's text.",
         ("rescale", "clip"),
         "rescale",
@@ -180,11 +167,10 @@ class Consensus(Options, command="consensus"):
     output: Destination = common.TABLE
 
     def check(self) -> None:
-        is_single = isinstance(self.networks, str | os.PathLike) or hasattr(
-            self.networks, "columns"
-        )
+        given = self.networks
+        is_single = isinstance(given, str | os.PathLike) or hasattr(given, "columns")
         require(not is_single, "give the replicate networks as a list")
-        vars(self)["networks"] = list(self.networks)  # it may be a glob's iterator
+        vars(self)["networks"] = list(given)  # it may be a glob's iterator
         count = len(self.networks)
         require(count > 0, "at least one network is needed")
         if count > MAX_REPLICATES:
@@ -210,8 +196,8 @@ class Architecture(Options, command="architecture"):
     modules: int | None = whole(
         "The number of TF modules.", least=1, unset="2 to 10, by the silhouette"
     )
-    min_u: float = share("The least u of upstream and core TFs.", 0.1)
-    min_v: float = share("The least v of core and downstream TFs.", 0.05)
+    min_u: float = kinds.share("The least u of upstream and core TFs.", 0.1)
+    min_v: float = kinds.share("The least v of core and downstream TFs.", 0.05)
     gene_sets: Source = file("A GMT file to test each module's TFs in, against all TFs.")
     permutations: int = whole("The most permutations behind p.", 1000, 1, limit=1_000_000)
     seed: int = common.SEED
@@ -241,7 +227,9 @@ class Evaluate(Options, command="evaluate"):
     regions: Source = file("With `targets`: count only the targets of these regions.")
     background: Source = file("All genes that could be targets.", unset="the network's targets")
     other: Source = file("A second network, for what the two share.")
-    tune: bool = switch("Rank consensus parameters on the replicates by F1 on `known`.", False)
+    tune: bool = kinds.switch(
+        "Rank consensus parameters on the replicates by F1 on `known`.", False
+    )
     threads: int | None = common.THREADS
     output: Destination = common.FOLDER
 

@@ -5,20 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from pyreg.core.errors import InputError, require
-from pyreg.options import common
-from pyreg.options.kinds import (
-    REQUIRED,
-    Destination,
-    Options,
-    Source,
-    destination,
-    file,
-    main_file,
-    names,
-    switch,
-    text,
-    whole,
-)
+from pyreg.options import common, kinds
+from pyreg.options.kinds import REQUIRED, Destination, Options, Source, file, whole
 
 
 def figure_format(path: Any) -> str:
@@ -28,13 +16,13 @@ def figure_format(path: Any) -> str:
     return suffix
 
 
-_FIGURE = destination("output", "Figure to write: .png, .svg or .pdf.").but(
+_FIGURE = kinds.destination("output", "Figure to write: .png, .svg or .pdf.").but(
     expected="a name that ends in .png, .svg or .pdf",
     convert=lambda path: figure_format(path) and path,
 )
-_COMPARISON = main_file("The result of compare, or its folder.")
-_ARCHITECTURE = main_file("The result of architecture, or its folder.")
-_QUERIES = names("Show only these variants or regions.", flag="query")
+_COMPARISON = kinds.main_file("The result of compare, or its folder.")
+_ARCHITECTURE = kinds.main_file("The result of architecture, or its folder.")
+_QUERIES = kinds.names("Show only these variants or regions.", flag="query")
 
 
 class Locus(Options, command="plot locus"):
@@ -44,8 +32,8 @@ class Locus(Options, command="plot locus"):
     """
 
     links: Source = common.MAIN_LINKS
-    region: str | None = text("The stretch to show.", metavar="CHR:START-END")
-    gene: str | None = text(
+    region: str | None = kinds.text("The stretch to show.", metavar="CHR:START-END")
+    gene: str | None = kinds.text(
         "A gene to mark and, without `region`, to centre on.",
         unset="a long, strong link",
         needs="genes",
@@ -54,8 +42,8 @@ class Locus(Options, command="plot locus"):
     genes: Source = common.GENES
     variants: Source = common.VARIANTS
     peaks: Source = common.ALL_PEAKS
-    groups: Sequence[str] | None = names("The groups to show.", unset="all", flag="group")
-    promoter_only: bool = switch("Show only the links at the promoter of `gene`.", False)
+    groups: Sequence[str] | None = kinds.names("The groups to show.", unset="all", flag="group")
+    promoter_only: bool = kinds.switch("Show only the links at the promoter of `gene`.", False)
     max_q: float | None = common.MAX_Q
     q_column: str = common.Q_COLUMN
     min_score: float = common.MIN_SCORE
@@ -82,7 +70,7 @@ class Features(Options, command="plot features"):
 class Modules(Options, command="plot modules"):
     """Draw the TF x gene scores with their modules. Of many TFs, the strongest are named."""
 
-    network: Source = main_file("The network that architecture was run on.")
+    network: Source = kinds.main_file("The network that architecture was run on.")
     architecture: Source = _ARCHITECTURE
     output: Destination = _FIGURE
 
@@ -102,9 +90,9 @@ class Variants(Options, command="plot variants"):
     A TF whose site a variant changes is in bold, with an arrow for the direction.
     """
 
-    annotation: Source = main_file("The result of annotate.")
+    annotation: Source = kinds.main_file("The result of annotate.")
     queries: str | Sequence[str] | None = _QUERIES
-    targets: str | Sequence[str] | None = names("Show only these genes.", flag="target")
+    targets: str | Sequence[str] | None = kinds.names("Show only these genes.", flag="target")
     top: int = whole("The most elements to show, the strongest first.", 8, 1, 50)
     output: Destination = _FIGURE
 
@@ -112,7 +100,9 @@ class Variants(Options, command="plot variants"):
 class Logos(Options, command="plot logos"):
     """Draw the motifs that variants change most, each over the two alleles' sequences."""
 
-    effects: Source = main_file("The table of effects from annotate, or the result of explain.")
+    effects: Source = kinds.main_file(
+        "The table of effects from annotate, or the result of explain."
+    )
     motifs: Source = file("The library that annotate used.", REQUIRED, positional=True)
     queries: str | Sequence[str] | None = _QUERIES
     top: int = whole("The most logos to show.", 4, 1, 50)
@@ -122,5 +112,5 @@ class Logos(Options, command="plot logos"):
 class Enrichment(Options, command="plot enrichment"):
     """Draw a curve of fold enrichment per set of elements or, without thresholds, a bar."""
 
-    table: Source = main_file("The result of enrich.")
+    table: Source = kinds.main_file("The result of enrich.")
     output: Destination = _FIGURE

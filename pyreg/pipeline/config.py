@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,7 @@ from pyreg.options.annotation import QUERY_KINDS
 from pyreg.options.kinds import Option, jaspar_group
 from pyreg.options.studies import TABLE_KEYS, TOP_KEYS
 
-_EXCLUSIVE = [
-    ("rna", "expression"),
-    ("panel", "priors"),
-    ("samples", "rna"),
-    ("samples", "expression"),
-]
+_EXCLUSIVE = [*combinations(("samples", "rna", "expression"), 2), ("panel", "priors")]
 
 
 @dataclass(frozen=True)
@@ -75,9 +71,8 @@ def read_config(path: PathLike) -> Config:
         inputs[kind] = dict(zip(labels, files, strict=True))
         names += [label.casefold() for label in labels]
     if len(set(names)) < len(names):
-        problems.append(
-            'two query files have one name; name them, as in variants = { a = "x.tsv" }'
-        )
+        example = 'variants = { a = "x.tsv" }'
+        problems.append(f"two query files have one name; name them, as in {example}")
     if problems:
         raise InputError("\n  ".join(problems if len(problems) == 1 else ["", *problems]), path)
 

@@ -44,13 +44,7 @@ def demo(options: Demo, record: Record) -> pd.DataFrame:
     truth = made.truth
     enhancers = truth.elements[["chrom", "start", "end"]].drop_duplicates()
     genome, motifs, genes = (data / file.name for file in (made.genome, made.motifs, made.genes))
-    scan(
-        motifs=motifs,
-        genome=genome,
-        regions=enhancers,
-        output=results / "hits.tsv",
-        threads=threads,
-    )
+    scan(motifs, genome=genome, regions=enhancers, output=results / "hits.tsv", threads=threads)
     shown = truth.variants.iloc[0]
     with silenced():
         plot.locus(results / LINKS, gene=shown["TG"], genes=genes, output=folder / "locus.png")
@@ -62,13 +56,10 @@ def _check_folder(folder: Path, template: str, record: Record) -> None:
     check_output(folder, record, folder=True)
     if (stored_record(folder / "data") or {}).get("command") == "demo":
         study = folder / "study.toml"
-        if (
-            study.exists()
-            and study.read_text().partition("\n\n")[2] != template.partition("\n\n")[2]
-        ):
-            raise InputError(
-                "this was edited; use `pyreg run` on it, or give another folder", study
-            )
+        text = study.read_text() if study.exists() else template
+        if text.partition("\n\n")[2] != template.partition("\n\n")[2]:
+            cause = "this was edited; use `pyreg run` on it, or give another folder"
+            raise InputError(cause, study)
         return
     for name in ("data", "results", "study.toml", "locus.png", "recovery.tsv"):
         if (folder / name).exists():
@@ -89,24 +80,14 @@ def _recovery(truth: Truth, results: Path, stages: pd.DataFrame) -> pd.DataFrame
     edges = stored("consensus", ["TF", "TG"])
     tiers = stored("architecture", ["TF", "tier"], "tfs.tsv")
     effects = stored("annotate", ["query", "TF", "TG", "effect"]).rename(columns={"query": "rsid"})
-    drivers = ["upstream", "core"]
+    links = links[links["q"] <= CONFIDENT_Q]
+    drivers = [table[table["tier"].isin(["upstream", "core"])] for table in (truth.tfs, tiers)]
+    harmed = effects[effects["effect"].isin(["destroyed", "weakened"])]
     comparisons = {
-        f"links at q <= {CONFIDENT_Q}": (
-            truth.links,
-            links[links["q"] <= CONFIDENT_Q],
-            ["peak1", "peak2", "group"],
-        ),
+        f"links at q <= {CONFIDENT_Q}": (truth.links, links, ["peak1", "peak2", "group"]),
         "TF-gene edges in the consensus": (truth.edges, edges, ["group", "TF", "TG"]),
-        "upstream and core TFs": (
-            truth.tfs[truth.tfs["tier"].isin(drivers)],
-            tiers[tiers["tier"].isin(drivers)],
-            ["TF"],
-        ),
-        "variants, with the TF whose site they harm": (
-            truth.variants,
-            effects[effects["effect"].isin(["destroyed", "weakened"])],
-            ["rsid", "TF"],
-        ),
+        "upstream and core TFs": (*drivers, ["TF"]),
+        "variants, with the TF whose site they harm": (truth.variants, harmed, ["rsid", "TF"]),
     }
     rows = []
     for what, (planted, called, keys) in comparisons.items():

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,9 +32,9 @@ class Ledger:
         """A digest of parameters in which each Path stands for its content."""
         return digest(VERSION, *ingredients, of_path=self._digest)
 
-    def is_current(self, stage: str, key: str, outputs: Sequence[Path] = ()) -> bool:
+    def is_current(self, stage: str, key: str, outputs: list[Path]) -> bool:
         """Whether the stage last ran with this key, and its outputs are as it left them."""
-        return self._stages.get(stage, {}).get("state") == self.key(key, list(outputs))
+        return self._stages.get(stage, {}).get("state") == self.key(key, outputs)
 
     def stages(self) -> set[str]:
         return set(self._stages)
@@ -52,8 +51,8 @@ class Ledger:
     def note(self, stage: str) -> Any:
         return self._stages[stage]["note"]
 
-    def finish(self, stage: str, key: str, outputs: Sequence[Path] = (), note: Any = None) -> None:
-        self._stages[stage] = {"state": self.key(key, list(outputs)), "note": note}
+    def finish(self, stage: str, key: str, outputs: list[Path], note: Any) -> None:
+        self._stages[stage] = {"state": self.key(key, outputs), "note": note}
         self._save()
 
     def _save(self) -> None:
@@ -66,10 +65,9 @@ class Ledger:
         if not path.exists():
             return None
         is_mtx = path.name.lower().endswith((".mtx", ".mtx.gz"))
-        beside = (
-            [f for f in _visible_files(path.parent) if _MTX_NAMES.search(f.name)] if is_mtx else []
-        )
-        return [self._content(file) for file in (path, *beside)]
+        beside = _visible_files(path.parent) if is_mtx else []
+        names = [file for file in beside if _MTX_NAMES.search(file.name)]
+        return [self._content(file) for file in (path, *names)]
 
     def _content(self, path: Path) -> str:
         # Reading a BAM takes minutes, so it is read again only if the file system says it changed.

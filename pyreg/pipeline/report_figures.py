@@ -2,7 +2,6 @@
 
 import base64
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from io import BytesIO
 
@@ -18,12 +17,7 @@ FIGURE_BUDGET_BYTES = 12_000_000
 _DPI = 110
 
 Drawing = tuple[str, str, Callable[[], Figure]]
-
-
-@dataclass(frozen=True)
-class Picture:
-    caption: str
-    png: str  # base64
+Picture = tuple[str, str]  # a caption, and a PNG in base64
 
 
 def draw_figures(results: Results) -> tuple[dict[str, list[Picture]], list[tuple[str, str]]]:
@@ -39,7 +33,7 @@ def draw_figures(results: Results) -> tuple[dict[str, list[Picture]], list[tuple
             undrawn.append((f"{heading}: {caption}", str(error)))
             continue
         used += len(png)
-        pictures.setdefault(heading, []).append(Picture(caption, png))
+        pictures.setdefault(heading, []).append((caption, png))
     return pictures, undrawn
 
 
@@ -53,11 +47,7 @@ def _embedded(figure: Figure) -> str:
 def _drawings(results: Results) -> Iterator[Drawing]:
     genes, motifs = results.reference("genes"), results.reference("motifs")
     for links in results.of("coaccess"):
-        yield (
-            "Links",
-            "Around a confident link",
-            partial(plot.locus, links.path, genes=genes),
-        )
+        yield "Links", "Around a confident link", partial(plot.locus, links.path, genes=genes)
     for comparison in results.of("compare"):
         yield "Links", "How the groups relate", partial(plot.groups, comparison.path)
         yield "Links", "Links by genomic feature", partial(plot.features, comparison.path)

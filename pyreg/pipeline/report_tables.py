@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from html import escape
 from pathlib import Path
@@ -16,21 +15,24 @@ from pyreg.core.record import Record
 from pyreg.io.links.read import read_links
 from pyreg.io.tables import Column, read_batches
 from pyreg.options.common import Q_COLUMNS
-from pyreg.pipeline.stored_results import Results, Shown
+from pyreg.pipeline.stored_results import Results, Shown, title
 
 MAX_ROWS = 2000
 TABLE_BUDGET_BYTES = 550_000  # twelve such tables and the figures stay under 20 MB
 MAX_CELL_CHARACTERS = 200
 _TOP_REGULATORS = 25
+_CALIBRATION = ("calibrated", "l1", "l2", "omega1", "omega2")
 # Reports get passed around, and the folders of a user's machine are no part of them.
 _FOLDERS = re.compile(r"(?<!\S)(?:\.{0,2}/[^/\s]+)+/")
 
 
-@dataclass(frozen=True)
 class Table:
-    title: str
-    note: str
-    frame: pd.DataFrame
+    """The `parts` one below the other. The page shows only the tables that have rows."""
+
+    def __init__(self, title: str, parts: list[pd.DataFrame], note: str = "") -> None:
+        filled = [part.dropna(axis=1, how="all") for part in parts if len(part)]
+        self.frame = pd.concat(filled or [pd.DataFrame()], ignore_index=True)
+        self.title, self.note = title, note
 
     @property
     def header(self) -> list[tuple[str, bool]]:
@@ -66,95 +68,71 @@ def findings(results: Results) -> list[Table]:
     for each in annotations:
         rows = _read(each.path, texts, ["Score", "p", "change"])
         variants.append(_labelled(_top(rows, ["-Score"], share, ["query", "TG"]), each))
-    return _present(
-        _table(
-            "Top regulators", "A TF's strength is the sum of its scores over all genes.", regulators
-        ),
-        _table(
-            "Top links",
-            "The most confident links. q is the false discovery rate in this group, q_any in any "
-            "group, and q_diff that of a difference between groups. A score alone proves little. "
-            "Unresolved pairs, whose peaks one fragment could join, are left out.",
-            links,
-        ),
-        _table(
-            "Top variants",
-            "Each variant, region or gene asked about, with the strongest edge to each gene that "
-            "it reaches. A variant in an element may only tag the causal one.",
-            variants,
-        ),
+    on_links = (
+        "The most confident links. q is the false discovery rate in this group, q_any in any "
+        "group, and q_diff that of a difference between groups. A score alone proves little. "
+        "Unresolved pairs, whose peaks one fragment could join, are left out."
     )
+    on_variants = (
+        "Each variant, region or gene asked about, with the strongest edge to each gene that "
+        "it reaches. A variant in an element may only tag the causal one."
+    )
+    on_regulators = "A TF's strength is the sum of its scores over all genes."
+    return [
+        Table("Top regulators", regulators, on_regulators),
+        Table("Top links", links, on_links),
+        Table("Top variants", variants, on_variants),
+    ]
 
 
 def quality(results: Results) -> list[Table]:
-    fits, groups = [], []
+    fits, groups, samples, replicates = [], [], [], []
     for each in results.of("coaccess"):
         checks, parameters = each.record["checks"], each.record["parameters"]
         per_group = {key: value for key, value in checks.items() if isinstance(value, dict)}
-        groups.append(pd.DataFrame(per_group).rename_axis("group").reset_index())
+        groups.append(pd.DataFrame(per_group).reset_index(names="group"))
         overall = {key: value for key, value in checks.items() if key not in per_group}
-        overall |= {
-            key: parameters.get(key) for key in ("calibrated", "l1", "l2", "omega1", "omega2")
-        }
-        fits.append(
-            pd.DataFrame({"check": list(overall), "value": list(map(_cell, overall.values()))})
-        )
-    samples = [
-        pd.DataFrame.from_dict(each.record["checks"]["samples"], "index")
-        .rename_axis("sample")
-        .reset_index()
-        for each in results.of("network")
-    ]
-    replicates = [
-        _labelled(pd.DataFrame(each.record["checks"]["replicates"]), each)
-        for each in results.of("consensus")
-    ]
-    for table in replicates:
-        table["replicate"] = [Path(name).name for name in table["replicate"]]
+        overall |= {key: parameters.get(key) for key in _CALIBRATION}
+        values = list(map(_cell, overall.values()))
+        fits.append(pd.DataFrame({"check": list(overall), "value": values}))
+    for each in results.of("network"):
+        per_sample = pd.DataFrame.from_dict(each.record["checks"]["samples"], "index")
+        samples.append(per_sample.reset_index(names="sample"))
+    for each in results.of("consensus"):
+        table = _labelled(pd.DataFrame(each.record["checks"]["replicates"]), each)
+        replicates.append(table.assign(replicate=[Path(name).name for name in table["replicate"]]))
     alleles = [
         _labelled(pd.DataFrame([counts]), each)
         for each in results.of("annotate")
         if (counts := each.record["checks"].get("alleles_against_genome"))
     ]
-    return _present(
-        _table(
-            "Convergence and calibration",
-            "Every window reached the solver's tolerance; a run stops otherwise.",
-            fits,
-        ),
-        _table("Links per group", "Few links at q ≤ 0.1 usually means few cells.", groups),
-        _table("Networks per sample", "", samples),
-        _table(
-            "Agreement of replicates",
-            "The mean overlap of edges with the group's other replicates, and the mean correlation "
-            "of the shared edges' scores. Look at a replicate that is well below the rest.",
-            replicates,
-        ),
-        _table("Alleles against the genome", "Many mismatches mean another genome build.", alleles),
+    on_fits = "Every window reached the solver's tolerance; a run stops otherwise."
+    on_replicates = (
+        "The mean overlap of edges with the group's other replicates, and the mean correlation "
+        "of the shared edges' scores. Look at a replicate that is well below the rest."
     )
+    return [
+        Table("Convergence and calibration", fits, on_fits),
+        Table("Links per group", groups, "Few links at q ≤ 0.1 usually means few cells."),
+        Table("Networks per sample", samples),
+        Table("Agreement of replicates", replicates, on_replicates),
+        Table("Alleles against the genome", alleles, "Many mismatches mean another genome build."),
+    ]
 
 
 def left_out(results: Results, undrawn: list[tuple[str, str]]) -> list[Table]:
-    stages = [
-        {"what": ", ".join(filter(None, [s["command"], s["group"]])), "reason": s["reason"]}
-        for s in results.skipped
+    stages = [(title(s["command"], s["group"]), s["reason"]) for s in results.skipped]
+    stages += [(f"figure, {name}", _FOLDERS.sub("", why)) for name, why in undrawn]
+    items = []
+    for each in results.items:
+        for entry in each.record["left_out"]:
+            texts = entry["what"], entry["reason"], ", ".join(entry["examples"])
+            items.append((each.title, entry["count"], *(_FOLDERS.sub("", text) for text in texts)))
+    columns = ["stage", "count", "what", "reason", "examples"]
+    return [
+        Table("Stages and figures", [pd.DataFrame(stages, columns=["what", "reason"])]),
+        Table("Cells, peaks, genes, edges and variants", [pd.DataFrame(items, columns=columns)]),
     ]
-    stages += [
-        {"what": f"figure, {name}", "reason": _FOLDERS.sub("", why)} for name, why in undrawn
-    ]
-    items = [
-        {"stage": each.title, "count": entry["count"], "what": _FOLDERS.sub("", entry["what"])}
-        | {
-            "reason": _FOLDERS.sub("", entry["reason"]),
-            "examples": _FOLDERS.sub("", ", ".join(entry["examples"])),
-        }
-        for each in results.items
-        for entry in each.record["left_out"]
-    ]
-    return _present(
-        _table("Stages and figures", "", [pd.DataFrame(stages)]),
-        _table("Cells, peaks, genes, edges and variants", "", [pd.DataFrame(items)]),
-    )
 
 
 def provenance(results: Results) -> list[Table]:
@@ -169,10 +147,10 @@ def provenance(results: Results) -> list[Table]:
             for key, value in given.items()
             if value is not None
         ]
-    return _present(
-        _table("Inputs", "", [pd.DataFrame(inputs, columns=["stage", "role", "file", "bytes"])]),
-        _table("Parameters", "", [pd.DataFrame(parameters, columns=["stage", "name", "value"])]),
-    )
+    return [
+        Table("Inputs", [pd.DataFrame(inputs, columns=["stage", "role", "file", "bytes"])]),
+        Table("Parameters", [pd.DataFrame(parameters, columns=["stage", "name", "value"])]),
+    ]
 
 
 def _top_links(path: Path) -> pd.DataFrame:
@@ -208,15 +186,6 @@ def _top(
 def _labelled(frame: pd.DataFrame, result: Shown) -> pd.DataFrame:
     labels = {"group": result.group} | ({"set": result.query} if result.query else {})
     return frame.assign(**labels)[[*labels, *frame.columns]]
-
-
-def _table(title: str, note: str, parts: list[pd.DataFrame]) -> Table | None:
-    filled = [part.dropna(axis=1, how="all") for part in parts if len(part)]
-    return Table(title, note, pd.concat(filled, ignore_index=True)) if filled else None
-
-
-def _present(*tables: Table | None) -> list[Table]:
-    return [table for table in tables if table is not None]
 
 
 def _cell(value: Any) -> str:

@@ -21,6 +21,7 @@ from pyreg.pipeline.config import Config, files_in, read_config
 from pyreg.pipeline.ledger import Ledger
 from pyreg.pipeline.report import report
 from pyreg.pipeline.stages import OUTPUT_NAMES, Skipped, Stage, Step, listed_files, plan
+from pyreg.pipeline.stored_results import title
 from pyreg.pipeline.study_folder import REPORT, StudyFolder
 
 
@@ -48,12 +49,10 @@ def run(options: Run, record: Record) -> pd.DataFrame:
 
     # The report reads this record, and finds the files for its figures from the output folder.
     record.parameters["stages"] = [{k: row[k] for k in row if k != "status"} for row in rows]
-    record.parameters["references"] = {
-        key: os.path.relpath(value.resolve(), config.output.resolve())
-        if isinstance(value, Path)
-        else value
-        for key, value in config.given("genes", "motifs").items()
-    }
+    references = record.parameters["references"] = config.given("genes", "motifs")
+    for key, value in references.items():
+        if isinstance(value, Path):
+            references[key] = os.path.relpath(value.resolve(), config.output.resolve())
     with atomic_file(config.output / FOLDER_RECORD, record) as temporary:
         temporary.write_bytes(record_json(record))
 
@@ -102,17 +101,17 @@ class _Runner:
 
     def do(self, step: Step) -> dict[str, str]:
         row = {"command": step.command, "group": step.group, "query": step.query}
-        title = ", ".join(filter(None, row.values()))
+        shown = title(*row.values())
         reason = step.reason if isinstance(step, Skipped) else step.why_not()
         if isinstance(step, Skipped) or reason:
-            log.info("== %s: skipped; %s", title, reason)
+            log.info("== %s: skipped; %s", shown, reason)
             return row | {"status": "skipped", "output": "", "reason": reason}
         name = self._name(step)
         loaded, status = self._loaded.pop(name, None), "up to date"
         if self._is_current(step):
-            log.info("== %s: up to date", title)
+            log.info("== %s: up to date", shown)
         else:
-            log.info("== %s", title)
+            log.info("== %s", shown)
             loaded, status = loaded or load(step.function, self._keywords(step)), "done"
             if step.command == "network":
                 self.folder.retire_other_samples(step.outputs["output"], loaded.found)
@@ -128,10 +127,8 @@ class _Runner:
         return self._ledger.key(sorted(stage.arguments.items()), stage.hidden_inputs)
 
     def _is_current(self, stage: Stage) -> bool:
-        outputs = list(stage.outputs.values())
-        return not self.force and self._ledger.is_current(
-            self._name(stage), self._key(stage), outputs
-        )
+        name, outputs = self._name(stage), list(stage.outputs.values())
+        return not self.force and self._ledger.is_current(name, self._key(stage), outputs)
 
     def _keywords(self, stage: Stage) -> dict[str, Any]:
         means = {k: v for k, v in self._means.items() if k in stage.function.options.DECLARED}

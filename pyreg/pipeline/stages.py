@@ -91,9 +91,8 @@ def plan(config: Config, found: Callable[[Stage], Any]) -> Iterator[Step]:
     groups = _replicates(config, found(inference))
     linked = cell_groups not in ([], ["all"]) and "group" not in config.tables["network"]
     if linked and not groups.keys() & set(cell_groups):
-        raise no_match(
-            "group", config.inputs["samples"], groups, config.inputs["cells"], cell_groups
-        )
+        sheet, cells = config.inputs["samples"], config.inputs["cells"]
+        raise no_match("group", sheet, groups, cells, cell_groups)
     for sets in config.given("gene_sets").values():
         _require_genes(config, sets, [gene for each in read_gmt(sets).values() for gene in each])
     for group, samples in groups.items():
@@ -159,9 +158,8 @@ def _network_steps(config: Config, links: Path) -> Iterator[Step]:
     elif sheet and "priors" not in given:
         yield Skipped("priors", "there is no panel, and the sheet has too few samples or groups")
 
-    arguments |= config.given("samples") or config.given(
-        *_CELL_KEYS, *_RNA_KEYS, "donor", "columns"
-    )
+    from_cells = config.given(*_CELL_KEYS, *_RNA_KEYS, "donor", "columns")
+    arguments |= config.given("samples") or from_cells
     if "cells" in given:
         arguments["links"] = links
     hidden = [*listed_files(given.get("samples")), *_library(config)]
@@ -199,9 +197,8 @@ def _group_steps(config: Config, group: str, samples: list[str]) -> Iterator[Ste
             files = {"output": "edges", "query_summary": "queries", "element_summary": "elements"}
             query = {kind: file}
             annotating = {"network": own, "min_z": config.tables["annotate"].get("min_z")}
-            enriching = {"elements": own, "sizes": config.inputs["genome"]} | config.tables[
-                "enrich"
-            ]
+            enriching = {"elements": own, "sizes": config.inputs["genome"]}
+            enriching |= config.tables["enrich"]
             if kind == "variants":
                 query |= config.given("chain", "p_column")
                 files["effects"] = "effects"

@@ -8,6 +8,10 @@ from pyreg.io.store.records import read_record
 from pyreg.options.kinds import jaspar_group
 
 
+def title(*parts: str) -> str:
+    return ", ".join(filter(None, parts))
+
+
 @dataclass(frozen=True)
 class Shown:
     """A stored result, with its place in the study."""
@@ -18,19 +22,13 @@ class Shown:
     query: str = ""
 
     @property
-    def command(self) -> str:
-        return self.record["command"]
-
-    @property
     def title(self) -> str:
-        return ", ".join(filter(None, [self.command, self.group, self.query]))
+        return title(self.record["command"], self.group, self.query)
 
     def source(self, role: str) -> Path | None:
         """The input of this role, if it is still where it was."""
-        paths = (
-            Path(i["path"]) for i in self.record["inputs"] if i["role"] == role and "path" in i
-        )
-        return next((path for path in paths if path.exists()), None)
+        paths = (each.get("path") for each in self.record["inputs"] if each["role"] == role)
+        return next((Path(path) for path in paths if path and Path(path).exists()), None)
 
 
 @dataclass
@@ -40,7 +38,7 @@ class Results:
     references: dict[str, Any] = field(default_factory=dict)  # genes and motifs, for figures
 
     def of(self, command: str) -> list[Shown]:
-        return [result for result in self.items if result.command == command]
+        return [result for result in self.items if result.record["command"] == command]
 
     def reference(self, role: str) -> Any:
         found = (result.source(role) for result in self.items)

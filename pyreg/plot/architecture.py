@@ -33,10 +33,8 @@ def modules(options: Modules, record: Record) -> Figure:
     genes = result.table("genes", texts("gene") + numbers("module"), record)
     edges = load_network(options.network, record, need_elements=False).edge_table()
     edges = edges[edges["Score"] > 0]
-    row, gene = (
-        pd.Index(tfs["TF"]).get_indexer(edges["TF"]),
-        pd.Index(genes["gene"]).get_indexer(edges["TG"]),
-    )
+    row = pd.Index(tfs["TF"]).get_indexer(edges["TF"])
+    gene = pd.Index(genes["gene"]).get_indexer(edges["TG"])
     known = (row >= 0) & (gene >= 0)
     if not known.any():
         raise no_match("TF", source_name(options.network), edges["TF"], "its modules", tfs["TF"])
@@ -51,20 +49,16 @@ def modules(options: Modules, record: Record) -> Figure:
 
     figure = style.new_figure(9, float(np.clip(1.4 + 0.15 * len(tfs), 3, 8)))
     axes = figure.subplots()
-    top = np.quantile(values[values > 0], 0.99)
-    image = axes.imshow(
-        values, cmap="Blues", aspect="auto", vmax=top, extent=(0, len(genes), len(tfs), 0)
-    )
+    top, extent = np.quantile(values[values > 0], 0.99), (0, len(genes), len(tfs), 0)
+    image = axes.imshow(values, cmap="Blues", aspect="auto", vmax=top, extent=extent)
     axes.spines[:].set_visible(True)
     axes.set_yticks(*_mark_modules(tfs["module"], axes.axhline))
     axes.set_xticks(*_mark_modules(genes["module"], axes.axvline))
-    axes.set(
-        xlabel=f"{len(genes):,} target genes, by module", ylabel=f"{len(tfs):,} TFs, by module"
-    )
+    axes.set_xlabel(f"{len(genes):,} target genes, by module")
+    axes.set_ylabel(f"{len(tfs):,} TFs, by module")
     named = _spaced(tfs["strength"], len(tfs) / _MOST_NAMED_TFS)
-    axes.secondary_yaxis("right").set_yticks(
-        named + 0.5, [style.label(tf) for tf in tfs["TF"][named]], size=7
-    )
+    labels = list(map(style.label, tfs["TF"][named]))
+    axes.secondary_yaxis("right").set_yticks(named + 0.5, labels, size=7)
     figure.colorbar(image, label="ln(1 + score / median score)", shrink=0.6, extend="max")
     return style.finish(figure, options.output, record)
 
@@ -96,11 +90,8 @@ def tiers(options: Tiers, record: Record) -> Figure:
     tfs = tfs[tfs["tier"].isin(TIERS)]
     require_rows(tfs, "TFs with a tier", options.architecture)
     dense = result.table("dense", texts("TF", "TG") + numbers("Score"), record)
-    shown = (
-        tfs.loc[(tfs["u"] + tfs["v"]).sort_values(ascending=False).index]
-        .groupby("tier")
-        .head(options.top)
-    )
+    ranked = tfs.loc[(tfs["u"] + tfs["v"]).sort_values(ascending=False).index]
+    shown = ranked.groupby("tier").head(options.top)
     widest = shown["tier"].value_counts().max()
 
     figure = style.new_figure(max(5, 1.4 + 0.85 * widest), 4.6)
@@ -108,28 +99,22 @@ def tiers(options: Tiers, record: Record) -> Figure:
     nodes, titles = {}, []
     for level, tier in enumerate(TIERS):
         names, total = shown.loc[shown["tier"] == tier, "TF"], (tfs["tier"] == tier).sum()
-        titles.append(
-            f"{tier}\n({total})" if len(names) == total else f"{tier}\n({len(names)} of {total})"
-        )
+        count = total if len(names) == total else f"{len(names)} of {total}"
+        titles.append(f"{tier}\n({count})")
         box = {"boxstyle": "round,pad=0.35", "fc": _TIER_COLOURS[tier], "ec": style.INK, "lw": 0.5}
         for place, name in enumerate(names):
-            x = (place + 0.5) / len(names)
-            nodes[name] = axes.text(
-                x, -level, style.label(name, 11), ha="center", va="center", size=8, bbox=box
-            )
+            x, text = (place + 0.5) / len(names), style.label(name, 11)
+            nodes[name] = axes.text(x, -level, text, size=8, bbox=box, **style.CENTRED)
     dense = dense[dense["TF"].isin(nodes) & dense["TG"].isin(nodes) & (dense["TF"] != dense["TG"])]
     dense = dense.sort_values("Score", ascending=False, ignore_index=True)
-    strongest = (
-        (dense.index < options.edges) | ~dense["TF"].duplicated() | ~dense["TG"].duplicated()
-    )
+    is_first = ~dense["TF"].duplicated() | ~dense["TG"].duplicated()
+    strongest = (dense.index < options.edges) | is_first
     for tf, target, score in dense[strongest][::-1].itertuples(index=False):
         _draw_arrow(axes, nodes[tf], nodes[target], score / dense["Score"].max())
     axes.set_yticks(-np.arange(len(TIERS)), titles)
     axes.set(xlim=(0, 1), ylim=(-2.35, 0.35), xticks=[])
-    axes.set_xlabel(
-        f"{strongest.sum()} of the {len(dense):,} edges among these TFs; darker is stronger",
-        color=style.GREY,
-    )
+    caption = f"{strongest.sum()} of the {len(dense):,} edges among these TFs; darker is stronger"
+    axes.set_xlabel(caption, color=style.GREY)
     axes.tick_params(left=False)
     axes.spines[:].set_visible(False)
     return style.finish(figure, options.output, record)

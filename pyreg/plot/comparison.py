@@ -19,6 +19,7 @@ from pyreg.plot import style
 from pyreg.plot.results import numbers, require_rows, texts
 
 _MOST_NUMBERED_GROUPS = 14
+_CLASS_COLOURS = dict(zip(CLASSES, (style.BLUE, style.SKY, style.ORANGE, style.GREY), strict=True))
 _MEASURE_NAMES = {"correlation": "Correlation of scores", "jaccard": "Overlap of links (Jaccard)"}
 _FEATURE_NAMES = {"utr5": "5′ UTR", "utr3": "3′ UTR", "gene_body": "gene body"}
 
@@ -44,8 +45,8 @@ def groups(options: Groups, record: Record) -> Figure:
     side = float(np.clip(0.36 * len(names), 2.2, 9))
     figure = style.new_figure(side + 5.4, side + 1.7)
     branches, heat, bars = figure.subplots(1, 3, sharey=True, width_ratios=[0.9, side, 2.2])
-    for rows, heights in zip(tree["icoord"], tree["dcoord"], strict=True):
-        branches.plot(heights, (np.array(rows) - 5) / 10, color=style.INK, lw=0.9)
+    for places, heights in zip(tree["icoord"], tree["dcoord"], strict=True):
+        branches.plot(heights, (np.array(places) - 5) / 10, color=style.INK, lw=0.9)
     # The stems below the first merge say nothing, and would take most of the room.
     merges = np.array(tree["dcoord"])[:, 1]
     spread = np.ptp(merges) or 1
@@ -54,40 +55,29 @@ def groups(options: Groups, record: Record) -> Figure:
 
     image = heat.imshow(values, cmap="cividis", aspect="auto")
     size = min(9, 60 * side / len(names))
-    labels = list(map(style.label, names))
-    heat.set_xticks(
-        range(len(names)), labels, rotation=45, ha="right", rotation_mode="anchor", size=size
-    )
-    heat.set_yticks(range(len(names)), labels)
+    rows, labels = range(len(names)), list(map(style.label, names))
+    heat.set_xticks(rows, labels, rotation=45, ha="right", rotation_mode="anchor", size=size)
+    heat.set_yticks(rows, labels)
     heat.tick_params(axis="y", labelleft=True, labelsize=size)
     heat.spines[:].set_visible(False)
     if len(names) <= _MOST_NUMBERED_GROUPS:
         for row, column in np.argwhere(~values.mask):
             value = values[row, column]
             colour = "black" if image.norm(value) > 0.55 else "white"
-            heat.text(column, row, f"{value:.2f}", color=colour, ha="center", va="center", size=7)
+            heat.text(column, row, f"{value:.2f}", color=colour, size=7, **style.CENTRED)
     figure.colorbar(image, location="top", aspect=30, label=_MEASURE_NAMES[measure])
 
     counts, done = counts.set_index("group").loc[names], np.zeros(len(names))
-    for name, colour in zip(
-        CLASSES, (style.BLUE, style.SKY, style.ORANGE, style.GREY), strict=True
-    ):
-        if name not in counts:
-            continue
-        bars.barh(range(len(names)), counts[name], left=done, color=colour, label=name)
-        done += counts[name].to_numpy()
+    for name, colour in _CLASS_COLOURS.items():
+        if name in counts:
+            bars.barh(rows, counts[name], left=done, color=colour, label=name)
+            done += counts[name].to_numpy()
     bars.set_xlabel("Links")
     bars.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     bars.xaxis.set_major_formatter(EngFormatter(sep="", useMathText=False))
     bars.tick_params(left=False)
-    bars.legend(
-        loc="lower center",
-        bbox_to_anchor=(0.5, 1),
-        ncols=2,
-        handlelength=0.8,
-        columnspacing=0.8,
-        handletextpad=0.4,
-    )
+    tight = {"handlelength": 0.8, "columnspacing": 0.8, "handletextpad": 0.4}
+    bars.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, **tight)
     heat.set_ylim(len(names) - 0.5, -0.5)
     return style.finish(figure, options.output, record)
 
@@ -102,23 +92,15 @@ def features(options: Features, record: Record) -> Figure:
     shares = comparison.table("conservation", columns, record)
     require_rows(density, "features", options.comparison)
     means = density.groupby("feature")["links_per_peak"].mean().sort_values()
-    shares = (
-        shares.pivot(index="feature", columns="group_count", values="share")
-        .loc[means.index]
-        .fillna(0)
-    )
+    shares = shares.pivot(index="feature", columns="group_count", values="share")
+    shares = shares.loc[means.index].fillna(0)
 
     figure = style.new_figure(9, 1.3 + 0.35 * len(means))
     left, right = figure.subplots(1, 2, sharey=True)
     rows = np.arange(len(means))
     left.barh(rows, means, color=style.PALE)
-    left.plot(
-        density["links_per_peak"],
-        means.index.get_indexer(density["feature"]),
-        "o",
-        ms=3,
-        color=style.INK,
-    )
+    row = means.index.get_indexer(density["feature"])
+    left.plot(density["links_per_peak"], row, "o", ms=3, color=style.INK)
     left.set_yticks(rows, [style.label(_FEATURE_NAMES.get(name, name)) for name in means.index])
     left.set_xlabel("Links per peak (a dot per group)")
 

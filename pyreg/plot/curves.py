@@ -43,9 +43,8 @@ def _draw_curves(axes: Axes, rows: pd.DataFrame) -> None:
     for (name, own), (colour, marker) in zip(rows.groupby("set", sort=False), looks, strict=False):
         own = own.sort_values("threshold")
         x, few = -np.log10(own["threshold"]), own["observed"] < _FEW_VARIANTS
-        keys += axes.plot(
-            x, own["fold"], color=colour, marker=marker, ms=5, lw=1.2 if keys else 2.2
-        )
+        width = 1.2 if keys else 2.2
+        keys += axes.plot(x, own["fold"], color=colour, marker=marker, ms=5, lw=width)
         axes.plot(x[few], own["fold"][few], marker, color=colour, mfc="white", ms=5)
         names.append(style.label(name))
     if (rows["observed"] < _FEW_VARIANTS).any():

@@ -54,9 +54,8 @@ def logos(options: Logos, record: Record) -> Figure:
         query, tfs, effect = (style.label(text, 22) for text in (row.query, row.TF, row.effect))
         change = f"{style.label(row.ref, 9)} > {style.label(row.alt, 9)}"
         axes.set_title(f"{query} ({change})\n{tfs} site {effect}", loc="left", size=9)
-        axes.set_xlabel(
-            f"{style.label(row.motif, 44)}, {row.strand[:1]} strand", size=8, color=style.GREY
-        )
+        motif = f"{style.label(row.motif, 44)}, {row.strand[:1]} strand"
+        axes.set_xlabel(motif, size=8, color=style.GREY)
     return style.finish(figure, options.output, record)
 
 
@@ -93,13 +92,9 @@ def _draw_alleles(axes: Axes, row: Any) -> None:
         if differs:
             axes.axvspan(position - 0.5, position + 0.5, color="#E8E8E8", lw=0, zorder=0)
         for base, y in zip(bases, _ALLELE_LEVELS.values(), strict=True):
-            look = (
-                {"weight": "bold", "color": _BASE_COLOURS.get(base, style.INK)}
-                if differs
-                else {"color": style.GREY}
-            )
-            axes.text(position, y, base, look | {"size": size}, ha="center", va="center")
+            colour = _BASE_COLOURS.get(base, style.INK) if differs else style.GREY
+            weight = "bold" if differs else "normal"
+            axes.text(position, y, base, color=colour, weight=weight, size=size, **style.CENTRED)
+    beside = axes.get_yaxis_transform()
     for score, y in zip((row.ref_score, row.alt_score), _ALLELE_LEVELS.values(), strict=True):
-        axes.text(
-            1.01, y, f"score {score:.1f}", transform=axes.get_yaxis_transform(), va="center", size=8
-        )
+        axes.text(1.01, y, f"score {score:.1f}", transform=beside, va="center", size=8)

@@ -1,9 +1,7 @@
 """The look that all figures share, and saving them."""
 
 import io
-from collections.abc import Callable
-from functools import wraps
-from typing import Any, ParamSpec
+from typing import Any
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
@@ -13,13 +11,12 @@ from pyreg.core.record import PathLike, Record
 from pyreg.io.store.atomic import atomic_file
 from pyreg.options.plots import figure_format
 
-Parameters = ParamSpec("Parameters")
-
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 SKY, PINK, YELLOW = "#56B4E9", "#CC79A7", "#F0E442"
 INK, GREY, PALE = "#222222", "#777777", "#CCCCCC"
 COLOURS = (BLUE, ORANGE, GREEN, VERMILION, SKY, PINK, INK)
+CENTRED: Any = {"ha": "center", "va": "center"}
 
 _SETTINGS: Any = {
     "text.parse_math": False,  # a gene called $x$ is text
@@ -33,20 +30,8 @@ _SETTINGS: Any = {
     "svg.hashsalt": "pyreg",
 }
 # Without dates, equal figures are equal files.
-_METADATA: dict[str, dict[str, Any]] = {
-    "png": {},
-    "svg": {"Date": None},
-    "pdf": {"CreationDate": None},
-}
-
-
-def styled(draw: Callable[Parameters, Figure]) -> Callable[Parameters, Figure]:
-    @wraps(draw)
-    def in_style(*arguments: Parameters.args, **settings: Parameters.kwargs) -> Figure:
-        with mpl.rc_context(_SETTINGS):
-            return draw(*arguments, **settings)
-
-    return in_style
+_METADATA: Any = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+styled = mpl.rc_context(_SETTINGS)  # as a decorator
 
 
 def new_figure(width: float, height: float) -> Figure:

@@ -1,6 +1,7 @@
 """From variants through elements to genes, with the TFs that bind each element."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,7 @@ _LAYERS = {
     "RE": (3.0, 6.7, "Elements, and the TFs that bind them", "#E3F1FA"),
     "TG": (8.1, 9.45, "Genes", "#CDEBE2"),
 }
+_TIE: Any = {"arrowstyle": "-|>", "mutation_scale": 9, "color": style.GREY}
 _PER_ELEMENT = 3
 _TF_LETTERS = 46
 
@@ -53,9 +55,8 @@ def variants(options: Variants, record: Record) -> Figure:
     rows = rows[~rows["RE"].isin(["", "*"])].sort_values("Score", ascending=False, kind="stable")
     require_rows(rows, "elements", options.annotation)
     elements = rows["RE"].nunique()
-    rows = rows[rows["RE"].isin(rows["RE"].unique()[: options.top])].assign(
-        effect=rows.get("effect", "")
-    )
+    rows = rows[rows["RE"].isin(rows["RE"].unique()[: options.top])]
+    rows = rows.assign(effect=rows.get("effect", ""))
     # Where genes were asked about, there is nothing to the left of the elements.
     asked = GeneNames(rows["TG"].unique()).spelled(rows["query"])
     sides = ["TG"] if (asked == rows["TG"]).all() else ["query", "TG"]
@@ -83,22 +84,11 @@ def variants(options: Variants, record: Record) -> Figure:
             (first, y1), (second, y2) = ends if side == "query" else ends[::-1]
             width = 0.8 if side == "query" else 0.6 + 2 * score / (rows["Score"].max() or 1)
             points = (_LAYERS[first][1], y1), (_LAYERS[second][0], y2)
-            axes.add_patch(
-                FancyArrowPatch(
-                    *points, arrowstyle="-|>", mutation_scale=9, color=style.GREY, lw=width
-                )
-            )
+            axes.add_patch(FancyArrowPatch(*points, lw=width, **_TIE))
     for element, own in rows.groupby("RE"):
         _draw_tfs(axes, own, levels["RE"][element] + 0.12)
-    axes.text(
-        _WIDTH / 2,
-        height + 0.17,
-        _caption(rows, elements, sides),
-        ha="center",
-        va="center",
-        size=8,
-        color=style.GREY,
-    )
+    caption = _caption(rows, elements, sides)
+    axes.text(_WIDTH / 2, height + 0.17, caption, size=8, color=style.GREY, **style.CENTRED)
     return style.finish(figure, options.output, record)
 
 
@@ -109,33 +99,19 @@ def _spread(names: pd.Index, height: float) -> pd.Series:
 def _draw_layer(axes: Axes, layer: str, levels: pd.Series) -> None:
     left, right, heading, colour = _LAYERS[layer]
     middle, is_element = (left + right) / 2, layer == "RE"
-    axes.text(middle, -0.15, heading, ha="center", va="center", weight="bold")
-    axes.barh(
-        levels,
-        right - left,
-        0.52 if is_element else 0.24,
-        left,
-        color=colour,
-        ec=style.GREY,
-        lw=0.5,
-    )
+    axes.text(middle, -0.15, heading, weight="bold", **style.CENTRED)
+    thickness = 0.52 if is_element else 0.24
+    axes.barh(levels, right - left, thickness, left, color=colour, ec=style.GREY, lw=0.5)
     slant = "italic" if layer == "TG" else "normal"
     for name, y in levels.items():
         text = style.label(name, int((right - left) * 13))
-        axes.text(
-            middle, y - 0.11 * is_element, text, ha="center", va="center", size=8.5, style=slant
-        )
+        axes.text(middle, y - 0.11 * is_element, text, size=8.5, style=slant, **style.CENTRED)
 
 
 def _draw_tfs(axes: Axes, rows: pd.DataFrame, y: float) -> None:
     """As many TFs as fit: first those whose sites change, then the strongest."""
-    marks = (
-        rows["effect"]
-        .map(_ARROWS)
-        .fillna("")
-        .groupby(rows["TF"], sort=False)
-        .agg(lambda m: "".join(sorted(set(m))))
-    )
+    arrows = rows["effect"].map(_ARROWS).fillna("")
+    marks = arrows.groupby(rows["TF"], sort=False).agg(lambda own: "".join(sorted(set(own))))
     marks = pd.concat([marks[marks != ""], marks[marks == ""]])
     names = pd.Series([style.label(tf, 14) + mark for tf, mark in marks.items()])
     fitting = names[(names.str.len() + 2).cumsum() <= _TF_LETTERS]
@@ -143,11 +119,8 @@ def _draw_tfs(axes: Axes, rows: pd.DataFrame, y: float) -> None:
     words = [(name, changed if mark else plain) for name, mark in zip(fitting, marks, strict=False)]
     if len(fitting) < len(names):
         words.append((f"+{len(names) - len(fitting)}", {"color": style.GREY}))
-    line = HPacker(
-        children=[TextArea(text, textprops={"size": 8} | look) for text, look in words],
-        sep=7,
-        pad=0,
-    )
+    areas: list[Any] = [TextArea(text, textprops={"size": 8} | look) for text, look in words]
+    line = HPacker(children=areas, sep=7, pad=0)
     axes.add_artist(AnnotationBbox(line, (sum(_LAYERS["RE"][:2]) / 2, y), frameon=False))
 
 

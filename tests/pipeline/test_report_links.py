@@ -26,7 +26,7 @@ def top_links(links, path, **checks):
     record = Record("coaccess")
     record.checks |= checks
     save(links, record, path)
-    return [table.frame for table in findings(open_results([path]))]
+    return [table.frame for table in findings(open_results([path])) if table.rows]
 
 
 @pytest.mark.parametrize("name", ["links.tsv.gz", "links.parquet"])
