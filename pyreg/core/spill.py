@@ -14,13 +14,14 @@ from pyreg.core.errors import PyregError
 BATCH_ROWS = 1 << 18
 
 _KEY_RANGES = 4096
+_KEPT_BYTES = 4 << 20  # a small table needs no disk
 
 
 class Spill:
     """Rows with the same columns, in a temporary file that vanishes with this object."""
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(_KEPT_BYTES, buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self.rows = 0
 
@@ -28,6 +29,7 @@ class Spill:
         records = table.to_records(index=False)
         self._dtype, rest = records.dtype, memoryview(records.view(np.uint8, np.ndarray))
         try:
+            self._file.seek(0, os.SEEK_END)
             while rest:
                 rest = rest[self._file.write(rest) :]
         except OSError as error:
@@ -37,9 +39,11 @@ class Spill:
 
     def read(self, spans: Iterable[tuple[int, int]]) -> pd.DataFrame:
         """The rows from each span's start up to its stop."""
-        size, file = self._dtype.itemsize, self._file.fileno()
-        data = b"".join(os.pread(file, (stop - at) * size, at * size) for at, stop in spans)
-        records = np.frombuffer(data, self._dtype)
+        size, parts = self._dtype.itemsize, []
+        for at, stop in spans:
+            self._file.seek(at * size)
+            parts.append(self._file.read((stop - at) * size))
+        records = np.frombuffer(b"".join(parts), self._dtype)
         columns = {name: records[name].copy() for name in self._dtype.names}
         return pd.DataFrame(columns, copy=False)
 

@@ -4,23 +4,42 @@ Each function takes results as paths or as they were returned, and gives a matpl
 pyplot does not track. With `output`, it also saves it as PNG, SVG or PDF.
 """
 
-from pyreg.plot.architecture import modules, tiers
-from pyreg.plot.comparison import features, groups
-from pyreg.plot.curves import enrichment
-from pyreg.plot.locus_view import locus
-from pyreg.plot.motif_logos import logos
-from pyreg.plot.style import figure_bytes, save
-from pyreg.plot.variant_graph import variants
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "enrichment",
-    "features",
-    "figure_bytes",
-    "groups",
-    "locus",
-    "logos",
-    "modules",
-    "save",
-    "tiers",
-    "variants",
-]
+if TYPE_CHECKING:
+    from pyreg.plot.architecture import modules as modules
+    from pyreg.plot.architecture import tiers as tiers
+    from pyreg.plot.comparison import features as features
+    from pyreg.plot.comparison import groups as groups
+    from pyreg.plot.curves import enrichment as enrichment
+    from pyreg.plot.locus_view import locus as locus
+    from pyreg.plot.motif_logos import logos as logos
+    from pyreg.plot.style import figure_bytes as figure_bytes
+    from pyreg.plot.style import save as save
+    from pyreg.plot.variant_graph import variants as variants
+
+# Imported on first use, so that a locus does not wait for SciPy.
+_MODULES = {
+    "enrichment": "curves",
+    "features": "comparison",
+    "figure_bytes": "style",
+    "groups": "comparison",
+    "locus": "locus_view",
+    "logos": "motif_logos",
+    "modules": "architecture",
+    "save": "style",
+    "tiers": "architecture",
+    "variants": "variant_graph",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'pyreg.plot' has no attribute {name!r}")
+    return getattr(import_module(f"pyreg.plot.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
