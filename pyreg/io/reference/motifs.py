@@ -24,6 +24,8 @@ _Entry = tuple[str, NDArray[np.float64], float]
 
 # Published matrices are rounded to as little as two decimals.
 _SUM_TOLERANCE = 0.05
+# Rows that all sum to more than this are counts.
+_LEAST_COUNT = 2
 _COUNT_ROW = re.compile(r"([ACGT])\s*[:|]?\s*\[?([^\]]*)\]?", re.IGNORECASE)
 
 
@@ -85,9 +87,10 @@ def read_motifs(path: MotifSource) -> Motifs:
     """Read a motif library.
 
     Args:
-        path: A HOMER, JASPAR or MEME text file, which may be gzipped. With the `jaspar` extra,
-            `"jaspar"` is JASPAR's CORE vertebrate collection, and `"jaspar:plants"` (or `insects`,
-            `nematodes`, `fungi`, `urochordates`) that of another group. Nothing is downloaded.
+        path: A HOMER, JASPAR or MEME text file, or HOCOMOCO's counts, which may be gzipped. With
+            the `jaspar` extra, `"jaspar"` is JASPAR's CORE vertebrate collection, and
+            `"jaspar:plants"` (or `insects`, `nematodes`, `fungi`, `urochordates`) that of another
+            group. Nothing is downloaded.
 
     Returns:
         The motifs in the file's order. A JASPAR or MEME motif is named by its identifier and
@@ -180,7 +183,9 @@ def _homer_or_jaspar(header: Line, rows: list[Line], path: PathLike) -> _Entry:
     name, threshold = " ".join(fields), math.nan
     is_jaspar = _is_jaspar(rows)
     matrix = _jaspar(rows, path) if is_jaspar else np.array([_numbers(r, path, 4) for r in rows])
-    if not is_jaspar and len(fields) >= 3:
+    if not is_jaspar and matrix.min() >= 0 and matrix.sum(axis=1).min() > _LEAST_COUNT:
+        matrix = _from_counts(matrix.T.tolist())  # HOCOMOCO's counts, a row per position
+    elif not is_jaspar and len(fields) >= 3:
         consensus, name, stated = fields[:3]
         if len(matrix) < len(consensus) and re.fullmatch("[ACGTRYSWKMBDHVN]+", consensus):
             cause = f"has {len(matrix)} rows for the {len(consensus)} letters of {consensus}"
