@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from pyreg.links.fit.solver import joint_graphical_lasso as joint_graphical_lasso
     from pyreg.links.genes.gene_activity import gene_activity as gene_activity
     from pyreg.model.gene_sets import gene_set_enrichment as gene_set_enrichment
+    from pyreg.motifs.binding_table import binding as binding
     from pyreg.motifs.scan import motif_scores as motif_scores
     from pyreg.motifs.scan import scan as scan
     from pyreg.networks.analyse.architecture import architecture as architecture
@@ -42,6 +43,7 @@ __version__ = VERSION
 _MODULES = {
     "annotate": "annotation.annotate",
     "architecture": "networks.analyse.architecture",
+    "binding": "motifs.binding_table",
     "ccans": "links.analyse.ccans",
     "coaccess": "links.fit.coaccess",
     "compare": "links.analyse.compare",

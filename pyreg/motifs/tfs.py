@@ -28,6 +28,13 @@ _VARIANT = re.compile(r"(\(var\.\d+\)|_Z?\d[\d-]*)$")
 _FLY_SYMBOL = re.compile(r"(?<![^\s:_])(?:[A-Za-z]|[A-Za-z][a-z])\(\w+\)[^\s:_]*")
 # A hyphen joins two TFs, as in OCT4-SOX2, but not in ceh-22 or Abd-B.
 _JOINING_HYPHEN = re.compile(r"-(?!\d|[A-Za-z]$)")
+# What libraries append to a TF's name, and the accessions that some put before it.
+_LIBRARY_SUFFIX = re.compile(r"(_(HUMAN|MOUSE)\b|\.H\d\d[A-Z]|_known\d|_disc\d).*")
+_ACCESSION = re.compile(r"^[A-Z]{2}\d{4}\.\d+_")
+# Pairs from CAP-SELEX, as in ETV7_TBX21_1/taiple.
+_SELEX_PAIR = re.compile(r"[A-Z][A-Z\d-]+_[A-Z][A-Z\d-]+_\d+/")
+# The `remoteness` of a motif that a table gives to a TF, but that is not named for it.
+BORROWED = 2
 
 # A run stops if it keeps less than this share both of its motifs and of the TFs to be expected.
 _LEAST_SHARE = 0.05
@@ -97,6 +104,38 @@ def motif_tf_pairs(
     return frame
 
 
+def named_tfs(motifs: Motifs, table: TableSource | None) -> GeneNames:
+    """The TFs as `table` or else the motifs name them, for want of a list of genes."""
+    if table is not None:  # what its reading leaves out is counted when it is paired
+        return GeneNames.listed(_read_pairs(table, Record("motif TFs"))["TF"])
+    names = [tf for name in motifs.names for tf in _written_tfs(name)]
+    # A library of mostly human symbols spells the few that came from the mouse alike.
+    is_upper = 2 * sum(map(str.isupper, names)) > len(names)
+    return GeneNames.listed(map(str.upper, names) if is_upper else names)
+
+
+def remoteness(name: str, tf: str, genes: GeneNames) -> int:
+    """How far a motif of this name is from being the TF's own; 0 if it is named for it alone.
+
+    Then come its composites, other motifs (`BORROWED`), other composites, and what was only found
+    in its ChIP peaks.
+    """
+    named = set(_tfs_in_name(name, genes))
+    title = _NOT_A_TF.sub(" ", name).partition("/")[0]
+    is_composite = len(named) > 1 or ":" in title or bool(_SELEX_PAIR.match(name))
+    return is_composite + BORROWED * (tf not in named) + 4 * bool(re.search(r"_disc\d", name))
+
+
+def _written_tfs(name: str) -> list[str]:
+    if jaspar := _JASPAR_NAME.fullmatch(name):
+        return [_VARIANT.sub("", partner) for partner in jaspar[1].split("::")]
+    title, slash, _ = _LIBRARY_SUFFIX.sub("", name).partition("/")
+    if slash:
+        title = _NOT_A_TF.sub("", _ACCESSION.sub("", title)).partition("_")[0].strip("-") or title
+    words = re.split(r":+", title.split()[-1]) if title.strip() else [name]
+    return [_SYMBOLS.get(word.casefold(), "").upper() or word for word in words if word]
+
+
 def _find(name: str, genes: GeneNames) -> str | None:
     folded = name.casefold()
     symbol = _SYMBOLS.get(folded, folded)
@@ -133,13 +172,17 @@ def _tfs_in_name(name: str, genes: GeneNames) -> Iterator[str]:
             yield from filter(None, parts)
 
 
+def _read_pairs(source: TableSource, record: Record) -> pd.DataFrame:
+    table = read_table(source, [_MOTIF, _TF], record, positional=["motif", "TF"])
+    table = table.assign(TF=table["TF"].str.split(r"\s*(?:::|[;,])\s*", regex=True)).explode("TF")
+    return table[table["TF"] != ""]
+
+
 def _listed_pairs(
     motifs: Motifs, source: TableSource, genes: GeneNames, record: Record
 ) -> tuple[list[tuple[int, str]], int]:
     """The pairs, and how many motifs the table names."""
-    table = read_table(source, [_MOTIF, _TF], record, positional=["motif", "TF"])
-    table = table.assign(TF=table["TF"].str.split(r"\s*(?:::|[;,])\s*", regex=True)).explode("TF")
-    table = table[table["TF"] != ""]
+    table = _read_pairs(source, record)
     # A table may name `MA0004.1 Arnt` in full, by its identifier or by its name.
     positions: dict[str, list[int]] = {}
     for position, name in enumerate(motifs.names):

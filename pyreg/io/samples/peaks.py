@@ -20,6 +20,8 @@ _SIGNALS = [optional("signal", "signalValue", "fold_enrichment", "openness"), op
 # The fourth field is a bedGraph's value, or a BED file's name.
 BEDGRAPH_VALUE = optional("value")
 BEDGRAPH_FIELDS = (*BED_FIELDS[:3], BEDGRAPH_VALUE.name)
+_SUMMIT = optional("summit", "peak", "abs_summit")
+_NARROW_PEAK_FIELDS = (*BED_FIELDS, "pValue", "qValue", _SUMMIT.name)
 _BEDGRAPH_NAME = re.compile(r"\.(bedgraph|bdg|bg)(\.gz)?$", re.IGNORECASE)
 
 
@@ -45,6 +47,33 @@ def read_peak_calls(source: TableSource, record: Record) -> tuple[Intervals, NDA
     record.leave_out("peaks", empty.sum(), "length 0", (f"{name}:{n}" for n in rows.index[empty]))
     peaks = rows[~empty].groupby(PLACE, as_index=False)["signal"].max()
     return Intervals.of(peaks), peaks["signal"].to_numpy(np.float64)
+
+
+def read_summits(source: TableSource, peaks: Intervals) -> NDArray[np.int64]:
+    """The summit of each of `peaks` in the file that they came from, or -1 where it has none.
+
+    An interval that is repeated for each of its summits takes the one with the highest signal.
+    """
+    # Its losses were counted when the peaks were read.
+    record, summits = Record("summits"), np.full(len(peaks), -1)
+    rows = read_regions(source, record, [_SIGNALS[0], _SUMMIT], positional=_NARROW_PEAK_FIELDS)
+    if _SUMMIT.name not in rows:
+        return summits
+    place = pd.to_numeric(rows[_SUMMIT.name], errors="coerce")
+    # narrowPeak counts from the peak's start, and some tables from the contig's.
+    from_start = (place >= 0) & (place < rows["end"] - rows["start"])
+    from_contig = (place >= rows["start"]) & (place < rows["end"])
+    if from_start.sum() >= from_contig.sum():
+        place = (rows["start"] + place).where(from_start)
+    else:
+        place = place.where(from_contig)
+    signal = pd.to_numeric(rows.get("signal", place), errors="coerce")
+    # In BED12 the tenth field counts blocks, and the seventh is a position.
+    if ((signal >= rows["start"]) & (signal <= rows["end"])).all() and "signal" in rows:
+        return summits
+    rows = rows.assign(place=place, signal=signal).dropna(subset="place")
+    rows = rows.sort_values(["signal", "place"], ascending=False).drop_duplicates(PLACE)
+    return np.append(rows["place"].to_numpy(np.int64), -1)[peaks.rows_in(rows)]
 
 
 def _is_bedgraph(fourth: pd.Series, source: str) -> bool:
