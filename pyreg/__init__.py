@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from pyreg.networks.analyse.architecture import architecture as architecture
     from pyreg.networks.analyse.evaluate import evaluate as evaluate
     from pyreg.networks.consensus.combine import consensus as consensus
+    from pyreg.networks.contrast.contrast import contrast as contrast
     from pyreg.networks.infer.elements import elements as elements
     from pyreg.networks.infer.network import network as network
     from pyreg.networks.infer.priors import priors as priors
@@ -48,6 +49,7 @@ _MODULES = {
     "coaccess": "links.fit.coaccess",
     "compare": "links.analyse.compare",
     "consensus": "networks.consensus.combine",
+    "contrast": "networks.contrast.contrast",
     "demo": "pipeline.demo",
     "elements": "networks.infer.elements",
     "enrich": "annotation.enrich",

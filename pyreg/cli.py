@@ -17,13 +17,14 @@ import pyreg
 from pyreg.core.errors import PyregError
 from pyreg.core.log import log
 from pyreg.core.version import VERSION
-from pyreg.options import annotation, links, motifs, networks, plots, studies
+from pyreg.options import annotation, contrast, links, motifs, networks, plots, studies
 from pyreg.options.kinds import DESTINATIONS, REQUIRED, Option, Options
 
 _IN_HELP_ORDER: tuple[type[Options], ...] = (
     *(studies.Demo, studies.Run, links.Coaccess, links.Compare, links.Ccans, links.Activity),
     *(networks.Scan, motifs.Binding),
     *(networks.Priors, networks.Elements, networks.Network, networks.Consensus),
+    contrast.Contrast,
     *(networks.Architecture, annotation.Annotate, annotation.Enrich, networks.Evaluate),
     *(studies.Report, links.Export, plots.Locus, plots.Groups, plots.Features, plots.Modules),
     *(plots.Tiers, plots.Variants, plots.Logos, plots.Enrichment),

@@ -12,9 +12,9 @@ from pyreg.io.tables import Column, TableSource, optional, read_table
 _COLUMNS = [
     Column("sample", aliases=("sample_id", "sample_name")),
     Column("peaks", aliases=("peak",)),
-    Column("expression"),
     optional("reads", "bam"),
     optional("group"),
+    optional("donor"),
     optional("columns", "column"),
     optional("scale", "expression_scale"),
 ]
@@ -28,20 +28,24 @@ class SampleFiles:
     name: str
     group: str | None
     peaks: Path
-    expression: Path
+    expression: Path | None
     reads: Path | None
     columns: tuple[str, ...]
     scale: str | None = None
+    donor: str | None = None
 
 
 @reusable
-def read_sample_sheet(source: TableSource, record: Record) -> list[SampleFiles]:
+def read_sample_sheet(
+    source: TableSource, record: Record, needs_expression: bool = True
+) -> list[SampleFiles]:
     """The sheet's samples. Their files must exist, and join the record's inputs.
 
     Paths are relative to the sheet, or for a DataFrame to the working directory.
     """
     name = source_name(source)
-    sheet = read_table(source, _COLUMNS, record)
+    expression = Column("expression") if needs_expression else optional("expression")
+    sheet = read_table(source, [*_COLUMNS[:2], expression, *_COLUMNS[2:]], record)
     if sheet.empty:
         raise InputError("the sheet lists no samples", name)
     # Their files would be one file on macOS and Windows.
@@ -70,10 +74,13 @@ def read_sample_sheet(source: TableSource, record: Record) -> list[SampleFiles]:
             name=row["sample"],
             group=row.get("group") or None,
             peaks=file(line, "peaks"),
-            expression=file(line, "expression"),
+            expression=file(line, "expression")
+            if needs_expression or row.get("expression", "") not in _UNSET
+            else None,
             reads=file(line, "reads") if row.get("reads", "") not in _UNSET else None,
             columns=tuple(filter(None, map(str.strip, row.get("columns", "").split(",")))),
             scale=scale(line, row["scale"].lower()) if row.get("scale", "") not in _UNSET else None,
+            donor=row["donor"] if row.get("donor", "") not in _UNSET else None,
         )
         for line, row in sheet.iterrows()
     ]

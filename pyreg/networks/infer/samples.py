@@ -74,7 +74,7 @@ def sheet_samples(
 
 
 def sheet_expression(
-    sheet: Sequence[SampleFiles], genes: GeneNames, record: Record, scale: str | None = None
+    sheet: Sequence[SampleFiles], genes: GeneNames | None, record: Record, scale: str | None = None
 ) -> dict[str, pd.Series]:
     """Each sample's expression; `scale` is for rows that state none. A table is read once."""
     found: dict[str, pd.Series] = {}
@@ -92,7 +92,7 @@ def sheet_expression(
 def mean_expression(
     table: ExpressionSource,
     columns: Mapping[str, Sequence[str]],
-    genes: GeneNames,
+    genes: GeneNames | None,
     record: Record,
     scale: str | None,
 ) -> dict[str, pd.Series]:

@@ -1,0 +1,1 @@
+"""What differs between groups: TFs, elements and edges."""

@@ -1,0 +1,190 @@
+"""The test of each peak or gene: a quasi-likelihood test with moderated variances."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri, stdtr, xlogy
+
+from pyreg.core.parallel import batches
+from pyreg.core.stats import benjamini_hochberg
+from pyreg.core.thresholds import CONFIDENT_Q
+from pyreg.networks.contrast.moderation import moderated
+from pyreg.networks.contrast.sides import Sides
+
+_FITTED_FEATURES, _FEATURES_PER_BATCH = 20_000, 20_000
+_FEATURES_PER_LEVEL, _LEVELS = 200, 20
+# Without replicates a feature's own variance is unknown, so the tails are those of a t.
+_UNREPLICATED_DF = 6
+_TINY = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Changes:
+    """By feature. One that neither side has is 0, with a missing p.
+
+    Attributes:
+        effect: The log2 fold change.
+        score: The signed root of the deviance, in units of the spread among like features.
+        level: The mean over the replicates.
+        residuals: Replicates x features, about the fit without a difference.
+    """
+
+    effect: NDArray[np.float64]
+    score: NDArray[np.float64]
+    p: NDArray[np.float64]
+    q: NDArray[np.float64]
+    level: NDArray[np.float64]
+    residuals: NDArray[np.float32]
+
+
+def changes(sides: Sides, covariates: np.ndarray) -> Changes:
+    """`covariates` (features x any) may bias each replicate in its own way. NaN is unknown."""
+    level = sides.values.mean(axis=0, dtype=np.float64)
+    seen = level > 0
+    values = sides.values[:, seen]
+    if not sides.are_counts:
+        for row in values:  # what was not called lies below the sample's weakest, and not at 0
+            row[row == 0] = row[row > 0].min() / 2
+        level[seen] = values.mean(axis=0, dtype=np.float64)
+    design = _design(np.log(level[seen]), covariates[seen])
+    steady = np.ones(seen.sum(), bool)
+    # What changes must not set the baseline of what does not, so it is fitted again without.
+    for _ in range(3):
+        expected = _expected(values, level[seen], design, steady, sides.are_counts)
+        effect, score, p, residuals = _test(sides, values, expected, level[seen])
+        q = benjamini_hochberg(p)
+        unchanged = (q > CONFIDENT_Q) | (np.abs(score) <= np.quantile(np.abs(score), 0.7))
+        if (unchanged != steady).mean() < 0.002:
+            break
+        steady = unchanged
+
+    def spread(found: np.ndarray, otherwise: float) -> np.ndarray:
+        full = np.full((*found.shape[:-1], len(seen)), otherwise, found.dtype)
+        full[..., seen] = found
+        return full
+
+    tests = spread(p, np.nan), spread(q, np.nan)
+    return Changes(spread(effect, 0), spread(score, 0), *tests, level, spread(residuals, 0))
+
+
+def _design(log_level: np.ndarray, covariates: np.ndarray) -> np.ndarray:
+    """A cubic in the level and in each covariate, or less where there are few features."""
+    columns = [np.ones(len(log_level))]
+    for values in (log_level, *covariates.T):
+        known = ~np.isnan(values)
+        if known.any() and values[known].std() > 1e-6:
+            scaled = np.nan_to_num((values - values[known].mean()) / values[known].std())
+            scaled = scaled.clip(-4, 4)
+            columns += [scaled**power for power in range(1, min(known.sum() // 50, 3) + 1)]
+            columns += [] if known.all() else [known.astype(float)]
+    return np.column_stack(columns)
+
+
+def _expected(
+    values: np.ndarray, level: np.ndarray, design: np.ndarray, steady: np.ndarray, are_counts: bool
+) -> NDArray[np.float32]:
+    """Each replicate's values if only its depth and its biases set it apart from the mean."""
+    used = np.flatnonzero(steady)
+    used = used[:: -(-len(used) // _FITTED_FEATURES)]
+    x, mean = design[used], level[used]
+    # A few strong features must not decide the fit.
+    weight = 1 / (np.median(mean) + mean) if are_counts else 1 / mean
+    ridge = np.diag([_TINY] + [0.5] * (x.shape[1] - 1))
+    expected = np.empty(values.shape, np.float32)
+    for row, own in zip(expected, values[:, used], strict=True):
+        depth = max(weight @ own, _TINY) / (weight @ mean)
+        slopes = np.zeros(x.shape[1])
+        for _ in range(20):
+            fit = weight * mean * np.exp(x @ slopes)
+            gradient = x.T @ (weight * own / depth - fit) - ridge @ slopes
+            step = np.linalg.solve((x.T * fit) @ x + ridge, gradient)
+            moved = np.abs(x @ step).max()
+            slopes += step / max(moved, 1)
+            if moved < 1e-3:
+                break
+        row[:] = depth * level * np.exp((design @ slopes).clip(-10, 10))
+    return np.maximum(expected, _TINY, out=expected)
+
+
+def _fits(sides: Sides, values: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Poisson fits without and with a difference between the sides; pairs have their own level."""
+
+    def by_donor(fit: np.ndarray) -> np.ndarray:
+        shape = (2, sides.size, -1) if sides.paired else (len(values), 1, -1)
+        ratio = values.reshape(shape).sum(axis=0) / (fit.reshape(shape).sum(axis=0) + _TINY)
+        return (fit.reshape(shape) * ratio).reshape(values.shape)
+
+    def by_side(fit: np.ndarray) -> np.ndarray:
+        ratios = (values[side].sum(axis=0) / (fit[side].sum(axis=0) + _TINY) for side in sides.both)
+        return np.vstack([fit[side] * r for side, r in zip(sides.both, ratios, strict=True)])
+
+    null = by_donor(expected)
+    full = by_side(null)
+    for _ in range(5 if sides.paired else 0):
+        full = by_side(by_donor(full))
+    return null, full
+
+
+def _variance_terms(sides: Sides, values: np.ndarray, expected: np.ndarray) -> tuple[float, float]:
+    """a and b of variance = a * mean + b * mean^2: counting noise, and that between replicates."""
+    if not sides.are_counts:
+        return 0, 1
+    if not sides.df:
+        return 1, 0.01
+    step = -(-values.shape[1] // _FITTED_FEATURES)
+    values = values[:, ::step].astype(np.float64)
+    _, fit = _fits(sides, values, expected[:, ::step].astype(np.float64))
+    mean, squares = fit[fit > 1e-6], (values - fit)[fit > 1e-6] ** 2 * len(values) / sides.df
+    a, b = 1.0, 0.01
+    for _ in range(4):
+        terms = np.column_stack([mean, mean**2]) / (a * mean + b * mean**2)[:, None]
+        seen = np.minimum(squares / (a * mean + b * mean**2), 25)
+        a, b = np.maximum(np.linalg.lstsq(terms, seen, rcond=None)[0], (1, 1e-4))
+    return a, b
+
+
+def _test(
+    sides: Sides, values: np.ndarray, expected: np.ndarray, level: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    a, b = _variance_terms(sides, values, expected)
+    effect, root, pearson, df, least = np.empty((5, len(level)))
+    residuals = np.empty(values.shape, np.float32)
+    for span in batches(len(level), _FEATURES_PER_BATCH):
+        # Weighted so, a deep replicate counts for no more than replicates differ.
+        weight = 1 / (a + b * expected[:, span].astype(np.float64))
+        seen = weight * values[:, span]
+        null, full = _fits(sides, seen, weight * expected[:, span])
+        (own, other), (own_null, other_null) = (
+            [each[side].sum(axis=0) for side in sides.both] for each in (seen, null)
+        )
+        deviance = 2 * xlogy(seen, (full + _TINY) / (null + _TINY)).sum(axis=0)
+        root[span] = np.sign(own - own_null) * np.sqrt(np.maximum(deviance, 0))
+        # Half a count, shared as the depth is, keeps the fold of a rare feature finite.
+        added = 1 / (own + other) if sides.are_counts else 0
+        shares = own / (own_null + _TINY), other / (other_null + _TINY)
+        effect[span] = np.log2((shares[0] + added) / (shares[1] + added))
+        pearson[span] = ((seen - full) ** 2 / (full + _TINY)).sum(axis=0)
+        # A side or a pair without counts says nothing of the variance.
+        fitted = [(full[side] > 1e-9).sum(axis=0) for side in sides.both]
+        spare = np.maximum(np.array(fitted) - 1, 0)
+        df[span] = spare.min(axis=0) if sides.paired else spare.sum(axis=0)
+        least[span] = (weight * null).sum(axis=0) / null.sum(axis=0) if sides.are_counts else 1e-6
+        residuals[:, span] = (seen - null) / np.sqrt(null + _TINY)
+
+    count = min(max(len(level) // _FEATURES_PER_LEVEL, 1), _LEVELS)
+    edges = np.quantile(level, np.arange(1, count) / count)
+    like = np.unique(np.searchsorted(edges, level), return_inverse=True)[1]
+    if sides.df:
+        usual = np.bincount(like, pearson * (df > 0)) / np.maximum(np.bincount(like, df), 1)
+    else:
+        # Where calls are present or absent, the middle of the changes is narrower than their tails.
+        parts = (np.abs(root[like == each]) for each in range(like.max() + 1))
+        usual = np.array([np.quantile(part, 0.8) / ndtri(0.9) for part in parts]) ** 2
+    usual = np.maximum(usual[like], least)
+    ratio, total_df = np.ones(len(level)), _UNREPLICATED_DF
+    if sides.df:
+        ratio, total_df = moderated(pearson / np.maximum(df, 1) / usual, df)
+    # Counts and calls are discrete, so replicates may agree by chance better than they can.
+    t = root / np.sqrt(usual * np.maximum(ratio, 1))
+    return effect, root / np.sqrt(usual), 2 * stdtr(total_df, -np.abs(t)), residuals

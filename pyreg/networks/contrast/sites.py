@@ -1,0 +1,61 @@
+"""The TFs' sites in the peaks, found once for all the comparisons."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, vstack
+from scipy.special import expit, logit
+
+from pyreg.core.parallel import batches
+from pyreg.core.record import Record
+from pyreg.io.reference.genome import Genome
+from pyreg.io.reference.motifs import Motifs
+from pyreg.io.tables import TableSource
+from pyreg.model.genes import GeneNames
+from pyreg.model.intervals import Intervals
+from pyreg.motifs.binding import SiteEvidence, TfMotifs, site_evidence
+from pyreg.motifs.tfs import named_tfs
+
+# Before its sequence is seen, a peak has a site of a given TF with this chance.
+SITE_SHARE = 0.1
+# The log Bayes factor from which a peak counts as having a site at all.
+LEAST_EVIDENCE = 0.5
+_PEAKS_PER_BATCH = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class Sites:
+    """`evidence` and `weights` (the chance of a site) are of the `covered` peaks, by TF."""
+
+    covered: NDArray[np.bool_]
+    evidence: SiteEvidence
+    weights: csr_array
+
+    @property
+    def gc(self) -> NDArray[np.float64]:
+        """Of all peaks; NaN off the genome."""
+        gc = np.full(len(self.covered), np.nan)
+        gc[self.covered] = self.evidence.gc
+        return gc
+
+
+def tested_tfs(
+    library: Motifs, table: TableSource | None, measured: pd.Index | None, record: Record
+) -> TfMotifs:
+    """The measured genes name the TFs, unless they are a selection that lacks most of them."""
+    genes = None if measured is None else GeneNames(measured)
+    is_whole = genes is not None and (genes.find(named_tfs(library, table).names) >= 0).mean() > 0.5
+    return TfMotifs.of(library, table, genes if is_whole else None, record)
+
+
+def find_sites(
+    genome: Genome, peaks: Intervals, covered: NDArray[np.bool_], tfs: TfMotifs, threads: int | None
+) -> Sites:
+    evidence = site_evidence(genome, peaks[covered], None, tfs, threads)
+    parts = batches(len(evidence), _PEAKS_PER_BATCH)
+    blocks = (evidence.log_factors[rows].astype(np.float32) for rows in parts)
+    odds = float(logit(SITE_SHARE))
+    weights = vstack([csr_array(expit(b + odds) * (b > LEAST_EVIDENCE)) for b in blocks])
+    return Sites(covered, evidence, csr_array(weights))
