@@ -63,20 +63,45 @@ class Priors(Options, command="priors"):
 
 
 class Elements(Options, command="elements"):
-    """Weigh how much each open peak matters to each nearby gene."""
+    """Find how likely each open peak is to regulate each nearby gene."""
 
-    peaks: Source = file("Peaks: BED, narrowPeak or bedGraph.", REQUIRED, positional=True)
-    genes: Source = common.REQUIRED_GENES.but(positional=True)
+    peaks: Source = file(
+        "Peaks: BED, narrowPeak or bedGraph. With `cells`, those to count a fragments file in.",
+        positional=True,
+    )
+    genes: Source = common.GENES.but(positional=True, help="Needed. " + common.GENES.help)
     reads: Source = file("BAM, CRAM or fragments, for openness.", unset="the peaks' signal")
+    cells: Source = file("Single-cell ATAC or multiome, summed by group.")
+    groupby: str | None = common.GROUPBY.but(needs="cells")
+    obs: Source = common.OBS.but(needs="cells")
+    layer: str | None = common.LAYER.but(needs="cells")
+    min_cells: int = whole("The fewest cells that make a group.", 20, 1)
+    rna: Source = file("Single-cell RNA.", unset="from `cells`, if any", needs="cells")
+    rna_layer: str | None = kinds.text("The layer of RNA counts.", needs="cells")
+    expression: Source = file("Bulk RNA, with a column per group. Silent genes get no enhancers.")
+    expression_scale: str | None = common.EXPRESSION_SCALE
+    columns: Mapping[str, Sequence[str]] | None = kinds.named_lists(
+        "The bulk columns whose mean stands for a group. Without `groupby` the group is 'all'.",
+        needs="expression",
+        metavar="GROUP=A,B",
+    )
     priors: Source = _PRIORS
     links: Source = file("Co-accessibility links, as further evidence.")
-    group: str | None = kinds.text(
-        "Whose links to use, where there are several groups.", needs="links"
-    )
+    group: str | None = kinds.text("Whose links to use.", unset="each group's own", needs="links")
     reach: int = _REACH
-    competition: bool = _COMPETITION
+    competition: bool = _COMPETITION.but(
+        help="Whether the open promoters around an element compete for it in `weight`."
+    )
+    min_probability: float = number("Write only the pairs that reach this.", 0.0, least=0, most=1)
     output: Destination = common.TABLE
+    collect: bool = common.COLLECT
     threads: int | None = common.THREADS
+
+    def check(self) -> None:
+        require(self.is_given("peaks") or self.is_given("cells"), "give `peaks` or `cells`")
+        require(self.is_given("genes"), "`genes` is needed")
+        require(self.reads is None or self.cells is None, "give `reads` or `cells`, not both")
+        require(self.rna is None or self.expression is None, "give `rna` or `expression`, not both")
 
 
 class Network(Options, command="network"):
@@ -222,7 +247,7 @@ class Evaluate(Options, command="evaluate"):
     chip: Source = file("ChIP peaks, as BED with the factor for a name, for precision per TF.")
     peaks: Source = file("All peaks, for the ChIP base rate.", unset="the network's elements")
     crispr: Source = file("CRISPR tests (chrom, start, end, gene, regulated).")
-    elements: Source = file("Element-gene weights to judge by the CRISPR tests.", needs="crispr")
+    elements: Source = file("A table of elements, to judge by the CRISPR tests.", needs="crispr")
     targets: Source = file("Genes expected among the targets, for their fold enrichment.")
     regions: Source = file("With `targets`: count only the targets of these regions.")
     background: Source = file("All genes that could be targets.", unset="the network's targets")

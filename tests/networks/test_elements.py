@@ -13,6 +13,8 @@ GENE = pd.DataFrame([["chr1", 100_000, 105_000, "A", "+"]], columns=[*PLACE, "na
 PEAKS = pd.DataFrame({"chrom": "1", "start": [49_900, 99_900, 149_900], "signal": 3.0})
 PEAKS["end"] = PEAKS["start"] + 200
 LEFT, PROMOTER, RIGHT = (f"chr1:{start}-{start + 200}" for start in PEAKS["start"])
+# A certain link adds half of all the weight. The contacts are as 1 : 16/7 : 1.
+LINKED = 1 + 0.5 * (2 + 16 / 7)
 
 
 def gain(**arguments):
@@ -46,9 +48,9 @@ def test_links_count_by_their_confidence():
             links=pd.DataFrame([{"peak1": PROMOTER, "peak2": RIGHT, "score": 0.1} | columns])
         )
 
-    assert link(q=0) == pytest.approx(21)
-    assert link(q=0) > link(q=0.1) > link(q=0.6) == link(q=1) == pytest.approx(1)
-    assert link(q=1, q_any=0, q_diff=1) == pytest.approx(21)
+    assert link(q=0) == pytest.approx(LINKED)
+    assert link(q=0) >= link(q=0.1) > link(q=0.6) == link(q=1) == pytest.approx(1)
+    assert link(q=1, q_any=0, q_diff=1) == pytest.approx(LINKED)
     assert link(q=1, q_any=0, q_diff=0) == pytest.approx(1)
     assert link(q=0, score=-0.1) == pytest.approx(1)
     assert link(q=0, peak1=LEFT) == pytest.approx(1)
@@ -59,8 +61,8 @@ def test_each_group_has_its_own_links():
     links = pd.DataFrame(
         {"peak1": [PROMOTER, LEFT], "peak2": [RIGHT, PROMOTER], "group": ["NK/T", "B"]}
     ).assign(score=0.1, q=0)
-    assert gain(links=links, group="NK/T") == pytest.approx(21)
-    assert gain(links=links, group="B") == pytest.approx(1 / 21)
+    assert gain(links=links, group="NK/T") == pytest.approx(LINKED)
+    assert gain(links=links, group="B") == pytest.approx(1 / LINKED)
     with pytest.raises(InputError, match=r"several groups \(NK/T, B\)"):
         gain(links=links)
     with pytest.raises(InputError, match="no group is shared"):

@@ -6,7 +6,7 @@ from pyreg.core.errors import InputError
 from pyreg.core.record import Record, source_name
 from pyreg.io.reference.regions import read_regions
 from pyreg.io.store.networks import TF, TG
-from pyreg.io.tables import Column, TableSource, read_table
+from pyreg.io.tables import Column, TableSource, optional, read_table
 from pyreg.model.genes import GeneNames
 
 _GENE = Column("gene", aliases=("TargetGene", "measuredGeneSymbol", "TG", "target"))
@@ -47,5 +47,12 @@ def read_crispr_tests(source: TableSource, record: Record) -> pd.DataFrame:
 
 
 def read_element_weights(source: TableSource, record: Record) -> pd.DataFrame:
-    """`chrom start end gene weight`, as `pyreg elements` writes them."""
-    return read_regions(source, record, [_GENE, Column("weight", "number")])
+    """`chrom start end gene`, and `probability` or else `weight`, of one group of `elements`."""
+    scores = [Column(name, "number", required=False) for name in ("probability", "weight")]
+    table = read_regions(source, record, [_GENE, *scores, optional("group")])
+    if not any(score.name in table for score in scores):
+        raise InputError("no column 'probability' or 'weight'", source_name(source))
+    if "group" in table and table["group"].nunique() > 1:
+        cause = "holds several groups; give the rows of the one that the tests were made in"
+        raise InputError(cause, source_name(source))
+    return table

@@ -85,7 +85,7 @@ def binding_precision(
 
 
 def crispr_accuracy(name: str, weights: pd.DataFrame, tests: pd.DataFrame, record: Record) -> Row:
-    """A test scores the summed weight, for its gene, of the elements that it overlaps."""
+    """A test scores the highest probability, or else the summed weight, of its gene's elements."""
     on_contig = on_shared_contigs(
         "CRISPR tests", "the CRISPR file", tests["chrom"], name, weights["chrom"], record
     )
@@ -97,7 +97,9 @@ def crispr_accuracy(name: str, weights: pd.DataFrame, tests: pd.DataFrame, recor
         raise no_match("gene", name, names, "the CRISPR file", tests["gene"])
     test, element = Intervals.of(tests).overlap_pairs(weights)
     same = tested[test] == predicted[element]
-    scores = np.bincount(test[same], weights["weight"].to_numpy()[element[same]], len(tests))
+    column, gather = ("probability", np.maximum) if "probability" in weights else ("weight", np.add)
+    scores = np.zeros(len(tests))
+    gather.at(scores, test[same], weights[column].to_numpy()[element[same]])
     return {
         "tests": len(tests),
         "scored": np.count_nonzero(scores),

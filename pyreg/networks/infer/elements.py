@@ -1,44 +1,105 @@
-"""Element-gene weights alone, without a genome or motifs."""
+"""Which elements regulate which genes, without a genome or motifs."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from scipy import sparse
 
-from pyreg.command import command
-from pyreg.core.errors import InputError
+from pyreg.command import Stage, stage
+from pyreg.core.errors import require
 from pyreg.core.log import log
+from pyreg.core.parallel import batches
 from pyreg.core.record import Record, source_name
 from pyreg.io.reference.genes import read_genes
 from pyreg.io.samples.peaks import read_peak_calls
 from pyreg.io.samples.priors import read_priors
-from pyreg.io.store.result import save
+from pyreg.io.store.result import save_batches
+from pyreg.model.genes import Genes
+from pyreg.model.pair_values import PairValues
 from pyreg.networks.infer.link_evidence import link_evidence
-from pyreg.networks.infer.samples import OpenPeaks, on_gene_contigs, with_openness
-from pyreg.networks.infer.weights import weight_model
+from pyreg.networks.infer.openness import check_reads
+from pyreg.networks.infer.probability import LIKELY
+from pyreg.networks.infer.pseudobulk import ALL, bulk_expression, pseudobulk
+from pyreg.networks.infer.samples import OpenPeaks, Sample, on_gene_contigs, with_openness
+from pyreg.networks.infer.weights import WeightModel, weight_model
 from pyreg.options.networks import Elements
 
+_PAIRS_PER_BATCH = 1 << 18
 
-@command(Elements)
-def elements(options: Elements, record: Record) -> pd.DataFrame:
-    """`chrom start end gene weight distance openness`. The weight is RE * I of the paper's eq. 1,
-    and sums to 1 over a gene's elements unless I comes from a published table.
+
+@stage(Elements)
+def elements(options: Elements, record: Record) -> Stage[pd.DataFrame]:
+    """`chrom start end gene weight distance openness probability`, and for cells `group`.
+
+    `probability` is the chance that silencing the element lowers the gene's expression. `weight`
+    is RE * I of the paper's eq. 1, and sums to 1 over a gene's elements unless I comes from a
+    published table.
     """
-    known, genes = read_priors(options.priors, record), read_genes(options.genes, record)
-    known.require_openness(has_reads=options.reads is not None)
-    peaks = OpenPeaks(*read_peak_calls(options.peaks, record))
-    placed = on_gene_contigs(genes, source_name(options.peaks), peaks.elements, record)
-    model = weight_model(genes, known, [peaks.elements], options.reach, options.competition, record)
-    (linked,) = link_evidence(options.links, [None], genes, record, options.group)
-    (peaks,) = with_openness([peaks], [options.reads], record, options.threads)
-    weights = model.weights(peaks, linked)
-    if not weights.nnz:
-        raise InputError("no open peak is within reach of a gene; are they of one genome build?")
+    genes = read_genes(options.genes, record)
+    samples = _samples(options, genes, record)
+    places = samples[0].peaks.elements
+    name = source_name(options.peaks if options.cells is None else options.cells)
+    placed = on_gene_contigs(genes, name, places, record)
+    if options.reads is not None:
+        check_reads(options.reads, places)
+    yield
 
+    known = read_priors(options.priors, record)
+    if options.cells is None:
+        known.require_openness(has_reads=options.reads is not None)
+    model = weight_model(genes, known, [places], options.reach, options.competition, record)
+    groups = [sample.group if options.groupby else None for sample in samples]
+    linked = link_evidence(options.links, groups, genes, record, options.group)
+
+    def tables() -> Iterator[pa.Table]:
+        for sample, links in zip(samples, linked, strict=True):
+            yield from _pairs(sample, links, model, placed, options, record)
+
+    return save_batches(tables(), record, options.output, options.collect)
+
+
+def _samples(options: Elements, genes: Genes, record: Record) -> list[Sample]:
+    """They share their elements. Expression is empty where there is none."""
+    if options.cells is not None:
+        return pseudobulk(options, genes, record)[0]
+    peaks, expression = OpenPeaks(*read_peak_calls(options.peaks, record)), pd.Series(dtype=float)
+    if options.expression is not None:
+        expression = bulk_expression(options, [ALL], genes, record)[ALL]
+    return [Sample("", None, peaks, expression)]
+
+
+def _pairs(
+    sample: Sample,
+    links: PairValues | None,
+    model: WeightModel,
+    placed: np.ndarray,
+    options: Elements,
+    record: Record,
+) -> Iterator[pa.Table]:
+    (peaks,) = with_openness([sample.peaks], [options.reads], record, options.threads)
+    weights = model.weights(peaks, links)
+    require(weights.nnz, "no open peak is within reach of a gene; are they of one genome build?")
+    chance = model.probabilities(peaks, links, sample.expression, weights=weights).data
+
+    where = f" in {sample.group}" if options.groupby else ""
     closed = peaks.openness == 0
     unused = np.bincount(weights.indices, minlength=len(closed)) == 0
-    alone = genes.names[np.diff(weights.indptr) == 0]
-    record.leave_out("peaks", int((closed & placed).sum()), "no signal or reads")
-    record.leave_out("peaks", int((unused & ~closed & placed).sum()), "no gene to weigh them for")
-    record.leave_out("genes", len(alone), "no open element", alone)
-    table = save(model.table(weights, peaks), record, options.output)
-    log.info("Weighed %s pairs for %s genes.", f"{len(table):,}", f"{len(genes) - len(alone):,}")
-    return table
+    alone = model.genes.names[np.diff(weights.indptr) == 0]
+    kept = chance >= options.min_probability
+    record.leave_out("peaks", int((closed & placed).sum()), f"no signal or reads{where}")
+    distant = int((unused & ~closed & placed).sum())
+    record.leave_out("peaks", distant, f"no gene to weigh them for{where}")
+    record.leave_out("genes", len(alone), f"no open element{where}", alone)
+    record.leave_out("pairs", int((~kept).sum()), f"below `min_probability`{where}")
+    counts = f"{weights.nnz:,}", where, f"{(chance >= LIKELY).sum():,}", LIKELY
+    log.info("Of %s pairs%s, %s have a probability of at least %g.", *counts)
+
+    for part in batches(weights.nnz, _PAIRS_PER_BATCH):
+        bounds = np.clip(weights.indptr, part.start, part.stop) - part.start
+        some = sparse.csr_array((weights.data[part], weights.indices[part], bounds), weights.shape)
+        table = model.table(some, peaks).assign(probability=chance[part])
+        if options.cells is not None:
+            table["group"] = sample.group
+        yield pa.Table.from_pandas(table, preserve_index=False).filter(kept[part])

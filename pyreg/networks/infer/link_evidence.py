@@ -15,7 +15,7 @@ from pyreg.model.genes import Genes
 from pyreg.model.links import Links, credence
 from pyreg.model.pair_values import PairValues, highest
 
-# A certain link makes an element count as if it were this much nearer, plus one.
+# A certain link makes the most open element weigh as if it were this much nearer, plus one.
 FULL_LINK_EVIDENCE = 20.0
 
 

@@ -23,7 +23,7 @@ from pyreg.model.genes import GeneNames
 from pyreg.model.intervals import Intervals
 from pyreg.networks.infer.panel import MIN_PANEL_SAMPLES
 from pyreg.networks.infer.samples import OpenPeaks, Sample, mean_expression
-from pyreg.options.networks import Network as NetworkOptions
+from pyreg.options.networks import Elements, Network
 
 # A peak matrix holds no reads between its peaks, so its average peak is put at the fold
 # enrichment that is usual for a called peak.
@@ -31,10 +31,12 @@ MEAN_OPENNESS = 5.0
 
 # A group and a donor.
 Key: TypeAlias = tuple[str, str]
+CellOptions: TypeAlias = Network | Elements
+ALL: Key = ("all", "")
 
 
 def pseudobulk(
-    options: NetworkOptions, genes: GeneNames, record: Record
+    options: CellOptions, genes: GeneNames, record: Record
 ) -> tuple[list[Sample], list[Sample]]:
     """The samples, and the panel to learn priors from, which is empty if too small."""
     cells = read_cells(
@@ -42,10 +44,12 @@ def pseudobulk(
     )
     cells.require_counts()
     members = _members(cells, "atac", options, record)
-    if options.expression is None:
-        expression = _single_cell_expression(cells, options, list(members), genes, record)
+    if options.expression is not None:
+        expression = bulk_expression(options, list(members), genes, record)
+    elif isinstance(options, Elements) and options.rna is None and not has_rna(options.cells):
+        expression = dict.fromkeys(members, pd.Series(dtype=float))
     else:
-        expression = _bulk_expression(options, list(members), genes, record)
+        expression = _single_cell_expression(cells, options, list(members), genes, record)
 
     peaks = cells.peaks
     order = np.lexsort((peaks.end, peaks.start, peaks.contigs.argsort().argsort()[peaks.contig]))
@@ -74,15 +78,14 @@ def pseudobulk(
     return samples, []
 
 
-def _members(
-    cells: Cells, assay: str, options: NetworkOptions, record: Record
-) -> dict[Key, Indices]:
+def _members(cells: Cells, assay: str, options: CellOptions, record: Record) -> dict[Key, Indices]:
     """The cells of each group and donor that has enough of them in the assay."""
     least, what = options.min_cells, "cells" if assay == "atac" else "RNA cells"
+    donor = _donor(options)
     labels = pd.DataFrame(
         {
             "group": cells.labels(options.groupby).to_numpy() if options.groupby else "all",
-            "donor": cells.labels(options.donor).to_numpy() if options.donor else "",
+            "donor": cells.labels(donor).to_numpy() if donor else "",
         },
         range(len(cells)),
     ).iloc[cells.assays[assay].rows]
@@ -100,7 +103,7 @@ def _members(
 
 
 def _single_cell_expression(
-    cells: Cells, options: NetworkOptions, keys: list[Key], genes: GeneNames, record: Record
+    cells: Cells, options: CellOptions, keys: list[Key], genes: GeneNames, record: Record
 ) -> dict[Key, pd.Series]:
     source = options.cells if options.rna is None else options.rna
     name = source_name(source)
@@ -109,7 +112,7 @@ def _single_cell_expression(
     layer, scale = options.rna_layer, options.expression_scale
     rna = read_rna(source, record, layer=layer, signed=True, linear=True, scale=scale)
     one_file = source is options.cells or (is_path(source) and name == source_name(options.cells))
-    columns = [column for column in (options.groupby, options.donor) if column]
+    columns = [column for column in (options.groupby, _donor(options)) if column]
     cells = with_rna(cells, rna, columns, one_file=one_file, own_labels=options.obs is None)
     members = _members(cells, "rna", options, record)
     found = _with_expression(keys, members, name, list(map(_name, members)), record)
@@ -120,8 +123,8 @@ def _single_cell_expression(
     return {key: scaled[_name(key)] for key in found}
 
 
-def _bulk_expression(
-    options: NetworkOptions, keys: list[Key], genes: GeneNames, record: Record
+def bulk_expression(
+    options: CellOptions, keys: list[Key], genes: GeneNames, record: Record
 ) -> dict[Key, pd.Series]:
     table = options.expression
     present, stated = expression_columns(table), dict(options.columns or {})
@@ -167,6 +170,10 @@ def _sums(cells: Cells, assay: str, members: Mapping[Key, Indices]) -> pd.DataFr
     for name, rows in zip(names, members.values(), strict=True):
         samples[rows] = name
     return cells.aggregate(samples, assay=assay)[names]
+
+
+def _donor(options: CellOptions) -> str | None:
+    return options.donor if isinstance(options, Network) else None
 
 
 def _name(key: Key) -> str:

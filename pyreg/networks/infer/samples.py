@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pyreg.core.arrays import Indices
 from pyreg.core.cluster import cluster_map, connect
 from pyreg.core.errors import InputError, first_names
 from pyreg.core.parallel import resolve_threads
@@ -43,6 +44,22 @@ class OpenPeaks:
     def __getitem__(self, rows: NDArray[np.bool_]) -> "OpenPeaks":
         called = None if self.called is None else self.called[rows]
         return OpenPeaks(self.elements[rows], self.openness[rows], called)
+
+    @property
+    def presence(self) -> NDArray[np.float64]:
+        """1 for an open peak. A pseudobulk sample's peak may be open only in other samples, so it
+        counts in proportion while it is below the background, an openness of 1.
+        """
+        return 1.0 * (self.openness > 0) if self.called is None else np.minimum(self.openness, 1)
+
+    def quantiles(self, favoured: Indices | None = None) -> NDArray[np.float64]:
+        """Each peak's rank among the open ones, from 0 to 1. The `favoured` rows win ties."""
+        level = 2 * np.unique(self.openness, return_inverse=True)[1]
+        if favoured is not None:
+            level[favoured] += 1
+        present = self.presence
+        count = np.bincount(level, present)
+        return (np.cumsum(count) - count / 2)[level] / (present.sum() or 1) * (present > 0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,20 +8,22 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from pyreg.core.arrays import Indices
 from pyreg.core.errors import first_names, no_match
 from pyreg.core.record import Record
-from pyreg.io.samples.priors import Priors
+from pyreg.io.samples.priors import FULL_EVIDENCE, Priors
 from pyreg.model.contigs import contig_codes, match_contigs, require_shared_contigs
 from pyreg.model.genes import Genes
 from pyreg.model.intervals import Intervals
 from pyreg.model.pair_values import PairValues
-from pyreg.networks.infer.contacts import contacts
+from pyreg.networks.infer.contacts import OTHER_CONTACTS, contacts
+from pyreg.networks.infer.link_evidence import FULL_LINK_EVIDENCE
 from pyreg.networks.infer.panel import as_annotated
+from pyreg.networks.infer.probability import Surroundings
 from pyreg.networks.infer.samples import OpenPeaks, highest_over
 
-# What else an element touches, worth one promoter at 30 kb. It keeps the fall with distance
-# around a gene that has no competitor.
-_OTHER_CONTACTS = 1 / 30_000
+# Links add at most this much to a gene's weights, so they move at most a third of the whole.
+_MOST_LINKED = 0.5
 # PECA's weight is a correlation times exp(-distance / this).
 _PECA_DECAY = 500_000
 
@@ -43,26 +45,58 @@ class WeightModel:
             weights = self._distance_prior(peaks)
         else:
             weights = self.published.onto(self.genes, peaks.elements)
-        for evidence in (self.evidence, links):
-            if evidence is not None:
-                weights = weights + weights.multiply(evidence.onto(self.genes, peaks.elements))
+        if self.evidence is not None:
+            weights = weights + weights.multiply(self.evidence.onto(self.genes, peaks.elements))
         weights.data *= self._accessibility(peaks)[weights.indices]
         weights.eliminate_zeros()
         weights.sort_indices()
+        if links is not None:
+            gene, element = stored_pairs(weights)
+            gain = weights.data * self._at(links, peaks, weights) * peaks.quantiles()[element]
+            gained, most = (np.bincount(gene, w)[gene] for w in (gain, _MOST_LINKED * weights.data))
+            weights.data += gain * most / np.maximum(gained, most)
         if self.published is None:
             weights.data /= np.repeat(weights.sum(axis=1), np.diff(weights.indptr))
         return weights
 
+    def probabilities(
+        self,
+        peaks: OpenPeaks,
+        links: PairValues | None,
+        expression: pd.Series | None = None,
+        tested: PairValues | None = None,
+        weights: sparse.csr_array | None = None,
+    ) -> sparse.csr_array:
+        """Genes x elements: the chance that the element regulates the gene.
+
+        It stores the pairs of `weights` (by default, all that have one) in their order, zeros too.
+        `expression` is per million, and says nothing of a gene that it lacks. `tested` is the
+        evidence of peak-gene tests, from -1 (against) to 1.
+        """
+        pairs = self.weights(peaks, None) if weights is None else weights
+        # A panel shows only that the two vary together, so it has half the say.
+        sources = (links, FULL_LINK_EVIDENCE), (self.evidence, 2 * FULL_EVIDENCE), (tested, 1)
+        evidence = sum(self._at(each, peaks, pairs) / full for each, full in sources if each)
+        surroundings = Surroundings.of(self.genes, peaks, expression)
+        chance = surroundings.probability(*stored_pairs(pairs), evidence)
+        return sparse.csr_array((chance, pairs.indices, pairs.indptr), pairs.shape)
+
     def table(self, weights: sparse.csr_array, peaks: OpenPeaks) -> pd.DataFrame:
         """`chrom start end gene weight distance openness`, by gene and then by position."""
-        gene = np.repeat(np.arange(len(self.genes)), np.diff(weights.indptr))
-        elements = peaks.elements[weights.indices]
+        gene, element = stored_pairs(weights)
+        elements = peaks.elements[element]
         return elements.frame().assign(
             gene=self.genes.names.to_numpy()[gene],
             weight=weights.data,
             distance=np.abs(elements.centres - self.genes.tss[gene]),
-            openness=peaks.openness[weights.indices],
+            openness=peaks.openness[element],
         )
+
+    def _at(self, values: PairValues, peaks: OpenPeaks, pairs: sparse.csr_array) -> np.ndarray:
+        """The value of each stored pair, or 0."""
+        if not pairs.nnz:
+            return np.zeros(0)
+        return values.onto(self.genes, peaks.elements)[stored_pairs(pairs)]
 
     def _distance_prior(self, peaks: OpenPeaks) -> sparse.csr_array:
         prior = contacts(self.genes, peaks.elements, self.reach)
@@ -70,7 +104,7 @@ class WeightModel:
             called = peaks.elements if peaks.called is None else peaks.elements[peaks.called]
             is_open = np.zeros(len(self.genes))
             is_open[self.genes.promoter_pairs(called)[1]] = 1
-            prior.data /= (_OTHER_CONTACTS + is_open @ prior)[prior.indices]
+            prior.data /= (OTHER_CONTACTS + is_open @ prior)[prior.indices]
         return prior
 
     def _accessibility(self, peaks: OpenPeaks) -> NDArray[np.float64]:
@@ -82,6 +116,11 @@ class WeightModel:
         own, panel = contig_codes(peaks.elements.chrom, regions.contigs)
         usual = np.where(np.isin(own, panel), np.log2(1 + median), level)
         return level * np.sqrt((level + 1) / (usual + 1))
+
+
+def stored_pairs(matrix: sparse.csr_array) -> tuple[Indices, Indices]:
+    """The gene and the element of each stored value."""
+    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr)), matrix.indices
 
 
 def weight_model(
