@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from pyreg.links.fit.coaccess import coaccess as coaccess
     from pyreg.links.fit.solver import joint_graphical_lasso as joint_graphical_lasso
     from pyreg.links.genes.gene_activity import gene_activity as gene_activity
+    from pyreg.links.genes.link_genes import link_genes as link_genes
     from pyreg.model.gene_sets import gene_set_enrichment as gene_set_enrichment
     from pyreg.motifs.binding_table import binding as binding
     from pyreg.motifs.scan import motif_scores as motif_scores
@@ -59,6 +60,7 @@ _MODULES = {
     "gene_activity": "links.genes.gene_activity",
     "gene_set_enrichment": "model.gene_sets",
     "joint_graphical_lasso": "links.fit.solver",
+    "link_genes": "links.genes.link_genes",
     "motif_scores": "motifs.scan",
     "network": "networks.infer.network",
     "priors": "networks.infer.priors",

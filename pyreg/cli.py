@@ -17,11 +17,12 @@ import pyreg
 from pyreg.core.errors import PyregError
 from pyreg.core.log import log
 from pyreg.core.version import VERSION
-from pyreg.options import annotation, contrast, links, motifs, networks, plots, studies
+from pyreg.options import annotation, contrast, link_genes, links, motifs, networks, plots, studies
 from pyreg.options.kinds import DESTINATIONS, REQUIRED, Option, Options
 
 _IN_HELP_ORDER: tuple[type[Options], ...] = (
     *(studies.Demo, studies.Run, links.Coaccess, links.Compare, links.Ccans, links.Activity),
+    link_genes.LinkGenes,
     *(networks.Scan, motifs.Binding),
     *(networks.Priors, networks.Elements, networks.Network, networks.Consensus),
     contrast.Contrast,
@@ -30,7 +31,7 @@ _IN_HELP_ORDER: tuple[type[Options], ...] = (
     *(plots.Tiers, plots.Variants, plots.Logos, plots.Enrichment),
 )
 # Each with its public function.
-COMMANDS = {each: each.COMMAND.split()[-1] for each in _IN_HELP_ORDER}
+COMMANDS = {each: each.COMMAND.split()[-1].replace("-", "_") for each in _IN_HELP_ORDER}
 COMMANDS[links.Activity] = "gene_activity"
 
 _INTERRUPTED = 128 + signal.SIGINT
