@@ -5,7 +5,9 @@ python bench/elements.py robust   # how little other peak calls and annotations 
 """
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,6 +27,8 @@ from pyreg.networks.infer.contacts import contacts
 from pyreg.networks.infer.probability import COEFFICIENTS, LIKELY, Surroundings
 from pyreg.networks.infer.samples import OpenPeaks, mean_expression
 
+Coefficients = dict[str, float]
+
 RECORD = Record("bench")
 GENES = read_genes(DATA / "hg19/genes.bed.gz", RECORD)
 K562 = OpenPeaks(*read_peak_calls(DATA / "k562/dnase.narrowPeak.gz", RECORD))
@@ -36,7 +40,13 @@ TISSUES = {"monocyte": "Mono", "T_CD4_pos": "CD4", "T_CD8_pos": "CD8", "NK": "NK
 class Tests:
     """`chrom start end gene regulated`, with the peaks under each."""
 
-    def __init__(self, table, peaks, genes=GENES, expression=None):
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        peaks: OpenPeaks,
+        genes: Genes = GENES,
+        expression: pd.Series | None = None,
+    ) -> None:
         self.table, self.seen = table, Surroundings.of(genes, peaks, expression)
         self.chrom, self.truth = table["chrom"].to_numpy(), table["regulated"].to_numpy()
         places, gene = Intervals.of(table), genes.find(table["gene"])
@@ -44,13 +54,13 @@ class Tests:
         self.test, element = places.overlap_pairs(peaks.elements)
         self.pairs = gene[self.test], element
 
-    def scores(self, coefficients=COEFFICIENTS):
+    def scores(self, coefficients: Coefficients = COEFFICIENTS) -> np.ndarray:
         scores = np.zeros(len(self.truth))
         chance = self.seen.probability(*self.pairs, coefficients=coefficients)
         np.maximum.at(scores, self.test, chance)
         return scores
 
-    def rows(self, coefficients, without):
+    def rows(self, coefficients: Coefficients, without: str | None) -> pd.DataFrame:
         """The features of each test's likeliest peak; own promoters need no model."""
         chance = self.seen.probability(*self.pairs, coefficients=coefficients)
         best = pd.Series(chance).groupby(self.test).idxmax().to_numpy()
@@ -59,11 +69,11 @@ class Tests:
         return pd.DataFrame(features).astype(float).assign(truth=self.truth[self.test[best]])
 
 
-def crispr(name, peaks=K562, **how):
+def crispr(name: str, peaks: OpenPeaks = K562, **how: Any) -> Tests:
     return Tests(read_crispr_tests(DATA / f"k562/{name}.tsv", RECORD), peaks, **how)
 
 
-def eqtls():
+def eqtls() -> Iterator[Tests]:
     """Each eQTL in a peak of its cell type, with every gene within 1 Mb as a candidate."""
     known = pd.read_csv(DATA / "blood/eqtl.tsv.gz", sep="\t").query("gene in @GENES.names")
     for tissue, population in TISSUES.items():
@@ -78,7 +88,7 @@ def eqtls():
         yield Tests(table.assign(regulated=table["regulated"].notna()), peaks)
 
 
-def logistic(rows, names):
+def logistic(rows: pd.DataFrame, names: list[str]) -> Coefficients:
     x, found = rows[names].to_numpy(), np.zeros(len(names))
     for _ in range(15):
         p = expit(x @ found)
@@ -86,7 +96,9 @@ def logistic(rows, names):
     return dict(zip(names, found, strict=True))
 
 
-def fitted(screens, variants, tpm, without=None):
+def fitted(
+    screens: list[Tests], variants: list[Tests], tpm: pd.Series, without: str | None = None
+) -> Coefficients:
     found = {"intercept": 10.0, "distance": -1.0}
     for _ in range(3):
         found = logistic(pd.concat(each.rows(found, without) for each in screens), FROM_CRISPR)
@@ -100,7 +112,7 @@ def fitted(screens, variants, tpm, without=None):
     return found
 
 
-def accuracy(truth, scores, distance):
+def accuracy(truth: np.ndarray, scores: np.ndarray, distance: np.ndarray) -> dict[str, float]:
     called = scores >= LIKELY
     return {
         "tests": len(truth),
@@ -112,7 +124,7 @@ def accuracy(truth, scores, distance):
     }
 
 
-def fit():
+def fit() -> None:
     table = DATA / "k562/tpm.tsv.gz"
     tpm = mean_expression(table, {"K562": expression_columns(table)}, GENES, RECORD, None)["K562"]
     names = ["crispr", "crispr_encode"]
@@ -120,7 +132,7 @@ def fit():
     print({name: round(float(b), 2) for name, b in fitted(screens, variants, tpm).items()})
     folds = {chrom: fitted(screens, variants, tpm, chrom) for chrom in K562.elements.contigs}
 
-    def held_out(tests):
+    def held_out(tests: Tests) -> np.ndarray:
         return sum(tests.scores(found) * (tests.chrom == chrom) for chrom, found in folds.items())
 
     judged = dict(zip(names, screens, strict=True))
@@ -138,7 +150,7 @@ def fit():
     plot({name: results[name][:2] for name in names})
 
 
-def plot(results):
+def plot(results: dict[str, Any]) -> None:
     figure = Figure(figsize=(4.6, 4.2), layout="constrained")
     axes = figure.subplots()
     axes.plot([0, 1], [0, 1], color="0.7", linewidth=1)
@@ -154,7 +166,7 @@ def plot(results):
     figure.savefig(Path(__file__).parents[1] / "docs/elements-calibration.png", dpi=100)
 
 
-def padded_annotation(rng):
+def padded_annotation(rng: np.random.Generator) -> Genes:
     """Three times the genes, a tenth of the new ones on peaks, and five more starts in each."""
     extra = K562.elements[rng.integers(len(K562.elements), size=2 * len(GENES) * 55 // 100)]
     away = rng.integers(-200_000, 200_000, len(extra)) * (rng.random(len(extra)) > 0.1)
@@ -168,7 +180,7 @@ def padded_annotation(rng):
     return Genes(names, [""] * len(names), bodies, forward, tss, starts)
 
 
-def robust():
+def robust() -> None:
     rng, places, signal = np.random.default_rng(0), K562.elements, K562.openness
     wide = places.widened(175, 175).merged()
     own, merged = places.overlap_pairs(wide)

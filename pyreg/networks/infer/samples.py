@@ -50,7 +50,7 @@ class OpenPeaks:
         """1 for an open peak. A pseudobulk sample's peak may be open only in other samples, so it
         counts in proportion while it is below the background, an openness of 1.
         """
-        return 1.0 * (self.openness > 0) if self.called is None else np.minimum(self.openness, 1)
+        return np.sign(self.openness) if self.called is None else np.minimum(self.openness, 1)
 
     def quantiles(self, favoured: Indices | None = None) -> NDArray[np.float64]:
         """Each peak's rank among the open ones, from 0 to 1. The `favoured` rows win ties."""
