@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from pyreg.motifs.binding_table import binding as binding
     from pyreg.motifs.scan import motif_scores as motif_scores
     from pyreg.motifs.scan import scan as scan
+    from pyreg.motifs.tf_activity import tf_activity as tf_activity
     from pyreg.networks.analyse.architecture import architecture as architecture
     from pyreg.networks.analyse.evaluate import evaluate as evaluate
     from pyreg.networks.consensus.combine import consensus as consensus
@@ -72,6 +73,7 @@ _MODULES = {
     "report": "pipeline.report",
     "run": "pipeline.run",
     "scan": "motifs.scan",
+    "tf_activity": "motifs.tf_activity",
 }
 __all__ = ["ConvergenceError", "InputError", "LimitError", "PyregError", *_MODULES]
 

@@ -17,12 +17,23 @@ import pyreg
 from pyreg.core.errors import PyregError
 from pyreg.core.log import log
 from pyreg.core.version import VERSION
-from pyreg.options import annotation, contrast, link_genes, links, motifs, networks, plots, studies
+from pyreg.options import (
+    activity,
+    annotation,
+    contrast,
+    link_genes,
+    links,
+    motifs,
+    networks,
+    plots,
+    studies,
+)
 from pyreg.options.kinds import DESTINATIONS, REQUIRED, Option, Options
 
 _IN_HELP_ORDER: tuple[type[Options], ...] = (
     *(studies.Demo, studies.Run, links.Coaccess, links.Compare, links.Ccans, links.Activity),
     link_genes.LinkGenes,
+    activity.TfActivity,
     *(networks.Scan, motifs.Binding),
     *(networks.Priors, networks.Elements, networks.Network, networks.Consensus),
     contrast.Contrast,

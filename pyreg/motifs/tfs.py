@@ -114,6 +114,19 @@ def named_tfs(motifs: Motifs, table: TableSource | None) -> GeneNames:
     return GeneNames.listed(map(str.upper, names) if is_upper else names)
 
 
+def tfs_by_motif(motifs: Motifs, table: TableSource | None, record: Record) -> list[list[str]]:
+    """Each motif's TFs, spelled as by `named_tfs`. A motif may have none."""
+    genes = named_tfs(motifs, table)
+    if table is None:
+        pairs = [(i, tf) for i, name in enumerate(motifs.names) for tf in _tfs_in_name(name, genes)]
+    else:
+        pairs = _listed_pairs(motifs, table, genes, record)[0]
+    found: list[list[str]] = [[] for _ in motifs.names]
+    for motif, tf in dict.fromkeys(pairs):
+        found[motif].append(tf)
+    return found
+
+
 def remoteness(name: str, tf: str, genes: GeneNames) -> int:
     """How far a motif of this name is from being the TF's own; 0 if it is named for it alone.
 

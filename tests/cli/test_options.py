@@ -50,7 +50,7 @@ def test_what_version_0_1_documented_is_still_there():
     for declared in COMMANDS:
         _, command = function_and_command(declared)
         flags = {flag for p in command.params for flag in (*p.opts, *p.secondary_opts)}
-        assert flags >= set(released["flags"][declared.COMMAND])
+        assert flags >= set(released["flags"].get(declared.COMMAND, ()))
     for name, (positional, keywords) in released["functions"].items():
         function = getattr(pyreg.plot if "." in name else pyreg, name.split(".")[-1])
         parameters = inspect.signature(function).parameters

@@ -1,14 +1,17 @@
 """Writing results as h5ad files."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from pyreg.core.errors import InputError
 from pyreg.core.record import PathLike, Record
 from pyreg.io.store.atomic import atomic_file, check_destination
+from pyreg.model.cells import Cells
 
 
 def is_h5ad(path: PathLike | None) -> bool:
@@ -19,6 +22,22 @@ def check_h5ad(path: PathLike, record: Record) -> None:
     check_destination(path, record)
     if not is_h5ad(path):
         raise InputError("the name must end in .h5ad", path)
+
+
+def cell_scores(matrix: Any, cells: Cells, var: pd.DataFrame) -> Any:
+    """An AnnData with the cells' labels and embeddings, in a form that can be written."""
+    from anndata import AnnData  # slow to import
+
+    # An h5ad holds no missing text outside categories, and no slash in a key.
+    text = cells.obs.select_dtypes(["object", "string"]).map(str, na_action="ignore")
+    labels = {name: pd.Categorical(text[name].astype(object)) for name in text}
+    columns = {name: labels.get(name, cells.obs[name].array) for name in cells.obs}
+    obs = pd.DataFrame(_plain_keys(columns), cells.obs.index.astype(object))
+    return AnnData(matrix, obs=obs, var=var, obsm=_plain_keys(cells.embeddings))
+
+
+def _plain_keys(entries: Mapping) -> dict:
+    return {str(key).replace("/", "%2F"): value for key, value in entries.items()}
 
 
 class _PatientFile(io.FileIO):

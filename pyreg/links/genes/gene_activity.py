@@ -1,6 +1,6 @@
 """Per-cell gene activity: a promoter's accessibility with that of the peaks linked to it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from pyreg.io.cells.read import read_cells
 from pyreg.io.cells.sparse import stack_rows
 from pyreg.io.links.read import read_links
 from pyreg.io.reference.genes import read_genes
-from pyreg.io.store.h5ad import is_h5ad
+from pyreg.io.store.h5ad import cell_scores, is_h5ad
 from pyreg.io.store.result import save
 from pyreg.io.store.table_files import check_output
 from pyreg.links.genes.promoters import PromoterPeaks
@@ -69,7 +69,7 @@ def gene_activity(options: Activity, record: Record) -> AnnData:
     var = pd.DataFrame({"gene_id": promoters.genes.ids}, promoters.genes.names.rename("gene"))
     var = var.assign(promoter_peaks=(own > 0).sum(axis=0), linked_peaks=(linked > 0).sum(axis=0))
     matrix = sparse.csr_matrix(stack_rows(blocks, len(var)))
-    result = AnnData(matrix, obs=_storable(cells.obs), var=var, obsm=_plain_keys(cells.embeddings))
+    result = cell_scores(matrix, cells, var)
     with_links = (var["linked_peaks"] > 0).sum()
     log.info("%d genes in %d cells; %d have linked peaks", len(var), len(cells), with_links)
     if not is_h5ad(options.output):
@@ -148,18 +148,6 @@ def _weights(
     entries = np.ones(len(promoters.peak)), (promoters.peak, promoters.gene)
     own = sparse.csr_array(entries, (count, len(promoters.genes)))
     return own, sparse.csr_array((shares, (other, promoter)), (count, count)) @ own
-
-
-def _storable(obs: pd.DataFrame) -> pd.DataFrame:
-    """An h5ad holds no missing text outside categories, and no slash in a key."""
-    text = obs.select_dtypes(["object", "string"]).map(str, na_action="ignore")
-    labels = {name: pd.Categorical(text[name].astype(object)) for name in text}
-    columns = {name: labels.get(name, obs[name].array) for name in obs}
-    return pd.DataFrame(_plain_keys(columns), obs.index.astype(object))
-
-
-def _plain_keys(entries: Mapping) -> dict:
-    return {str(key).replace("/", "%2F"): value for key, value in entries.items()}
 
 
 def _long_rows(result: AnnData) -> Iterator[pd.DataFrame]:
