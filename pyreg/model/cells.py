@@ -26,7 +26,8 @@ class Assay:
 
     Attributes:
         matrix: Cells x features, sorted within rows and without stored zeros. The values have the
-            smallest type that holds them, often uint8: cast before multiplying.
+            smallest type that holds them, often uint8: cast before multiplying. From `stream_cells`
+            it may be on disk, and then serves only `Cells.blocks`.
         rows: For each row of `matrix`, its cell's row of `Cells.obs`.
         source: How messages refer to it.
     """

@@ -7,6 +7,7 @@ import pytest
 from scipy import sparse
 
 import pyreg
+from pyreg.io.cells.read import stream_cells
 from pyreg.io.reference.motifs import Motifs
 
 PEAKS, WIDTH, CELLS = 4_000, 200, 400
@@ -101,6 +102,24 @@ def test_the_command_writes_a_table(genome, tmp_path, cli):
     table = pd.read_csv(output, sep="\t").pivot(index="cell", columns="motif", values="z")
     expected = score(cells, genome, motifs=motifs).to_df()
     np.testing.assert_allclose(table.loc[expected.index], expected, rtol=1e-4)
+
+
+def test_a_large_file_is_read_in_blocks_to_the_same_bits(genome, tmp_path, monkeypatch, record):
+    cells, path = make_cells(genome[1], spread=1), tmp_path / "cells.h5ad"
+    cells.layers["counts"], cells.X = cells.X, cells.X * 0.3
+    cells.write_h5ad(path)
+    obs = pd.DataFrame({"barcode": cells.obs_names[np.arange(CELLS) % 7 > 1], "donor": "x"})
+    held = score(path, genome, obs=obs)
+    monkeypatch.setattr("pyreg.io.cells.matrix.MOST_VALUES_HELD", 1_000)
+    monkeypatch.setattr("pyreg.io.cells.matrix.BLOCK_VALUES", 30_000)
+    assert not sparse.issparse(stream_cells(path, record).matrix)
+    assert np.array_equal(score(path, genome, obs=obs).X, held.X)
+    for value, cause in [(0.5, "not counts"), (-1, "cell399 has the value -1")]:
+        cells.layers["counts"].data[-1] = value
+        cells.write_h5ad(path := tmp_path / f"{value}.h5ad")
+        with pytest.raises(pyreg.InputError, match=cause):
+            score(path, genome)
+    cells.write_h5ad(tmp_path / "cells.h5ad")  # HDF5 would refuse if it were still open
 
 
 def test_threads_change_no_bit(genome):

@@ -13,8 +13,12 @@ from scipy.sparse import csr_array, issparse
 from pyreg.core.errors import InputError
 from pyreg.core.parallel import batches
 from pyreg.io.cells.sparse import compact, from_arrays, stack_rows, stack_transposed
+from pyreg.io.text import reading
+from pyreg.model.cells import CELLS_PER_BLOCK
 
 BLOCK_VALUES = 4_000_000
+# Half a gigabyte once loaded. Streaming reads the file again for each pass.
+MOST_VALUES_HELD = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,11 @@ class StoredMatrix:
     counts: Any = None
     log_base: float | None = None
 
+    @property
+    def is_worth_streaming(self) -> bool:
+        by_cell = isinstance(self.values, Compressed) and self.values.by_cell
+        return by_cell and self.values.data.size > MOST_VALUES_HELD
+
     def first_values(self, source: str) -> np.ndarray:
         """Enough of the non-zero values to tell their kind, without loading the matrix."""
         return next((b.data for _, b in _blocks(self.values, source) if b.nnz), np.zeros(0))
@@ -78,8 +87,11 @@ class StoredMatrix:
         rows, columns = (cells, features)[::step]
         row_names, column_names = (self.obs.index, self.var.index)[::step]
 
+        wanted = np.flatnonzero(rows)
+        within = slice(wanted[0], wanted[-1] + 1) if len(wanted) else slice(0)
+
         def blocks() -> Iterator[csr_array]:
-            for span, block in _blocks(self.values, source):
+            for span, block in _blocks(self.values, source, within):
                 block = block if rows[span].all() else block[rows[span]]
                 block = block if columns.all() else block[:, columns]
                 usable = np.isfinite(block.data) & (signed or block.data >= 0)
@@ -101,8 +113,37 @@ class StoredMatrix:
         return stack_transposed(blocks, int(cells.sum()))
 
 
-def _blocks(values: Any, source: str) -> Iterator[tuple[slice, csr_array]]:
-    """Copies of consecutive stored rows."""
+class RowsOnDisk:
+    """Stands for what `stored.load` would give, and reads the rows that it is asked for."""
+
+    def __init__(
+        self,
+        stored: StoredMatrix,
+        cells: NDArray[np.bool_],
+        features: NDArray[np.bool_],
+        source: str,
+    ) -> None:
+        self._stored, self._features, self._source = stored, features, source
+        self._cells = np.flatnonzero(cells)
+        self.shape = len(self._cells), int(features.sum())
+        self.nnz, self.is_counts = 0, True
+        for span in batches(len(self._cells), CELLS_PER_BLOCK):  # this also checks the values
+            values = self[span].data
+            self.nnz += len(values)
+            self.is_counts &= values.dtype.kind == "u"
+
+    def __getitem__(self, rows: slice | np.ndarray) -> csr_array:
+        """`rows` must ascend."""
+        cells = np.zeros(len(self._stored.obs), bool)
+        cells[self._cells[rows]] = True
+        with reading(self._source, KeyError, RuntimeError):
+            return self._stored.load(cells, self._features, self._source, signed=False)
+
+
+def _blocks(
+    values: Any, source: str, within: slice = slice(None)
+) -> Iterator[tuple[slice, csr_array]]:
+    """Copies of consecutive stored rows, which cover at least those `within`."""
     if not isinstance(values, Compressed):
         rows, columns = values.shape
         for span in batches(rows, max(BLOCK_VALUES // columns, 1)):
@@ -121,10 +162,10 @@ def _blocks(values: Any, source: str) -> Iterator[tuple[slice, csr_array]]:
         or indptr[-1] > min(len(values.data), len(values.indices))
     ):
         raise damaged
-    first = 0
-    while first < rows:
+    first, end, _ = within.indices(rows)
+    while first < end:
         fitting = int(np.searchsorted(indptr, indptr[first] + BLOCK_VALUES, "right")) - 1
-        last = max(fitting, first + 1)
+        last = min(max(fitting, first + 1), end)
         stored = slice(indptr[first], indptr[last])
         indices, data = np.array(values.indices[stored]), _numbers(values.data[stored], source)
         if indices.min(initial=0) < 0 or indices.max(initial=0) >= columns:

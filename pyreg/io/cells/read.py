@@ -1,8 +1,9 @@
 """Single-cell input in any of its forms, as `Cells`."""
 
 import math
+import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,10 +15,10 @@ from scipy.sparse import csr_array
 
 from pyreg.core.errors import InputError, first_names, require
 from pyreg.core.record import Record, is_path, source_name
-from pyreg.core.reuse import reusable
+from pyreg.core.reuse import is_reusing, reusable
 from pyreg.io.cells.annotated import annotated_matrix, find_modality, part
 from pyreg.io.cells.fragments import fragment_matrix
-from pyreg.io.cells.matrix import StoredMatrix
+from pyreg.io.cells.matrix import RowsOnDisk, StoredMatrix
 from pyreg.io.cells.obs import read_cell_table
 from pyreg.io.cells.peak_names import locate_peaks
 from pyreg.io.cells.tenx import folder_features, tenx_folder_matrix, tenx_h5_matrix
@@ -58,17 +59,29 @@ def read_cells(
     the source is a fragments file.
     """
     if peaks is None:
-        name = source_name(source)
         with _opened(source, "peaks", layer, record) as stored:
-            cells = _load_peaks(prefer_counts(stored, "peaks", name, record), name, obs, record)
-        _require_closed_peaks(cells.assays["atac"])
-        return cells
+            return _read_peaks(stored, source_name(source), obs, record)
     if is_matrix(source) or not is_path(source) or layer is not None:
         raise InputError("`peaks` goes with a fragments file, and no `layer`", source_name(source))
     if obs is None:
         raise InputError("fragments need `obs`, a table of the barcodes that are cells", source)
     stored = fragment_matrix(source, peaks, read_cell_table(obs, record), record)
     return _load_peaks(stored, source_name(source), None, record)
+
+
+def stream_cells(source: CellSource, record: Record, **how: Any) -> Cells:
+    """`read_cells` for a caller that takes only `Cells.blocks`, which may then come from the file.
+
+    That is so for a large HDF5 file stored by cell, unless the stages of a study share the matrix.
+    """
+    if how.get("peaks") is not None or _format(source) != "hdf5" or is_reusing():
+        return read_cells(source, record, **how)
+    with ExitStack() as stack:
+        stored = stack.enter_context(_opened(source, "peaks", how.get("layer"), record))
+        cells = _read_peaks(stored, source_name(source), how.get("obs"), record, streamed=True)
+        if isinstance(cells.matrix, RowsOnDisk):
+            weakref.finalize(cells.matrix, stack.pop_all().close)
+        return cells
 
 
 def read_rna(
@@ -190,17 +203,32 @@ def _features(source: CellSource, kind: str, record: Record) -> pd.DataFrame:
         return stored.var
 
 
-def _load_peaks(stored: StoredMatrix, name: str, obs: TableSource | None, record: Record) -> Cells:
+def _read_peaks(
+    stored: StoredMatrix, name: str, obs: TableSource | None, record: Record, streamed: bool = False
+) -> Cells:
+    cells = _load_peaks(prefer_counts(stored, "peaks", name, record), name, obs, record, streamed)
+    _require_closed_peaks(cells.assays["atac"])
+    return cells
+
+
+def _load_peaks(
+    stored: StoredMatrix, name: str, obs: TableSource | None, record: Record, streamed: bool = False
+) -> Cells:
     features = _of_kind(stored.var, "peaks", name)
     peaks, by_position = locate_peaks(stored.var[features], name, record)
     record.leave_out("features", int((~features).sum()), "not peaks", stored.var.index[~features])
     rows, table, embeddings = _choose_cells(stored, obs, name, record)
-    matrix = stored.load(rows, features, name, signed=False)
+    matrix = (
+        RowsOnDisk(stored, rows, features, name)
+        if streamed and stored.is_worth_streaming
+        else stored.load(rows, features, name, signed=False)
+    )
     return Cells(table, {"atac": _assay(matrix, peaks, "unknown", name)}, embeddings, by_position)
 
 
 def _assay(matrix: csr_array, features: Any, unless_counts: Scale, name: str) -> Assay:
-    scale = "counts" if are_counts(matrix.data) else unless_counts
+    is_counts = matrix.is_counts if isinstance(matrix, RowsOnDisk) else are_counts(matrix.data)
+    scale = "counts" if is_counts else unless_counts
     return Assay(matrix, np.arange(matrix.shape[0]), features, scale, name)
 
 
