@@ -48,7 +48,8 @@ class Trial:
         return binding.binding_probability(self.evidence, self.openness)
 
     def terms(self) -> np.ndarray:
-        terms = binding.terms(self.evidence, self.openness, self.evidence.log_factors.astype("f4"))
+        terms = [each[:, None] for each in binding.element_terms(self.evidence, self.openness)]
+        terms += binding.pair_terms(self.evidence, self.evidence.log_factors.astype(np.float32))
         return np.stack(np.broadcast_arrays(*terms), axis=-1).astype(float)
 
 

@@ -1,6 +1,7 @@
 """The probability that a TF binds an element, from its sequence and its openness."""
 
 from dataclasses import dataclass, replace
+from operator import mul
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,13 @@ from pyreg.core.arrays import Indices
 from pyreg.core.parallel import batches, ordered_map
 from pyreg.io.reference.genome import Genome
 from pyreg.model.intervals import Intervals
-from pyreg.motifs.likelihood import SiteModel, Windows, gc_shares
+from pyreg.motifs.likelihood import SiteModel, Windows, makeup
 from pyreg.motifs.tf_motifs import TfMotifs as TfMotifs
 
-# Made by `python bench/binding_accuracy.py fit`.
-_INTERCEPT, _OPENNESS, _SITE, _COMPOSITION = -3.61, 0.48, 0.76, 0.37
+# Of `element_terms` and `pair_terms`; made by `python bench/binding_accuracy.py fit`.
+_INTERCEPT = -5.03
+_OF_ELEMENT = (0.15, 2.69, -3.4, 1.2)
+_OF_PAIR = (0.31, 1.1, 0.33)
 # Keeps the most open of very many peaks within what the fit has seen.
 _LEAST_QUANTILE = 0.001
 
@@ -32,19 +35,25 @@ class SiteEvidence:
         tf_motifs: The TFs, each with the one motif that was used.
         model: Those motifs, one per TF.
         log_factors: Elements by TFs, from `SiteModel.log_factors`; above 0 speaks for a site.
-        gc: Each element's GC share.
+        makeup: Each element's GC share and CpG ratio.
+        usual_makeup: Their means over all the peaks, which differ between species.
     """
 
     tf_motifs: TfMotifs
     model: SiteModel
     log_factors: NDArray[np.floating]
-    gc: NDArray[np.float32]
+    makeup: NDArray[np.float32]
+    usual_makeup: NDArray[np.float64]
+
+    @property
+    def gc(self) -> NDArray[np.float32]:
+        return self.makeup[:, 0]
 
     def __len__(self) -> int:
-        return len(self.gc)
+        return len(self.makeup)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "SiteEvidence":
-        return replace(self, log_factors=self.log_factors[rows], gc=self.gc[rows])
+        return replace(self, log_factors=self.log_factors[rows], makeup=self.makeup[rows])
 
 
 def site_evidence(
@@ -58,14 +67,14 @@ def site_evidence(
     windows = Windows.around(genome, peaks, summits)
     chosen, model = choose_motifs(genome, windows, tf_motifs, threads)
     factors = np.empty((len(peaks), len(chosen)), np.float16)
-    gc = np.empty(len(peaks), np.float32)
+    made_of = np.empty((len(peaks), 2), np.float32)
 
     def scan(rows: slice) -> None:
-        factors[rows], gc[rows] = _weigh(genome, windows[rows], model)
+        factors[rows], made_of[rows] = _weigh(genome, windows[rows], model)
 
     parts = batches(len(peaks), ELEMENTS_PER_BATCH)
     list(ordered_map(scan, parts, threads=threads, description="Scanning elements"))
-    return SiteEvidence(chosen, model, factors, gc)
+    return SiteEvidence(chosen, model, factors, made_of, made_of.mean(axis=0, dtype=np.float64))
 
 
 def choose_motifs(
@@ -102,30 +111,34 @@ def binding_probability(evidence: SiteEvidence, openness: ArrayLike) -> NDArray[
 
 
 def openness_probability(evidence: SiteEvidence, openness: ArrayLike) -> NDArray[np.float32]:
-    """What openness and GC alone give: `binding_probability` at a Bayes factor of 1."""
+    """What openness and makeup alone give: `binding_probability` at a Bayes factor of 1."""
     return _probability(evidence, openness, np.zeros((1, 1), np.float32))
 
 
-def terms(
-    evidence: SiteEvidence, openness: ArrayLike, log_factors: NDArray[np.float32]
-) -> tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.float32]]:
-    """What the log odds are linear in: openness, the site, and the composition."""
-    quantile = np.clip(np.asarray(openness, np.float32), _LEAST_QUANTILE, 1 - _LEAST_QUANTILE)
+def element_terms(evidence: SiteEvidence, openness: ArrayLike) -> list[np.ndarray]:
+    """The terms of the log odds that all TFs share: openness twice, GC and CpG."""
+    quantile = np.clip(np.asarray(openness, float), _LEAST_QUANTILE, 1 - _LEAST_QUANTILE)
+    departures = evidence.makeup - evidence.usual_makeup
+    return [np.log(quantile / (1 - quantile)), quantile, *departures.T]
+
+
+def pair_terms(evidence: SiteEvidence, log_factors: NDArray[np.float32]) -> list[np.ndarray]:
+    """The TF's own terms: its site twice, and how well the element's GC suits its motif."""
     site = np.log1p(np.exp(log_factors.clip(-30, 60)))
-    return np.log(quantile / (1 - quantile))[:, None], site, evidence.model.expected(evidence.gc)
+    return [site, np.log1p(site), evidence.model.expected(evidence.gc)]
 
 
 def _probability(
     evidence: SiteEvidence, openness: ArrayLike, log_factors: NDArray[np.float32]
 ) -> NDArray[np.float32]:
-    opened, site, composition = terms(evidence, openness, log_factors)
-    log_odds = _INTERCEPT + _OPENNESS * opened + _SITE * site + _COMPOSITION * composition
-    return 1 / (1 + np.exp(-log_odds))
+    shared = sum(map(mul, _OF_ELEMENT, element_terms(evidence, openness)), _INTERCEPT)
+    own = sum(map(mul, _OF_PAIR, pair_terms(evidence, log_factors)))
+    return 1 / (1 + np.exp(-(own + np.asarray(shared, np.float32)[:, None])))
 
 
 def _weigh(
     genome: Genome, windows: Windows, model: SiteModel
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     sequences = genome.sequences(windows.spans)
-    gc = gc_shares(sequences)
-    return model.log_factors(sequences, windows, gc), gc
+    made_of = makeup(sequences)
+    return model.log_factors(sequences, windows, made_of[:, 0]), made_of

@@ -19,7 +19,7 @@ from pyreg.motifs.binding import (
     choose_motifs,
     openness_quantiles,
 )
-from pyreg.motifs.likelihood import Windows, gc_shares
+from pyreg.motifs.likelihood import Windows, makeup
 from pyreg.motifs.tf_motifs import TfMotifs
 from pyreg.options.motifs import Binding
 
@@ -39,14 +39,18 @@ def binding(options: Binding, record: Record) -> pd.DataFrame:
     record.checks["peaks_with_summit"] = int((summits >= 0).sum())
     windows = Windows.around(genome, peaks, summits)
     chosen, model = choose_motifs(genome, windows, tf_motifs, options.threads)
+    parts = batches(len(peaks), ELEMENTS_PER_BATCH)
+    made_of = np.concatenate([makeup(genome.sequences(windows.spans[rows])) for rows in parts])
+    usual = made_of.mean(axis=0, dtype=np.float64)
     contigs, tfs = (pa.array(list(names), pa.string()) for names in (peaks.contigs, chosen.tfs))
     motifs = pa.array([library.names[i] for i in chosen.first], pa.string())
 
     def table(rows: slice) -> pa.Table:
         sequences = genome.sequences(windows.spans[rows])
-        gc = gc_shares(sequences)
+        gc = made_of[rows, 0]
         factors, start, minus, score = model.with_best_sites(sequences, windows[rows], gc)
-        probability = binding_probability(SiteEvidence(chosen, model, factors, gc), openness[rows])
+        evidence = SiteEvidence(chosen, model, factors, made_of[rows], usual)
+        probability = binding_probability(evidence, openness[rows])
         listed = row, tf = np.nonzero(probability >= np.float64(options.min_probability))
         own, no_site = peaks[rows][row], start[listed] < 0
         return pa.table(
@@ -65,6 +69,5 @@ def binding(options: Binding, record: Record) -> pd.DataFrame:
         )
 
     log.info(f"Weighing {len(chosen):,} TFs in {len(peaks):,} peaks")
-    parts = batches(len(peaks), ELEMENTS_PER_BATCH)
     tables = ordered_map(table, parts, threads=options.threads, description="Scanning peaks")
     return save_batches(tables, record, options.output, options.collect)

@@ -12,7 +12,7 @@ from pyreg.io.reference.genome import Genome
 from pyreg.model.dna import gc_count
 from pyreg.model.intervals import Intervals
 
-_PSEUDOCOUNT = 0.02
+_PSEUDOCOUNT = 0.01
 # A site's weight falls by e for every so many bases from a summit, and ends at the reach.
 _DECAY, _REACH = 45, 200
 # Without a summit it falls from the middle, over this share of the peak's width.
@@ -74,6 +74,13 @@ def gc_shares(sequences: Sequence[str]) -> NDArray[np.float32]:
     """A sequence of N alone has a half."""
     shares = [(gc_count(bases) + 0.5) / (len(bases) - bases.count("N") + 1) for bases in sequences]
     return np.array(shares, np.float32)
+
+
+def makeup(sequences: Sequence[str]) -> NDArray[np.float32]:
+    """Each sequence's GC share, and its CpGs over the number that this share would give."""
+    gc = gc_shares(sequences)
+    known, cpg = np.array([(len(each) - each.count("N"), each.count("CG")) for each in sequences]).T
+    return np.stack([gc, (cpg + 2) / (known * gc**2 / 4 + 2)], axis=1).astype(np.float32)
 
 
 class SiteModel:
