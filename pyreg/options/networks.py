@@ -219,10 +219,14 @@ class Architecture(Options, command="architecture"):
     network: Source = NETWORK
     tfs: Source = file("A list of further genes that are TFs, though they have no targets.")
     modules: int | None = whole(
-        "The number of TF modules.", least=1, unset="2 to 10, by the silhouette"
+        "The number of TF modules.", least=1, unset="1 to 25, by the patterns of targets"
     )
-    min_u: float = kinds.share("The least u of upstream and core TFs.", 0.1)
-    min_v: float = kinds.share("The least v of core and downstream TFs.", 0.05)
+    min_u: float | None = kinds.share(
+        "The least u of upstream and core TFs.", unset="1 / sqrt(TFs)"
+    )
+    min_v: float | None = kinds.share(
+        "The least v of core and downstream TFs.", unset="1 / sqrt(TFs that are targets)"
+    )
     gene_sets: Source = file("A GMT file to test each module's TFs in, against all TFs.")
     permutations: int = whole("The most permutations behind p.", 1000, 1, limit=1_000_000)
     seed: int = common.SEED

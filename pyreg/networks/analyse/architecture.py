@@ -6,11 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
-from scipy.cluster import hierarchy
-from scipy.spatial.distance import squareform
 
 from pyreg.command import Stage, stage
-from pyreg.core.errors import InputError, LimitError, require
+from pyreg.core.errors import InputError, LimitError
 from pyreg.core.log import log
 from pyreg.core.parallel import one_thread, progress
 from pyreg.core.record import Record, is_path, source_name
@@ -19,11 +17,11 @@ from pyreg.io.store.networks import load_network
 from pyreg.io.store.result import Result, save
 from pyreg.model.gene_sets import gene_set_enrichment
 from pyreg.model.genes import GeneNames
+from pyreg.networks.analyse.modules import cluster_tfs, gene_modules, target_profiles
 from pyreg.options import networks as declared
 
 MAX_TFS = 6000
 TIERS = ("upstream", "core", "downstream")
-_MOST_MODULES_TRIED = 10
 _ENOUGH_AS_DENSE = 50
 _MOST_POWER_STEPS = 100
 
@@ -73,16 +71,20 @@ def architecture(options: declared.Architecture, record: Record) -> Stage[Archit
     is_target = names.isin(genes)
     among[:, is_target] = scores[:, genes.get_indexer(names[is_target])].toarray()
 
-    # Scores span orders of magnitude; without the logarithm a few edges would set the modules.
-    profiles = scores[: len(regulators)].copy()
-    profiles.data = np.log1p(profiles.data / np.median(profiles.data))
+    strength = scores.sum(axis=1)
+    profiles = target_profiles(scores[: len(regulators)])
     with one_thread():
-        module, order, silhouette = _cluster(profiles, options.modules)
+        module, order, silhouette = cluster_tfs(profiles, strength, options.modules)
         u, v = _leading_vectors(among)
     record.parameters["modules"] = module.max()
     record.checks["silhouette"] = silhouette
 
-    is_source, is_sink = u >= options.min_u, v >= options.min_v
+    # By default a TF needs the weight that each would have if all had the same.
+    min_u = options.min_u or (1 - 1e-9) / len(regulators) ** 0.5
+    min_v = options.min_v or (1 - 1e-9) / max(is_target.sum(), 1) ** 0.5
+    record.parameters |= {"min_u": min_u, "min_v": min_v}
+    record.checks["tfs_that_are_targets"] = is_target.sum()
+    is_source, is_sink = u >= min_u, v >= min_v
     table = pd.DataFrame(
         {
             "TF": names,
@@ -90,19 +92,19 @@ def architecture(options: declared.Architecture, record: Record) -> Stage[Archit
             "tier": np.select([is_source & ~is_sink, is_source, is_sink], TIERS, "none"),
             "u": u,
             "v": v,
-            "strength": scores.sum(axis=1),
+            "strength": strength,
             "targets": np.diff(scores.indptr),
         }
     ).iloc[[*order, *range(len(order), len(names))]]
     in_tier = np.flatnonzero(is_source | is_sink)
     dense = edges[edges["TF"].isin(names[in_tier]) & edges["TG"].isin(names[in_tier])]
     dense = dense.astype({"TF": str, "TG": str})
-    null = _null_densities(scores, genes.get_indexer(names), options)
+    null = _null_densities(scores, genes.get_indexer(names), min_u, min_v, options)
     with one_thread():
         density = _density(among, in_tier, null)
     result = Architecture(
         table.reset_index(drop=True),
-        _gene_modules(profiles, module, genes, scores.sum(axis=0)),
+        gene_modules(profiles, module, genes, scores.sum(axis=0)),
         dense.sort_values(["Score", "TF", "TG"], ascending=[False, True, True], ignore_index=True),
         density,
         None if sets is None else _module_enrichment(table, sets, record),
@@ -112,6 +114,13 @@ def architecture(options: declared.Architecture, record: Record) -> Stage[Archit
         "%d TFs in %d modules (silhouette %.2f); %s", len(names), module.max(), silhouette, sizes
     )
     fold, p = density.loc[0, ["fold", "p"]]
+    if 2 * is_target.sum() < len(names):
+        log.warning(
+            "Most TFs' own genes lie outside the data: %d of the %d are targets in this network. "
+            "The others cannot be core or downstream; tiers need the whole genome",
+            is_target.sum(),
+            len(names),
+        )
     if not among.any():
         log.warning("No TF is a target in this network, so it has no tiers")
     elif p > 0.05:
@@ -119,36 +128,6 @@ def architecture(options: declared.Architecture, record: Record) -> Stage[Archit
     elif len(in_tier):
         log.info("The tiers are %.2g times as dense as chance makes them (p = %.2g)", fold, p)
     return save(result, record, options.output)
-
-
-def _cluster(profiles: sparse.csr_array, count: int | None) -> tuple[np.ndarray, np.ndarray, float]:
-    """Ward's clustering: each TF's module (1 is the strongest), the leaves, and the silhouette."""
-    tfs = profiles.shape[0]
-    require(count is None or count <= tfs, f"`modules` must be 1 to the number of TFs, {tfs}")
-    if tfs == 1:
-        return np.ones(1, dtype=int), np.zeros(1, dtype=int), 0.0
-    gram = (profiles @ profiles.T).toarray()
-    squared = np.diag(gram)[:, None] + np.diag(gram) - 2 * gram
-    distances = np.sqrt(np.maximum(squared, 0))
-    tree = hierarchy.linkage(squareform(distances, checks=False), "ward")
-    counts = [count] if count else range(2, min(_MOST_MODULES_TRIED, tfs) + 1)
-    cuts = [hierarchy.fcluster(tree, each, "maxclust") - 1 for each in counts]
-    labels = max(cuts, key=lambda cut: _silhouette(distances, cut))
-    mean_strength = np.bincount(labels, profiles.sum(axis=1)) / np.bincount(labels)
-    module = np.argsort(np.argsort(-mean_strength, kind="stable"))[labels] + 1
-    leaves = hierarchy.leaves_list(tree)
-    return module, leaves[np.argsort(module[leaves], kind="stable")], _silhouette(distances, labels)
-
-
-def _silhouette(distances: np.ndarray, labels: np.ndarray) -> float:
-    members = np.eye(labels.max() + 1, dtype=bool)[labels]
-    sizes, sums = members.sum(axis=0), distances @ members
-    if len(sizes) == 1:
-        return 0.0
-    inside = sums[members] / np.maximum(sizes[labels] - 1, 1)
-    nearest = np.where(members, np.inf, sums / sizes).min(axis=1)
-    widths = (nearest - inside) / np.maximum(np.maximum(nearest, inside), 1e-300)
-    return float(np.mean(widths * (sizes[labels] > 1)))
 
 
 def _leading_vectors(among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -160,15 +139,6 @@ def _leading_vectors(among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     u = scaled @ np.abs(leading[:, 0])
     v = scaled.T @ u
     return u / np.linalg.norm(u), v / np.linalg.norm(v)
-
-
-def _gene_modules(
-    profiles: sparse.csr_array, module: np.ndarray, genes: pd.Index, strength: np.ndarray
-) -> pd.DataFrame:
-    totals = np.array([profiles[module == m].sum(axis=0) for m in range(1, module.max() + 1)])
-    favoured = (totals / totals.sum(axis=1, keepdims=True)).argmax(axis=0) + 1
-    table = pd.DataFrame({"gene": genes, "module": favoured, "strength": strength})
-    return table.sort_values(["module", "strength"], ascending=[True, False], ignore_index=True)
 
 
 def _density(among: np.ndarray, members: np.ndarray, null: Iterable[float]) -> pd.DataFrame:
@@ -188,7 +158,11 @@ def _density(among: np.ndarray, members: np.ndarray, null: Iterable[float]) -> p
 
 
 def _null_densities(
-    scores: sparse.csr_array, own_column: np.ndarray, options: declared.Architecture
+    scores: sparse.csr_array,
+    own_column: np.ndarray,
+    min_u: float,
+    min_v: float,
+    options: declared.Architecture,
 ) -> Iterator[float]:
     """The density of the tiers (NaN without any) once the targets' names are permuted.
 
@@ -213,8 +187,8 @@ def _null_densities(
             inputs.data[loops[heirs < 0]] = 0
             inputs.indices[loops[heirs >= 0]] = heirs[heirs >= 0]
         u, v = _power_iteration(inputs)
-        members = u >= options.min_u
-        members[tfs] |= v >= options.min_v
+        members = u >= min_u
+        members[tfs] |= v >= min_v
         share = members[tfs] @ (inputs @ members) / (inputs.data.sum() or np.nan)
         yield total * share / (members.sum() ** 2 or np.nan)
 
