@@ -70,6 +70,8 @@ class Surroundings:
         bodies, elements = self.genes.bodies, self.peaks.elements
         at, element_offset = bodies.offsets(elements)
         centre = (element_offset + elements.centres)[element]
+        # A promoter among the weaker half of the peaks is as seldom active as a closed one.
+        weak = np.interp(self.promoter, [0.5, 0.8], [1, 0])
         return {
             "intercept": np.ones(1),
             "distance": np.log(np.abs(centre - (at + self.genes.tss)[gene]) + 1000),
@@ -78,7 +80,7 @@ class Surroundings:
             "promoter": (self.promoter**4)[gene],
             "within_gene": (centre >= (at + bodies.start)[gene])
             & (centre < (at + bodies.end)[gene]),
-            "maybe_silent": ((self.promoter == 0) & np.isnan(self.expressed))[gene],
+            "maybe_silent": (weak * np.isnan(self.expressed))[gene],
         }
 
     def probability(
