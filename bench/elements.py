@@ -147,6 +147,9 @@ def fit() -> None:
         .T.round(3)
         .to_string()
     )
+    for name, each in zip(names, screens, strict=True):
+        summed = np.bincount(each.test, each.seen.probability(*each.pairs), len(each.truth))
+        print(name, f"summed over a test's peaks: {average_precision(each.truth, summed):.3f}")
     plot({name: results[name][:2] for name in names})
 
 

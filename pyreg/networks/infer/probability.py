@@ -13,11 +13,12 @@ from pyreg.networks.infer.samples import OpenPeaks
 
 # Made by `python bench/elements.py fit`.
 COEFFICIENTS = {
-    "intercept": 19.61,
-    "distance": -1.67,
-    "competition": -1.71,
-    "openness": 0.54,
-    "promoter": -1.96,
+    "intercept": 19.05,
+    "distance": -1.65,
+    "competition": -1.89,
+    "openness": 0.46,
+    "neighbours": 0.83,
+    "promoter": -1.99,
     "within_gene": 1.18,
     "maybe_silent": -2.01,
 }
@@ -27,6 +28,8 @@ LIKELY = 0.25
 MOST_EVIDENCE = 4.0
 
 _COMPETITORS_WITHIN = 1_000_000
+# Nearer peaks are not neighbours, since another peak caller would join them.
+_NEIGHBOURS = np.array([-5000, -500, 500, 5000])
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Surroundings:
     quantile: NDArray[np.float64]  # by element
     promoter: NDArray[np.float64]  # by gene: the quantile of its most open promoter, or 0
     competition: NDArray[np.float64]  # by element
+    neighbours: NDArray[np.float64]  # by element
     own: Indices  # gene * elements + element, for each gene's own promoters
     expressed: NDArray[np.float64]  # by gene, from 0 to 1, or NaN if not measured
 
@@ -59,11 +63,16 @@ class Surroundings:
             centres[rivals], centres, _COMPETITORS_WITHIN
         )
 
+        order = np.argsort(centres, kind="stable")
+        total = np.append(0, np.cumsum(quantile[order]))
+        bounds = np.searchsorted(centres[order], centres + _NEIGHBOURS[:, None])
+        neighbours = np.log1p(np.diff(total[bounds], axis=0)[::2].sum(axis=0))
+
         level = pd.Series(dtype=float) if expression is None else expression
         expressed = level.reindex(genes.names).clip(upper=1).to_numpy(float)
         own = gene * len(quantile) + peak
         competition = np.log1p(demand / OTHER_CONTACTS)
-        return cls(genes, peaks, quantile, promoter, competition, own, expressed)
+        return cls(genes, peaks, quantile, promoter, competition, neighbours, own, expressed)
 
     def features(self, gene: Indices, element: Indices) -> dict[str, np.ndarray]:
         """What each of the `COEFFICIENTS` multiplies, for these pairs."""
@@ -77,6 +86,7 @@ class Surroundings:
             "distance": np.log(np.abs(centre - (at + self.genes.tss)[gene]) + 1000),
             "competition": self.competition[element],
             "openness": -np.log(1.02 - self.quantile)[element],
+            "neighbours": self.neighbours[element],
             "promoter": (self.promoter**4)[gene],
             "within_gene": (centre >= (at + bodies.start)[gene])
             & (centre < (at + bodies.end)[gene]),
