@@ -121,6 +121,25 @@ def calibration() -> None:
     print_table(["probability", *columns], list(pd.DataFrame(columns).itertuples()))
 
 
+def widths() -> None:
+    """The same peaks and labels, called wider, and with the summit off the middle."""
+    case, genome, rows = trial("HeLa"), Genome(GENOME), []
+    centres, tfs = case.peaks.centres, case.evidence.tf_motifs
+    share = np.random.default_rng(0).uniform(0.15, 0.85, len(centres))
+    for name, width, before, summits in [
+        ("500 bp, centred", 500, 0.5, None),
+        ("1,000 bp, off centre", 1000, share, None),
+        ("the same, with summits", 1000, share, centres),
+    ]:
+        start = centres - np.int64(width * before)
+        peaks = replace(case.peaks, start=start, end=start + width)
+        evidence = binding.site_evidence(genome, peaks, summits, tfs, threads=1)
+        found = replace(case, evidence=evidence).probability()
+        rows.append([name, float(np.median(case.precisions(found))), float(found.mean())])
+    print_table(["peaks", "average precision", "mean probability"], rows)
+    print(f"bound: {case.bound.to_numpy().mean():.3f}")
+
+
 def fit() -> None:
     """Fit on K562; judge each family of TFs, in both lines, by a fit without it."""
     cases = {line: trial(line) for line in LINES}
@@ -143,7 +162,7 @@ def fit() -> None:
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (accuracy, calibration, fit)}
+    studies = {study.__name__: study for study in (accuracy, calibration, widths, fit)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     logging.getLogger("pyreg").setLevel(logging.ERROR)
