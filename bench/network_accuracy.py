@@ -3,7 +3,6 @@
 import argparse
 import logging
 import tempfile
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -21,42 +20,6 @@ CHR20 = {
     "motif_tfs": DATA / "motifs/motif_tf_human.tsv",
 }
 LINEAGES = {"Ery": "GATA1 TAL1", "B": "PAX5 SPIB GATA1", "NK": "EOMES TBX21", "CD4": "GATA3"}
-
-
-def crispr() -> None:
-    tests = pd.read_csv(DATA / "k562/crispr.tsv", sep="\t").reset_index()
-    flat = pd.read_csv(DNASE, sep="\t", usecols=[0, 1, 2], names=["chrom", "start", "end"])
-
-    def scored(peaks: object, competition: bool = True) -> pd.Series:
-        weights = pyreg.elements(peaks, GENES, competition=competition)
-        pairs = tests.merge(weights, left_on=["TargetGene", "chr"], right_on=["gene", "chrom"])
-        pairs = pairs.query("start_x < end_y and start_y < end_x")
-        return pairs.groupby("index")["weight"].sum().reindex(tests.index, fill_value=0)
-
-    def best_without(chrom: str) -> pd.Series:
-        rest = tests["chr"] != chrom
-        best = max(candidates, key=lambda s: average_precision(tests["Regulated"][rest], s[rest]))
-        return best[~rest]
-
-    models = {
-        "distance": scored(flat, competition=False),
-        "with openness": scored(DNASE, competition=False),
-        "with competition (default)": scored(DNASE),
-    }
-    candidates = [models["with openness"]]
-    for distance in (3e3, 1e4, 3e4, 1e5, 1e6):
-        with patch("pyreg.networks.infer.weights._OTHER_CONTACTS", 1 / distance):
-            candidates.append(scored(DNASE))
-    models["chromosome held out"] = pd.concat(map(best_without, tests["chr"].unique()))
-    tests = tests.assign(**models)
-    positives = tests.groupby("chr")["Regulated"].transform("sum")
-    parts = [("all", tests), *tests[positives >= 15].groupby("chr", sort=False)]
-    rows = [
-        [name, len(part), part["Regulated"].sum()]
-        + [average_precision(part["Regulated"], part[model]) for model in models]
-        for name, part in parts
-    ]
-    print_table(["chromosome", "tests", "positive", *models], rows)
 
 
 def blood() -> None:
@@ -134,7 +97,7 @@ def _judged(
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (crispr, blood, chip, simulation)}
+    studies = {study.__name__: study for study in (blood, chip, simulation)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     logging.getLogger("pyreg").setLevel(logging.ERROR)
