@@ -16,6 +16,8 @@ _FITTED_FEATURES, _FEATURES_PER_BATCH = 20_000, 20_000
 _FEATURES_PER_LEVEL, _LEVELS = 200, 20
 # Without replicates a feature's own variance is unknown, so the tails are those of a t.
 _UNREPLICATED_DF = 6
+_LEAST_LEVEL_SPREAD = 0.5  # the interquartile range of the logarithm
+_MOST_FITS = 5
 _TINY = 1e-12
 
 
@@ -26,7 +28,7 @@ class Changes:
     Attributes:
         effect: The log2 fold change.
         score: The signed root of the deviance, in units of the spread among like features.
-        level: The mean over the replicates.
+        level: What to match features by: their mean over the replicates, if that varies.
         residuals: Replicates x features, about the fit without a difference.
     """
 
@@ -47,15 +49,19 @@ def changes(sides: Sides, covariates: np.ndarray) -> Changes:
         for row in values:  # what was not called lies below the sample's weakest, and not at 0
             row[row == 0] = row[row > 0].min() / 2
         level[seen] = values.mean(axis=0, dtype=np.float64)
-    design = _design(np.log(level[seen]), covariates[seen])
-    steady = np.ones(seen.sum(), bool)
+    level = level[seen]
+    # Where features hardly differ in level, the high ones are simply those that change.
+    is_spread = np.diff(np.log(np.quantile(level, [0.25, 0.75])))[0] > _LEAST_LEVEL_SPREAD
+    matched = level if is_spread else np.ones(len(level))
+    designs = _design(covariates[seen]), _design(np.c_[covariates[seen], np.log(matched)])
+    steady = np.ones(len(level), bool)
     # What changes must not set the baseline of what does not, so it is fitted again without.
-    for _ in range(3):
-        expected = _expected(values, level[seen], design, steady, sides.are_counts)
-        effect, score, p, residuals = _test(sides, values, expected, level[seen])
+    for fit in range(_MOST_FITS):
+        expected = _expected(values, level, designs[fit > 0], steady, sides.are_counts)
+        effect, score, p, residuals = _test(sides, values, expected, level)
         q = benjamini_hochberg(p)
         unchanged = (q > CONFIDENT_Q) | (np.abs(score) <= np.quantile(np.abs(score), 0.7))
-        if (unchanged != steady).mean() < 0.002:
+        if fit and (unchanged != steady).mean() < 0.002:
             break
         steady = unchanged
 
@@ -65,13 +71,14 @@ def changes(sides: Sides, covariates: np.ndarray) -> Changes:
         return full
 
     tests = spread(p, np.nan), spread(q, np.nan)
-    return Changes(spread(effect, 0), spread(score, 0), *tests, level, spread(residuals, 0))
+    effect, score, matched, residuals = (spread(x, 0) for x in (effect, score, matched, residuals))
+    return Changes(effect, score, *tests, matched, residuals)
 
 
-def _design(log_level: np.ndarray, covariates: np.ndarray) -> np.ndarray:
-    """A cubic in the level and in each covariate, or less where there are few features."""
-    columns = [np.ones(len(log_level))]
-    for values in (log_level, *covariates.T):
+def _design(covariates: np.ndarray) -> np.ndarray:
+    """A cubic in each covariate, or less where there are few features."""
+    columns = [np.ones(len(covariates))]
+    for values in covariates.T:
         known = ~np.isnan(values)
         if known.any() and values[known].std() > 1e-6:
             scaled = np.nan_to_num((values - values[known].mean()) / values[known].std())
@@ -169,7 +176,9 @@ def _test(
         fitted = [(full[side] > 1e-9).sum(axis=0) for side in sides.both]
         spare = np.maximum(np.array(fitted) - 1, 0)
         df[span] = spare.min(axis=0) if sides.paired else spare.sum(axis=0)
-        least[span] = (weight * null).sum(axis=0) / null.sum(axis=0) if sides.are_counts else 1e-6
+        least[span] = (
+            a * (weight * null).sum(axis=0) / null.sum(axis=0) if sides.are_counts else 1e-6
+        )
         residuals[:, span] = (seen - null) / np.sqrt(null + _TINY)
 
     count = min(max(len(level) // _FEATURES_PER_LEVEL, 1), _LEVELS)

@@ -18,10 +18,12 @@ from pyreg.io.store.result import Result, save
 from pyreg.model.genes import GeneNames
 from pyreg.networks.contrast import inputs
 from pyreg.networks.contrast.changes import changes
+from pyreg.networks.contrast.edges import EdgeModel
 from pyreg.networks.contrast.sides import Sides, comparisons, sides
 from pyreg.networks.contrast.sites import find_sites, tested_tfs
 from pyreg.networks.contrast.tfs import ranked, tf_changes
 from pyreg.networks.contrast.units import Units, with_reads
+from pyreg.networks.infer.samples import on_gene_contigs
 from pyreg.options.contrast import Contrast
 
 _LEAST_PEAKS = 20
@@ -66,12 +68,17 @@ def contrast(options: Contrast, record: Record) -> Stage[Contrasts]:
         )
         raise InputError(cause, source)
     tfs = tested_tfs(library, options.motif_tfs, rna and rna.features, record)
+    if genes is not None:
+        on_gene_contigs(genes, source, peaks, record)
+        if rna is None:
+            log.warning("Edges need RNA as well as `genes`, so there will be none.")
     yield list(dict.fromkeys(group for _, group in planned))
 
     if options.cells is None:
         atac = with_reads(atac, sheet, record, options.threads)
     sites = find_sites(genome, peaks, covered, tfs, options.threads)
     covariates = np.column_stack([sites.gc, np.log(np.maximum(peaks.lengths, 1))])
+    model = EdgeModel.of(genes, rna.features, peaks, sites, record) if genes and rna else None
     parts: dict[str, list[pd.DataFrame]] = {}
     for within, group in planned:
         compared = sides(atac, within, group, options.reference)
@@ -86,6 +93,8 @@ def contrast(options: Contrast, record: Record) -> Stage[Contrasts]:
             "elements": peaks.frame().assign(effect=changed.effect, q=changed.q, p=changed.p),
         }
         found["elements"] = found["elements"].dropna()
+        if model and expressed:
+            found["edges"] = model.edges(compared, changed, expressed, found["tfs"])
         found["groups"] = _summary(compared, _replicates(atac, compared, options), found)
         name = " in ".join(filter(None, [group, within]))
         _count_losses(name, compared, len(peaks) - len(found["elements"]), record)
@@ -139,8 +148,8 @@ def _replicates(atac: Units, compared: Sides, options: Contrast) -> str:
 def _summary(compared: Sides, replicates: str, found: dict[str, pd.DataFrame]) -> pd.DataFrame:
     row = {"replicates": replicates, "paired": compared.paired, "n": compared.size}
     row["other_n"] = len(compared.values) - compared.size
-    for kind, table in found.items():
-        effects = table["effect"][table["q"] <= CONFIDENT_Q]
+    for kind in ("tfs", "elements"):
+        effects = found[kind]["effect"][found[kind]["q"] <= CONFIDENT_Q]
         row |= {f"{kind}_higher": (effects > 0).sum(), f"{kind}_lower": (effects < 0).sum()}
     return pd.DataFrame([row])
 

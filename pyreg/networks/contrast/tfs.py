@@ -15,6 +15,11 @@ from pyreg.networks.contrast.sites import Sites
 EXPRESSED = 1.0  # per million
 # Fewer families than this do not show how far motifs spread by chance.
 _LEAST_FAMILIES = 30
+_MOST_LEADERS = 20
+# The TF that expression picks takes its family's best score, up to this multiple of its own.
+_MOST_GAIN = 1.5
+# TFs whose sites correlate so much are not told apart, such as those of a composite motif.
+_INSEPARABLE = 0.5
 
 
 def tf_changes(sides: Sides, peaks: Changes, sites: Sites, threads: int | None) -> pd.DataFrame:
@@ -27,16 +32,39 @@ def tf_changes(sides: Sides, peaks: Changes, sites: Sites, threads: int | None) 
     # A few peaks that change much must not make a TF.
     limit = np.quantile(np.abs(score), 0.98).clip(3)
     rows = np.vstack([score.clip(-limit, limit), peaks.residuals[:, sites.covered]])
-    scores = Deviations(sites.weights, bins).z(rows - rows.min(axis=1, keepdims=True), threads)
-    effect, by_replicate = scores[0].astype(np.float64), scores[1:].astype(np.float64)
+    deviations = Deviations(sites.weights, bins)
+    scores = deviations.z(rows - rows.min(axis=1, keepdims=True), threads).astype(np.float64)
+    effect, spread = scores[0], 1.0
+    typical = pd.Series(np.abs(effect)).groupby(tfs.families).mean().loc[lambda z: z > 0]
+    if not sides.df and len(typical) >= _LEAST_FAMILIES:
+        spread = max(typical.median() / ndtri(0.75), 1)
+    p = 2 * ndtr(-_unexplained(effect / spread, deviations, sites))
     if sides.df:
-        p = np.maximum(2 * ndtr(-np.abs(effect)), _replicate_p(sides, by_replicate, effect))
-    else:
-        typical = pd.Series(np.abs(effect)).groupby(tfs.families).mean().loc[lambda z: z > 0]
-        spread = typical.median() / ndtri(0.75) if len(typical) >= _LEAST_FAMILIES else 1
-        p = 2 * ndtr(-np.abs(effect) / max(spread, 1))
+        p = np.maximum(p, _replicate_p(sides, scores[1:], effect))
     p = np.where(effect == 0, np.nan, p)
     return pd.DataFrame({"TF": tfs.tfs, "effect": effect, "p": p, "family": tfs.families})
+
+
+def _unexplained(z: np.ndarray, deviations: Deviations, sites: Sites) -> np.ndarray:
+    """The size of each z, less what a TF owes to sharing peaks with stronger, unrelated ones.
+
+    This is forward selection, on the correlations between the TFs' sites.
+    """
+    families = sites.evidence.tf_motifs.families
+    own, rest, variance = np.abs(z), z.copy(), np.ones(len(z))
+    is_open, basis = z != 0, np.zeros((0, len(z)))
+    for _ in range(_MOST_LEADERS):
+        leader = np.argmax(own * is_open)
+        if not is_open[leader] or 2 * ndtr(-own[leader]) > CONFIDENT_Q / len(z):
+            break
+        shared = deviations.z(sites.weights[:, [leader]].T, 1)[0].astype(np.float64)
+        shared /= shared[leader]
+        is_open &= (families != families[leader]) & (shared < _INSEPARABLE)
+        step = (shared - basis[:, leader] @ basis) / np.sqrt(variance[leader])
+        rest -= step * rest[leader] / np.sqrt(variance[leader])
+        basis, variance = np.vstack([basis, step]), np.maximum(variance - step**2, 0.05)
+        own[is_open] = (np.sign(z) * rest / np.sqrt(variance)).clip(0, np.abs(z))[is_open]
+    return own
 
 
 def _replicate_p(sides: Sides, z: np.ndarray, effect: np.ndarray) -> np.ndarray:
@@ -54,7 +82,7 @@ def _replicate_p(sides: Sides, z: np.ndarray, effect: np.ndarray) -> np.ndarray:
 
 
 def ranked(tfs: pd.DataFrame) -> pd.DataFrame:
-    """Adds `q` and `rank` to `effect p family`, and `expression other_expression` if known."""
+    """Adds `q` and `rank` to `tf_changes`, given `expression other_expression` if known."""
     strength, p = tfs["effect"].abs(), tfs["p"]
     if "expression" in tfs:
         is_higher = tfs["effect"] > 0
@@ -69,7 +97,7 @@ def ranked(tfs: pd.DataFrame) -> pd.DataFrame:
         kin = [tfs["family"], is_higher]
         share = (merit / merit.groupby(kin).transform("max")).mask(is_silent, 0)
         best = strength.groupby(kin).transform("max")
-        backed = best.where(share == 1, np.minimum(strength, best * share**0.25))
+        backed = np.minimum(strength * np.where(share == 1, _MOST_GAIN, 1), best * share**0.25)
         # A TF that the RNA lacks may or may not be expressed.
         strength = backed.where(share.notna(), strength / 2)
     q = benjamini_hochberg(p)
