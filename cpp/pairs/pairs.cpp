@@ -24,7 +24,9 @@ void check_columns(const Columns& matrix, std::size_t cells) {
               std::size_t(*end) == matrix.entries,
           "the columns do not match their entries");
     bool outside = false;
-    for (std::size_t n = 0; n < matrix.entries; ++n) outside |= std::size_t(matrix.cells[n]) >= cells;
+    for (std::size_t n = 0; n < matrix.entries; ++n) {
+        outside |= std::size_t(matrix.cells[n]) >= cells;
+    }
     check(!outside, "a cell is out of range");
 }
 
@@ -35,7 +37,7 @@ __attribute__((always_inline)) inline void add_lines(const Line* tile, const std
     typedef float Vector __attribute__((vector_size(4 * Width), may_alias));
     constexpr std::size_t parts = lanes / Width;
     Vector sums[4][parts] = {};
-    const auto part = [tile](std::int32_t row) { return reinterpret_cast<const Vector*>(tile + row); };
+    const auto part = [tile](std::int32_t at) { return reinterpret_cast<const Vector*>(tile + at); };
     for (; end - cell >= 4; cell += 4) {
         for (std::size_t k = 0; k < 4; ++k) {
             for (std::size_t n = 0; n < parts; ++n) sums[k][n] += part(cell[k])[n];
@@ -52,8 +54,8 @@ __attribute__((always_inline)) inline void add_lines(const Line* tile, const std
 
 using AddLines = void (*)(const Line*, const std::int32_t*, const std::int32_t*, Line&);
 
-void add_portable(const Line* tile, const std::int32_t* cell, const std::int32_t* end, Line& total) {
-    add_lines<4>(tile, cell, end, total);
+void add_portable(const Line* tile, const std::int32_t* cell, const std::int32_t* end, Line& sum) {
+    add_lines<4>(tile, cell, end, sum);
 }
 
 #if defined(__x86_64__)
@@ -122,8 +124,8 @@ void open_sums(const Pairs& pairs, const Columns& atac, const Columns& rna, cons
             for (std::int64_t place = low; place < high; ++place) {
                 // Stand-ins lie all over the matrix.
                 __builtin_prefetch(atac.cells + atac.starts[peaks[std::min(place + 2, high - 1)]]);
-                const std::int32_t* bounds = atac.starts + peaks[place];
-                add(tile.data(), atac.cells + bounds[0], atac.cells + bounds[1], totals[place - low]);
+                const std::int32_t* span = atac.starts + peaks[place];
+                add(tile.data(), atac.cells + span[0], atac.cells + span[1], totals[place - low]);
             }
             written = 0;
             for (std::size_t g = head; g < gene; ++g) {

@@ -40,4 +40,3 @@ class LinkGenes(Options, command="link-genes"):
     output: Destination = common.TABLE
     collect: bool = common.COLLECT
     threads: int | None = common.THREADS
-    seed: int = common.SEED

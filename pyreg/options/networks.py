@@ -20,6 +20,9 @@ _REACH = whole(
     "How far from a gene's start an element may lie, in bases.", 1_000_000, 1, MAX_COORDINATE
 )
 _COMPETITION = kinds.switch("Whether the open promoters around an element compete for it.", True)
+_PEAK_GENE_TESTS = kinds.switch(
+    "Whether paired cells give evidence on element-gene pairs, as link-genes tests them.", True
+)
 
 
 class Scan(Options, command="scan"):
@@ -78,6 +81,7 @@ class Elements(Options, command="elements"):
     min_cells: int = whole("The fewest cells that make a group.", 20, 1)
     rna: Source = file("Single-cell RNA.", unset="from `cells`, if any", needs="cells")
     rna_layer: str | None = kinds.text("The layer of RNA counts.", needs="cells")
+    peak_gene_tests: bool = _PEAK_GENE_TESTS
     expression: Source = file("Bulk RNA, with a column per group. Silent genes get no enhancers.")
     expression_scale: str | None = common.EXPRESSION_SCALE
     columns: Mapping[str, Sequence[str]] | None = kinds.named_lists(
@@ -130,6 +134,7 @@ class Network(Options, command="network"):
     layer: str | None = common.LAYER.but(needs="cells")
     rna: Source = file("Single-cell RNA.", unset="from `cells`", needs="cells")
     rna_layer: str | None = kinds.text("The layer of RNA counts.", needs="cells")
+    peak_gene_tests: bool = _PEAK_GENE_TESTS
     expression: Source = file(
         "Bulk RNA with a column per group, in place of single-cell RNA.", needs="cells"
     )

@@ -98,11 +98,9 @@ def test_shuffled_pairing_passes_next_to_nothing(made):
     assert (link(made, rna=shuffled(made.rna), groupby="group")["q"] <= 0.1).sum() <= 2
 
 
-def test_threads_and_the_order_of_the_rna_change_nothing_and_seeds_little(made, table):
+def test_threads_and_the_order_of_the_rna_change_nothing(made, table):
     options = {"groupby": "group", "covariates": "batch"}
     pd.testing.assert_frame_equal(link(made, rna=made.rna[::-1], threads=3, **options), table)
-    own, other = (calls(t, "within groups") for t in (table, link(made, seed=5, **options)))
-    assert len(own & other) >= 0.95 * len(own | other)
 
 
 def test_one_locus_has_no_decoys_and_is_judged_by_theory(made):

@@ -29,7 +29,7 @@ def summed(study, atac, record):
         defaults = {"genome": "unread", "genes": "unread", "motifs": "unread"}
         defaults |= {"cells": atac, "groupby": "celltype", "donor": "donor", "min_cells": 20}
         genes = read_genes(study.genes, record)
-        samples, panel = pseudobulk(Network(**defaults | given), genes, record)
+        samples, panel, _ = pseudobulk(Network(**defaults | given), genes, record)
         return {sample.name: sample for sample in samples}, [sample.name for sample in panel]
 
     return run

@@ -17,6 +17,7 @@ from pyreg.io.cells.pairing import with_rna
 from pyreg.io.cells.read import has_rna, read_cells, read_rna
 from pyreg.io.reference.genes import read_genes
 from pyreg.io.store.result import save_batches
+from pyreg.links.fit.covariates import as_covariate
 from pyreg.links.genes.pair_scores import MIN_CELLS_PER_TEST
 from pyreg.links.genes.pair_tests import ACROSS, ACROSS_STATES, WITHIN, Tests, pair_tests
 from pyreg.links.genes.paired import MIN_CELLS, PairedCells, Pairs, are_paired
@@ -37,7 +38,8 @@ def link_genes(options: LinkGenes, record: Record) -> Stage[pd.DataFrame]:
     genes, cells = read_genes(options.genes, record), _read_paired(options, record)
     source, annotation = source_name(options.cells), source_name(options.genes)
     on_shared_contigs("peaks", source, cells.peaks.chrom, annotation, genes.bodies.chrom, record)
-    paired = PairedCells.of(cells, options.groupby, options.covariates or (), record)
+    covariates = {n: as_covariate(cells.labels(n), n, record) for n in options.covariates or ()}
+    paired = PairedCells.of(cells, options.groupby, covariates, record)
     require(paired.groups, f"no group has {MIN_CELLS} labelled cells with both ATAC and RNA counts")
     for name in paired.groups.keys() & {WITHIN, ACROSS, ACROSS_STATES}:
         raise InputError(f"the result has rows of its own called {name!r}; rename that group")
@@ -49,7 +51,7 @@ def link_genes(options: LinkGenes, record: Record) -> Stage[pd.DataFrame]:
     )
     yield list(paired.groups)
 
-    tests = pair_tests(paired, pairs, options.states, options.seed, options.threads, record)
+    tests = pair_tests(paired, pairs, options.states, options.threads, record)
     rows = _rows(tests, pairs, not cells.named_by_position, record)
     return save_batches(rows, record, options.output, options.collect)
 

@@ -3,6 +3,7 @@
 All that is needed is a sum over cells, so only a block of the cells is ever copied.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -15,14 +16,14 @@ from pyreg.links.fit.covariates import extend_basis, model_basis
 from pyreg.links.fit.groups import Group
 from pyreg.links.fit.states import cell_states
 from pyreg.links.fit.windows import places_of, unrolled
+from pyreg.links.genes.cell_rna import library_sizes, normalised, rna_depths
 from pyreg.links.genes.paired import PairedCells, Pairs
+from pyreg.model.cells import CELLS_PER_BLOCK
 from pyreg.model.intervals import Intervals
 
 # Of cells in which the peak is open, in which it is closed, and in which the gene is detected.
 MIN_CELLS_PER_TEST = 5
 
-# The kernel holds 64 bytes a cell, which should stay in the cache.
-_CELLS_PER_BLOCK = 2_048
 _ENTRIES_FOR_STATES = 8_000_000
 _STATE_WINDOW = 500_000
 # The fitted variance is linear, and so can come out too small.
@@ -48,14 +49,15 @@ class Counts:
     def of(cls, paired: PairedCells, rows: Indices) -> "Counts":
         width = len(paired.cells.genes)
         detected, expression, library = np.zeros(width, np.int64), np.zeros(width), []
-        for span in batches(len(rows), _CELLS_PER_BLOCK):
+        for span in batches(len(rows), CELLS_PER_BLOCK):
             block = paired.rna(rows[span])
             values, columns = np.maximum(block.data, 0, dtype=float), block.indices.astype(np.intp)
             detected += np.bincount(columns, minlength=width)
             expression += np.bincount(columns, values, width)
-            library.append(np.add.reduceat(values, block.indptr[:-1]))
-        library_sizes = np.maximum(np.concatenate(library), 1e-9)
-        return cls(rows, paired.cells.open_cells(rows), detected, expression, library_sizes)
+            library.append(library_sizes(block))
+        return cls(
+            rows, paired.cells.open_cells(rows), detected, expression, np.concatenate(library)
+        )
 
 
 @dataclass
@@ -97,32 +99,34 @@ class Scores:
 
 
 def group_basis(
-    paired: PairedCells, pairs: Pairs, counts: Counts, states: int, seed: int
+    paired: PairedCells, pairs: Pairs, counts: Counts, states: int, threads: int
 ) -> tuple[np.ndarray, int]:
     """What is regressed out, and how many of its columns are cell states."""
     rows, rna = counts.rows, paired.cells.assays["rna"]
     depth = paired.cells.depths()[rows].astype(float)
-    # Normalised values have lost their depth, but for the number of genes that were detected.
-    detected = np.diff(rna.matrix.indptr)[paired.rna_rows[rows]]
-    rna_depth = np.log(counts.library if rna.scale == "counts" else detected)
+    rna_depth = np.log(rna_depths(rna, paired.rna_rows[rows], counts.library))
     rna_depth -= rna_depth.mean()
     terms = np.column_stack([rna_depth, rna_depth**2, rna_depth * np.log(depth)])
     basis = extend_basis(model_basis(depth, paired.covariates.iloc[rows]), terms)
-    known = basis.shape[1]
     column, gene = pairs.columns.nonzero()
+
+    def found(side: tuple[Callable, Indices, Intervals, Indices]) -> np.ndarray:
+        block_of, columns, places, seen = side
+        chosen = _informative(places, seen, len(rows))
+        if not states or not len(chosen):
+            return np.empty((len(rows), 0))
+        spans = batches(len(rows), CELLS_PER_BLOCK)
+        blocks = [block_of(rows[span])[:, columns[chosen]].tocsc() for span in spans]
+        position = unrolled(places_of(places[chosen]), _STATE_WINDOW)
+        return cell_states(Group("", blocks, basis, depth.mean()), position, states, 0)
+
     # Each side's states are noisy. Whichever is measured better shields the test.
-    for block_of, columns, places, cells in [
+    sides = [
         (paired.rna, column, pairs.genes.bodies[gene], counts.detected[column]),
         (paired.atac, np.arange(len(pairs.peaks)), pairs.peaks, counts.open_cells),
-    ]:
-        chosen = _informative(places, cells, len(rows))
-        if states and len(chosen):
-            spans = batches(len(rows), _CELLS_PER_BLOCK)
-            blocks = [block_of(rows[span])[:, columns[chosen]].tocsc() for span in spans]
-            position = unrolled(places_of(places[chosen]), _STATE_WINDOW)
-            found = cell_states(Group("", blocks, basis, depth.mean()), position, states, seed)
-            basis = extend_basis(basis, found)
-    return basis, basis.shape[1] - known
+    ]
+    extended = extend_basis(basis, np.hstack(list(ordered_map(found, sides, threads=threads))))
+    return extended, extended.shape[1] - basis.shape[1]
 
 
 def _informative(places: Intervals, seen: Indices, cells: int) -> Indices:
@@ -143,11 +147,10 @@ def group_scores(
 ) -> tuple[Scores, Loadings]:
     """`peaks` is sets x places: the real ones, then their stand-ins. `basis` ends in `states`."""
     rows, cells, layout = counts.rows, len(basis), (pairs.first, pairs.last, peaks)
-    size_factors = (counts.library / np.median(counts.library)).astype(np.float32)
+    size_factors = counts.library / np.median(counts.library)
 
     def sums(span: slice) -> list[np.ndarray]:
-        rna = paired.rna(rows[span]).astype(np.float32) @ pairs.columns
-        rna.data = np.log1p(rna.data.clip(0) / size_factors[span].repeat(np.diff(rna.indptr)))
+        rna = normalised(paired.rna(rows[span]), pairs.columns, size_factors[span])
         rna, atac = rna.tocsc(), paired.atac(rows[span]).tocsc()
         arrays = atac.indptr, atac.indices, rna.indptr, rna.indices, rna.data
         products = open_sums(*layout, *arrays, rna.shape[0])
@@ -159,7 +162,7 @@ def group_scores(
         moments = np.stack([np.diff(rna.indptr), *powers])
         return [products, atac.T @ own, rna.T @ own, squared.T @ own, moments]
 
-    blocks = ordered_map(sums, batches(cells, _CELLS_PER_BLOCK), threads=threads)
+    blocks = ordered_map(sums, batches(cells, CELLS_PER_BLOCK), threads=threads)
     totals = next(blocks)
     for block in blocks:
         for total, part in zip(totals, block, strict=True):
@@ -167,7 +170,10 @@ def group_scores(
     score, peak_fit, gene_fit, square_fit, (detected, linear, square, cube) = totals
 
     opened, mean = counts.open_cells, linear / cells
-    peak_squares, gene_squares = _left(opened, peak_fit), _left(square, gene_fit)
+    peak_squares, gene_squares = (
+        residual_squares(opened, peak_fit),
+        residual_squares(square, gene_fit),
+    )
     score -= dots(*layout, peak_fit, gene_fit)
     # A peak and a gene that are high in the same cells, as deep ones or one state's, vary together
     # more by chance. This is the gene's fitted square where the peak is open, over its mean square.
@@ -192,6 +198,6 @@ def group_scores(
     return scores, (peak, gene)
 
 
-def _left(squares: np.ndarray, fit: np.ndarray) -> np.ndarray:
+def residual_squares(squares: np.ndarray, fit: np.ndarray) -> np.ndarray:
     left = squares - np.einsum("ij,ij->i", fit, fit, dtype=float)
     return np.where(left > _LEAST_LEFT * squares, left, 0).astype(np.float32)

@@ -37,7 +37,7 @@ class Tests:
 
 
 def pair_tests(
-    paired: PairedCells, pairs: Pairs, states: int, seed: int, threads: int | None, record: Record
+    paired: PairedCells, pairs: Pairs, states: int, threads: int | None, record: Record
 ) -> Iterator[Tests]:
     """Each group's, then with several groups `WITHIN`, and with enough of them `ACROSS`.
 
@@ -57,8 +57,8 @@ def pair_tests(
 
     def tested(number: int) -> tuple[Tests, Scores, Loadings]:
         name, own = names[number], counts[number]
-        basis, found = group_basis(paired, pairs, own, states, seed)
         share = max(round(workers * len(own.rows) / sum(len(c.rows) for c in counts)), 1)
+        basis, found = group_basis(paired, pairs, own, states, share)
         scores, loadings = group_scores(paired, pairs, decoys.peaks, own, basis, found, share)
         return judged(name, scores), scores, loadings
 
@@ -84,9 +84,12 @@ def pair_tests(
     if len(names) >= MIN_GROUPS_ACROSS:
         expression = pairs.columns.T @ np.column_stack([each.expression for each in counts])
         peak, gene = _departures(opened), _departures(expression)
-        yield _across(ACROSS, pairs, peak, gene, opened.sum(axis=1), detected)
+        decoys = Decoys(pairs, opened.sum(axis=1, keepdims=True))  # not matched group by group
+        yield _across(ACROSS, pairs, decoys, peak, gene, opened.sum(axis=1), detected)
     elif len(names) == 1 and loadings[0].shape[1] >= MIN_GROUPS_ACROSS - 1:
-        yield _across(ACROSS_STATES, pairs, *loadings, opened.sum(axis=1), detected)
+        yield _across(
+            ACROSS_STATES, pairs, decoys, loadings[0], loadings[1], opened[:, 0], detected
+        )
 
 
 def _departures(sums: np.ndarray) -> np.ndarray:
@@ -98,6 +101,7 @@ def _departures(sums: np.ndarray) -> np.ndarray:
 def _across(
     name: str,
     pairs: Pairs,
+    decoys: Decoys,
     peak: np.ndarray,
     gene: np.ndarray,
     opened: np.ndarray,
@@ -108,7 +112,7 @@ def _across(
     Two markers of one type agree however far apart they are. So do a marker and its decoys, as
     often as the genome has such markers, and only an excess over them passes.
     """
-    decoys, width = Decoys(pairs, opened[:, None]), peak.shape[1]
+    width = peak.shape[1]
 
     def cosines(peaks: np.ndarray, noise: float) -> np.ndarray:
         rows = (x / np.sqrt((x**2).sum(axis=1, keepdims=True) + noise) for x in (peak, gene))

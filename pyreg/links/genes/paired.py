@@ -1,6 +1,6 @@
 """The cells that have both ATAC and RNA, and the peak-gene pairs to test in them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +12,6 @@ from pyreg.core.arrays import Indices, expand_ranges
 from pyreg.core.errors import LimitError
 from pyreg.core.record import Record
 from pyreg.io.samples.expression import gene_names
-from pyreg.links.fit.covariates import as_covariate
 from pyreg.links.fit.selection import MAX_GROUPS
 from pyreg.model.cells import Cells
 from pyreg.model.genes import Genes
@@ -33,14 +32,13 @@ class PairedCells:
 
     @classmethod
     def of(
-        cls, cells: Cells, groupby: str | None, covariates: Sequence[str], record: Record
+        cls, cells: Cells, groupby: str | None, covariates: Mapping[str, np.ndarray], record: Record
     ) -> "PairedCells":
         rna, count = cells.assays["rna"], cells.matrix.shape[0]
         rna_rows = np.full(len(cells), -1)
         rna_rows[rna.rows] = np.arange(len(rna.rows))
         labels = cells.labels(groupby) if groupby else pd.Series("all", cells.obs.index)
-        values = {name: as_covariate(cells.labels(name), name, record) for name in covariates}
-        table = pd.DataFrame(values, pd.RangeIndex(len(cells)))
+        table = pd.DataFrame(dict(covariates), pd.RangeIndex(len(cells)))
         depths = np.pad(cells.depths(), (0, len(cells) - count)), np.diff(rna.matrix.indptr)
         kept = np.ones(len(cells), bool)
         for reason, unfit in {

@@ -16,8 +16,10 @@ from pyreg.io.reference.genes import read_genes
 from pyreg.io.samples.peaks import read_peak_calls
 from pyreg.io.samples.priors import read_priors
 from pyreg.io.store.result import save_batches
+from pyreg.model.cells import Cells
 from pyreg.model.genes import Genes
 from pyreg.model.pair_values import PairValues
+from pyreg.networks.infer.cell_evidence import peak_gene_evidence
 from pyreg.networks.infer.link_evidence import link_evidence
 from pyreg.networks.infer.openness import check_reads
 from pyreg.networks.infer.probability import LIKELY
@@ -38,7 +40,7 @@ def elements(options: Elements, record: Record) -> Stage[pd.DataFrame]:
     published table.
     """
     genes = read_genes(options.genes, record)
-    samples = _samples(options, genes, record)
+    samples, cells = _samples(options, genes, record)
     places = samples[0].peaks.elements
     name = source_name(options.peaks if options.cells is None else options.cells)
     placed = on_gene_contigs(genes, name, places, record)
@@ -52,27 +54,31 @@ def elements(options: Elements, record: Record) -> Stage[pd.DataFrame]:
     model = weight_model(genes, known, [places], options.reach, options.competition, record)
     groups = [sample.group if options.groupby else None for sample in samples]
     linked = link_evidence(options.links, groups, genes, record, options.group)
+    tested = peak_gene_evidence(cells, genes, options, record)
+    del cells
 
     def tables() -> Iterator[pa.Table]:
         for sample, links in zip(samples, linked, strict=True):
-            yield from _pairs(sample, links, model, placed, options, record)
+            yield from _pairs(sample, links, tested, model, placed, options, record)
 
     return save_batches(tables(), record, options.output, options.collect)
 
 
-def _samples(options: Elements, genes: Genes, record: Record) -> list[Sample]:
+def _samples(options: Elements, genes: Genes, record: Record) -> tuple[list[Sample], Cells | None]:
     """They share their elements. Expression is empty where there is none."""
     if options.cells is not None:
-        return pseudobulk(options, genes, record)[0]
+        samples, _, cells = pseudobulk(options, genes, record)
+        return samples, cells
     peaks, expression = OpenPeaks(*read_peak_calls(options.peaks, record)), pd.Series(dtype=float)
     if options.expression is not None:
         expression = bulk_expression(options, [ALL], genes, record)[ALL]
-    return [Sample("", None, peaks, expression)]
+    return [Sample("", None, peaks, expression)], None
 
 
 def _pairs(
     sample: Sample,
     links: PairValues | None,
+    tested: PairValues | None,
     model: WeightModel,
     placed: np.ndarray,
     options: Elements,
@@ -81,7 +87,7 @@ def _pairs(
     (peaks,) = with_openness([sample.peaks], [options.reads], record, options.threads)
     weights = model.weights(peaks, links)
     require(weights.nnz, "no open peak is within reach of a gene; are they of one genome build?")
-    chance = model.probabilities(peaks, links, sample.expression, weights=weights).data
+    chance = model.probabilities(peaks, links, sample.expression, tested, weights).data
 
     where = f" in {sample.group}" if options.groupby else ""
     closed = peaks.openness == 0

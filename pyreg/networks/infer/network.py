@@ -105,7 +105,7 @@ def _cell_samples(
     options: NetworkOptions, genes: Genes, genome: Genome, record: Record
 ) -> tuple[list[Sample], list[Sample]]:
     """The samples and the panel, on the peaks that the genome has."""
-    study, panel = pseudobulk(options, genes, record)
+    study, panel, _ = pseudobulk(options, genes, record)
     name = source_name(options.cells)
     kept = genome.covers(study[0].peaks.elements, record, "peaks", name)
     study, panel = ([replace(s, peaks=s.peaks[kept]) for s in part] for part in (study, panel))

@@ -37,8 +37,8 @@ ALL: Key = ("all", "")
 
 def pseudobulk(
     options: CellOptions, genes: GeneNames, record: Record
-) -> tuple[list[Sample], list[Sample]]:
-    """The samples, and the panel to learn priors from, which is empty if too small."""
+) -> tuple[list[Sample], list[Sample], Cells | None]:
+    """The samples; the panel to learn priors from, empty if too small; the cells if with RNA."""
     cells = read_cells(
         options.cells, record, obs=options.obs, peaks=options.peaks, layer=options.layer
     )
@@ -49,6 +49,7 @@ def pseudobulk(
     elif isinstance(options, Elements) and options.rna is None and not has_rna(options.cells):
         expression = dict.fromkeys(members, pd.Series(dtype=float))
     else:
+        cells = _with_rna(cells, options, record)
         expression = _single_cell_expression(cells, options, list(members), genes, record)
 
     peaks = cells.peaks
@@ -71,11 +72,10 @@ def pseudobulk(
 
     samples = [sample(_name(key), [key]) for key in counts]
     groups = list(dict.fromkeys(group for group, _ in counts))
+    panel = samples if len(groups) > 1 and len(samples) >= MIN_PANEL_SAMPLES else []
     if len(groups) >= MIN_PANEL_SAMPLES:
-        return samples, [sample(g, [key for key in counts if key[0] == g]) for g in groups]
-    if len(groups) > 1 and len(samples) >= MIN_PANEL_SAMPLES:
-        return samples, samples
-    return samples, []
+        panel = [sample(g, [key for key in counts if key[0] == g]) for g in groups]
+    return samples, panel, cells if "rna" in cells.assays else None
 
 
 def _members(cells: Cells, assay: str, options: CellOptions, record: Record) -> dict[Key, Indices]:
@@ -102,9 +102,7 @@ def _members(cells: Cells, assay: str, options: CellOptions, record: Record) -> 
     return {key: rows for key, rows in members.items() if key not in small}
 
 
-def _single_cell_expression(
-    cells: Cells, options: CellOptions, keys: list[Key], genes: GeneNames, record: Record
-) -> dict[Key, pd.Series]:
+def _with_rna(cells: Cells, options: CellOptions, record: Record) -> Cells:
     source = options.cells if options.rna is None else options.rna
     name = source_name(source)
     if options.rna is None and not has_rna(source):
@@ -113,11 +111,17 @@ def _single_cell_expression(
     rna = read_rna(source, record, layer=layer, signed=True, linear=True, scale=scale)
     one_file = source is options.cells or (is_path(source) and name == source_name(options.cells))
     columns = [column for column in (options.groupby, _donor(options)) if column]
-    cells = with_rna(cells, rna, columns, one_file=one_file, own_labels=options.obs is None)
+    return with_rna(cells, rna, columns, one_file=one_file, own_labels=options.obs is None)
+
+
+def _single_cell_expression(
+    cells: Cells, options: CellOptions, keys: list[Key], genes: GeneNames, record: Record
+) -> dict[Key, pd.Series]:
+    name = cells.assays["rna"].source
     members = _members(cells, "rna", options, record)
     found = _with_expression(keys, members, name, list(map(_name, members)), record)
 
-    index = gene_names([rna.genes["gene"], rna.genes["gene_id"]], genes, name, record)
+    index = gene_names([cells.genes["gene"], cells.genes["gene_id"]], genes, name, record)
     sums = _sums(cells, "rna", {key: members[key] for key in found}).set_axis(index)
     scaled = per_million(sums.clip(lower=0), name)
     return {key: scaled[_name(key)] for key in found}

@@ -1,0 +1,52 @@
+#include "pairs/pairs.hpp"
+
+#include <random>
+#include <stdexcept>
+#include <vector>
+
+#include "check.hpp"
+
+using namespace pyreg;
+using namespace pyreg::pairs;
+
+int main() {
+    // Peak k is open in every (k + 1)-th cell; every gene has a value in every cell.
+    constexpr std::size_t cells = 61, peaks = 40, genes = 37, sets = 2;
+    std::mt19937 random(0);
+    std::vector<std::int32_t> starts{0}, open, gene_starts{0}, detected, standing(sets * peaks);
+    std::vector<float> binary(peaks * cells), values;
+    std::vector<std::int64_t> first, last;
+    for (std::size_t peak = 0; peak < peaks; ++peak) {
+        for (std::size_t cell = 0; cell < cells; cell += peak + 1) {
+            open.push_back(cell);
+            binary[peak * cells + cell] = 1;
+        }
+        starts.push_back(open.size());
+    }
+    for (std::size_t gene = 0; gene < genes; ++gene) {
+        for (std::size_t cell = 0; cell < cells; ++cell) {
+            detected.push_back(cell);
+            values.push_back(random() % 1000 / 997.0f);
+        }
+        gene_starts.push_back(detected.size());
+        first.push_back(gene == 30 ? 0 : gene);
+        last.push_back(gene + random() % 4);
+    }
+    for (std::int32_t& peak : standing) peak = random() % peaks;
+    const Pairs pairs{first.data(), last.data(), genes, standing.data(), sets, peaks};
+    const Columns atac{starts.data(), open.data(), peaks, open.size()};
+    const Columns rna{gene_starts.data(), detected.data(), genes, detected.size()};
+
+    std::vector<float> expected(sets * pairs.checked_count(peaks));
+    std::vector<float> sums = expected, portable = expected;
+    dots(pairs, binary.data(), peaks, values.data(), cells, expected.data());
+    open_sums(pairs, atac, rna, values.data(), cells, simd::Path::portable, portable.data());
+    for (std::size_t n = 0; n < sums.size(); ++n) CHECK_NEAR(portable[n], expected[n], 1e-4);
+    for (const simd::Path path : simd::available_paths()) {
+        open_sums(pairs, atac, rna, values.data(), cells, path, sums.data());
+        CHECK(sums == portable);
+    }
+    CHECK_THROWS(std::invalid_argument, pairs.checked_count(3));
+    CHECK_THROWS(std::invalid_argument,
+                 open_sums(pairs, atac, rna, values.data(), 5, simd::Path::portable, sums.data()));
+}

@@ -1,0 +1,30 @@
+"""The RNA of single cells as the tests use it."""
+
+import numpy as np
+from scipy import sparse
+
+from pyreg.core.arrays import Indices
+from pyreg.model.cells import Assay
+
+
+def library_sizes(block: sparse.csr_array) -> np.ndarray:
+    """For cells that all have entries."""
+    return np.maximum(np.add.reduceat(block.data.clip(0), block.indptr[:-1], dtype=float), 1e-9)
+
+
+def rna_depths(rna: Assay, rows: Indices, library: np.ndarray) -> np.ndarray:
+    """Normalised values have lost their depth, but for the number of genes that were detected."""
+    return library if rna.scale == "counts" else np.diff(rna.matrix.indptr)[rows].astype(float)
+
+
+def normalised(
+    block: sparse.csr_array, columns: sparse.csr_array, size_factors: np.ndarray
+) -> sparse.csr_array:
+    """log(1 + x / size factor), of the sums that `columns` makes of the block's columns."""
+    values = sparse.csr_array(
+        (block.data.astype(np.float32), block.indices, block.indptr), block.shape
+    )
+    summed = values @ columns
+    factors = size_factors.astype(np.float32).repeat(np.diff(summed.indptr))
+    summed.data = np.log1p(summed.data.clip(0) / factors)
+    return summed
