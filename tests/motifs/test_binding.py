@@ -15,7 +15,7 @@ from pyreg.motifs.binding import TfMotifs, binding_probability, openness_quantil
 
 PEAKS, WIDTH, SUMMIT = 300, 900, 150
 SITES = {"AAA1": "TGACGTCATTGC", "BBB1": "CCGGAAGTACA"}
-PLANTED = {"AAA1": range(0, 40), "BBB1": range(40, 80)}
+PLANTED = {"AAA1": range(40), "BBB1": range(40, 80)}
 FAR_FROM_SUMMIT = range(80, 120)
 
 
@@ -126,6 +126,8 @@ def test_a_partners_motif_in_a_table_is_not_taken_for_the_tfs_own(toy):
         ("c\t100\t200\t.\t0\t.\t9\t-1\t-1\t7\nc\t100\t200\t.\t0\t.\t3\t-1\t-1\t80\n", [107]),
         ("chrom\tstart\tend\tsummit\nc\t1000\t1200\t1150\n", [1150]),
         ("c\t100\t200\tbed12\t0\t+\t100\t200\t0\t1\t100\t0\n", [-1]),
+        ("c\t100\t900\tgapped\t0\t.\t0\t0\t0\t2\t1,1\t0,799\t4\t5\t3\n", [-1]),
+        ("chrom\tstart\tend\tpeak\nc\t100\t200\t50\nc\t700\t800\t150\n", [-1, -1]),
         ("c\t100\t200\n", [-1]),
     ],
 )
@@ -146,9 +148,9 @@ def test_the_command_writes_a_header_even_without_calls(toy, cli, tmp_path):
     (tmp_path / "m.pcm").write_text(">AAA1\n" + "5 3 1 1\n" * 6)
     files = "--peaks", tmp_path / "peaks.tsv", "--genome", toy.genome, "--motifs"
     cli("binding", *files, tmp_path / "m.pcm", "--min-probability", 1, "-o", tmp_path / "out.tsv")
-    assert (tmp_path / "out.tsv").read_text().split() == [
-        *"chrom start end TF probability site_start site_end strand motif score".split()
-    ]
+    assert (tmp_path / "out.tsv").read_text() == (
+        "chrom\tstart\tend\tTF\tprobability\tsite_start\tsite_end\tstrand\tmotif\tscore\n"
+    )
 
 
 @pytest.mark.parametrize(

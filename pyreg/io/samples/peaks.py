@@ -20,7 +20,8 @@ _SIGNALS = [optional("signal", "signalValue", "fold_enrichment", "openness"), op
 # The fourth field is a bedGraph's value, or a BED file's name.
 BEDGRAPH_VALUE = optional("value")
 BEDGRAPH_FIELDS = (*BED_FIELDS[:3], BEDGRAPH_VALUE.name)
-_SUMMIT = optional("summit", "peak", "abs_summit")
+_SUMMIT = optional("summit", "abs_summit", "peak")
+_LEAST_SUMMIT_DEPTH = 0.05
 _NARROW_PEAK_FIELDS = (*BED_FIELDS, "pValue", "qValue", _SUMMIT.name)
 _BEDGRAPH_NAME = re.compile(r"\.(bedgraph|bdg|bg)(\.gz)?$", re.IGNORECASE)
 
@@ -59,18 +60,16 @@ def read_summits(source: TableSource, peaks: Intervals) -> NDArray[np.int64]:
     rows = read_regions(source, record, [_SIGNALS[0], _SUMMIT], positional=_NARROW_PEAK_FIELDS)
     if _SUMMIT.name not in rows:
         return summits
-    place = pd.to_numeric(rows[_SUMMIT.name], errors="coerce")
+    given = pd.to_numeric(rows[_SUMMIT.name], errors="coerce")
     # narrowPeak counts from the peak's start, and some tables from the contig's.
-    from_start = (place >= 0) & (place < rows["end"] - rows["start"])
-    from_contig = (place >= rows["start"]) & (place < rows["end"])
-    if from_start.sum() >= from_contig.sum():
-        place = (rows["start"] + place).where(from_start)
-    else:
-        place = place.where(from_contig)
-    signal = pd.to_numeric(rows.get("signal", place), errors="coerce")
-    # In BED12 the tenth field counts blocks, and the seventh is a position.
-    if ((signal >= rows["start"]) & (signal <= rows["end"])).all() and "signal" in rows:
+    readings = rows["start"] + given, given
+    inside = (each.where(each.between(rows["start"], rows["end"] - 1)) for each in readings)
+    place = max(inside, key=pd.Series.count)
+    # Serial numbers fall outside their peaks, and BED12's counts of blocks at their very starts.
+    depth = (place - rows["start"]) / (rows["end"] - rows["start"])
+    if 2 * (depth > _LEAST_SUMMIT_DEPTH).sum() <= (given >= 0).sum():
         return summits
+    signal = pd.to_numeric(rows.get("signal", place), errors="coerce")
     rows = rows.assign(place=place, signal=signal).dropna(subset="place")
     rows = rows.sort_values(["signal", "place"], ascending=False).drop_duplicates(PLACE)
     return np.append(rows["place"].to_numpy(np.int64), -1)[peaks.rows_in(rows)]
