@@ -124,7 +124,7 @@ def test_a_partners_motif_in_a_table_is_not_taken_for_the_tfs_own(toy):
     [
         ("c\t100\t200\t.\t0\t.\t3\t-1\t-1\t7\nc\t300\t400\t.\t0\t.\t3\t-1\t-1\t-1\n", [107, -1]),
         ("c\t100\t200\t.\t0\t.\t9\t-1\t-1\t7\nc\t100\t200\t.\t0\t.\t3\t-1\t-1\t80\n", [107]),
-        ("chrom\tstart\tend\tsummit\nc\t1000\t1200\t1150\n", [1150]),
+        ("chrom\tstart\tend\tsummit\nc\t1000\t1200\t1,150\n", [1150]),
         ("c\t100\t200\tbed12\t0\t+\t100\t200\t0\t1\t100\t0\n", [-1]),
         ("c\t100\t900\tgapped\t0\t.\t0\t0\t0\t2\t1,1\t0,799\t4\t5\t3\n", [-1]),
         ("chrom\tstart\tend\tpeak\nc\t100\t200\t50\nc\t700\t800\t150\n", [-1, -1]),

@@ -60,14 +60,15 @@ def read_summits(source: TableSource, peaks: Intervals) -> NDArray[np.int64]:
     rows = read_regions(source, record, [_SIGNALS[0], _SUMMIT], positional=_NARROW_PEAK_FIELDS)
     if _SUMMIT.name not in rows:
         return summits
-    given = pd.to_numeric(rows[_SUMMIT.name], errors="coerce")
+    whole = rows[_SUMMIT.name].str.fullmatch(r"\d+(,\d{3})*(\.0)?")
+    given = pd.to_numeric(rows[_SUMMIT.name].str.replace(",", "").where(whole))
     # narrowPeak counts from the peak's start, and some tables from the contig's.
     readings = rows["start"] + given, given
     inside = (each.where(each.between(rows["start"], rows["end"] - 1)) for each in readings)
     place = max(inside, key=pd.Series.count)
     # Serial numbers fall outside their peaks, and BED12's counts of blocks at their very starts.
     depth = (place - rows["start"]) / (rows["end"] - rows["start"])
-    if 2 * (depth > _LEAST_SUMMIT_DEPTH).sum() <= (given >= 0).sum():
+    if 2 * (depth > _LEAST_SUMMIT_DEPTH).sum() <= whole.sum():
         return summits
     signal = pd.to_numeric(rows.get("signal", place), errors="coerce")
     rows = rows.assign(place=place, signal=signal).dropna(subset="place")
