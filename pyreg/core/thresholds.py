@@ -9,3 +9,6 @@ CONFIDENT_Q = 0.1
 # One fragment can reach into two peaks whose facing edges are less than this far apart. In 10x's
 # PBMCs, 1 fragment in 10,000 is longer.
 LONGEST_FRAGMENT = 2_000
+
+# The fewest samples whose covariation says anything.
+MIN_PANEL_SAMPLES = 5

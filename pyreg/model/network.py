@@ -87,7 +87,7 @@ class Network:
         return edge[kept], element[kept]
 
     def binds(self, element: Any, tf: Any) -> NDArray[np.bool_]:
-        """Whether elements have a motif of TFs, both by position; they broadcast."""
+        """Whether elements have a site of TFs, both by position; they broadcast."""
         if self.bound is None:
             raise ValueError("a network's file does not say what else its TFs bind")
         return self.bound[element, tf >> 3] & np.uint8(128) >> np.uint8(tf & 7) > 0

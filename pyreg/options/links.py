@@ -189,15 +189,18 @@ class Activity(Options, command="activity"):
 class Export(Options, command="export"):
     """Write links or a network for another tool."""
 
-    source: Source = kinds.main_file("Links, a network, or the result of annotate.")
+    source: Source = kinds.main_file(
+        "Links, a network, regulons, or the result of network or annotate."
+    )
     format: str = kinds.choice(
-        "The layout. decoupler and celloracle take a network, graphml either, and the rest links; "
-        "cicero, signac and longrange hold one group.",
+        "The layout. decoupler takes regulons or a network, celloracle a network, graphml a "
+        "network or links, and the rest links; cicero, signac and longrange hold one group.",
         dict.fromkeys(LINK_FORMATS + NETWORK_FORMATS),
         REQUIRED,
         positional=True,
     )
     output: Any = kinds.destination("output", "File to write.", REQUIRED, positional=True)
+    sample: str | None = kinds.text("Whose regulons or network, where there are several.")
     group: str | None = common.GROUP
     max_q: float | None = common.MAX_Q
     q_column: str = common.Q_COLUMN

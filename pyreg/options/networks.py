@@ -143,14 +143,24 @@ class Network(Options, command="network"):
         "The bulk columns whose mean stands for a group.", needs="expression", metavar="GROUP=A,B"
     )
     min_cells: int = whole("The fewest cells that make a sample.", 20, 1)
-    top: float = kinds.share("The share of non-zero scores to keep as edges.", 0.1)
-    controls: Source = file("TF-gene pairs known not to regulate; edges must beat 99% of them.")
-    binding: str = kinds.choice(
-        "Motif scores against the background, as PECA does, or the paper's plain sum.",
-        ("log", "sum"),
-        "log",
+    preset: str | None = kinds.choice(
+        "PECA2 as published: motif hits, no probabilities and no regulons.", ["peca2"]
     )
-    p_value: float = common.P_VALUE
+    top: float | None = kinds.share(
+        "The share of non-zero scores to keep as edges.",
+        unset="edges are chosen by their probability; 0.1 with the preset",
+    )
+    controls: Source = file("TF-gene pairs known not to regulate; edges must beat 99% of them.")
+    binding: str | None = kinds.choice(
+        "Score edges by motif hits: against the background, as PECA does, or the paper's sum.",
+        ("log", "sum"),
+        unset="by the probability of binding; sum with the preset",
+    )
+    p_value: float | None = common.P_VALUE.but(
+        help="Count only sites that are hits. " + common.P_VALUE.help,
+        default=None,
+        unset=f"no threshold; {common.MOTIF_P_VALUE:g} with `preset` or `binding`",
+    )
     reach: int = _REACH
     competition: bool = _COMPETITION
     output: Destination = common.FOLDER

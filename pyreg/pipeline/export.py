@@ -23,6 +23,12 @@ from pyreg.io.export.graphml import require_few_edges, write_graphml, write_link
 from pyreg.io.export.pair_matrices import connections, write_varp
 from pyreg.io.links.read import on_all_peaks, read_links
 from pyreg.io.store.h5ad import check_h5ad
+from pyreg.io.store.network_folder import (
+    REGULON_COLUMNS,
+    holds_networks,
+    read_network,
+    read_regulons,
+)
 from pyreg.io.store.networks import NetworkSource, load_network
 from pyreg.io.store.result import OpenResult, save, save_batches
 from pyreg.io.store.table_files import check_output, table_writer
@@ -66,13 +72,14 @@ def export(options: Export, record: Record) -> pd.DataFrame:
 
 
 def _has_columns(source: NetworkSource, columns: list[Column]) -> bool:
-    if isinstance(source, Network):
+    if isinstance(source, Network) or holds_networks(source):
         return False
     return len(locate(columns, column_names(source, columns))) == len(columns)
 
 
 def _export_links(options: Export, record: Record) -> tuple[pd.DataFrame, int]:
     format, output = options.format, options.output
+    require(options.sample is None, "`sample` goes with regulons or a result of network")
     links = on_all_peaks(read_links(options.source, record), options.peaks, record).select(
         record,
         group=options.group,
@@ -118,7 +125,15 @@ def _export_links(options: Export, record: Record) -> tuple[pd.DataFrame, int]:
 
 def _export_network(options: Export, record: Record) -> tuple[pd.DataFrame, int]:
     require(options.group is None and options.max_q is None, "`group` and `max_q` go with links")
-    network = _read_edges(options.source, options.format == "celloracle", record)
+    source = options.source
+    if options.format == "decoupler" and (
+        holds_networks(source) or _has_columns(source, REGULON_COLUMNS)
+    ):
+        rows = _signed_weights(options, record)
+        return save(rows, record, options.output), len(rows)
+    if holds_networks(source) or options.sample is not None:
+        source = read_network(source, options.sample)
+    network = _read_edges(source, options.format == "celloracle", record)
     if options.min_score is not None:
         passed = network.score > options.min_score
         record.leave_out("edges", int((~passed).sum()), f"a score of at most {options.min_score:g}")
@@ -137,6 +152,22 @@ def _export_network(options: Export, record: Record) -> tuple[pd.DataFrame, int]
         ends = {"source": network.tfs[network.tf], "target": network.genes[network.gene]}
         rows = pd.DataFrame(ends | {"weight": network.score})
     return save(rows, record, options.output), len(rows)
+
+
+def _signed_weights(options: Export, record: Record) -> pd.DataFrame:
+    """decoupler needs a sign for every target, and most TFs activate most of theirs."""
+    regulons = read_regulons(options.source, options.sample, record)
+    if options.min_score is not None:
+        passed = regulons["probability"] > options.min_score
+        reason = f"a probability of at most {options.min_score:g}"
+        record.leave_out("edges", int((~passed).sum()), reason)
+        regulons = regulons[passed]
+    record.checks["unsigned"] = unsigned = int(regulons["sign"].isna().sum())
+    if unsigned:
+        log.warning("%s targets have no sign, and are written as activated.", f"{unsigned:,}")
+    weight = regulons["sign"].fillna(1) * regulons["probability"]
+    rows = pd.DataFrame({"source": regulons["TF"], "target": regulons["TG"], "weight": weight})
+    return rows.reset_index(drop=True)
 
 
 def _read_edges(source: NetworkSource, need_elements: bool, record: Record) -> Network:

@@ -15,7 +15,13 @@ from pyreg.core.record import Record
 from pyreg.io.store.result import save
 from pyreg.simulate.study import simulate_study
 
-TABLES = ["networks.tsv", "regulators.tsv", "element_weights.tsv.gz", "sample_expression.tsv.gz"]
+TABLES = [
+    "networks.tsv",
+    "regulators.tsv",
+    "element_weights.tsv.gz",
+    "sample_expression.tsv.gz",
+    "regulons.tsv",
+]
 
 
 def contents(folder):

@@ -31,11 +31,11 @@ def sheet(study):
 
 @pytest.fixture(scope="module")
 def everything(sheet, annotation):
-    return network(sheet[:1], top=1, **annotation).networks["typeA_donor1"]
+    return network(sheet[:1], top=1, preset="peca2", **annotation).networks["typeA_donor1"]
 
 
 @pytest.mark.parametrize("form", ["log", "sum"])
-def test_agrees_with_the_slow_twin(study, sheet, annotation, record, form):
+def test_peca2_agrees_with_the_slow_twin(study, sheet, annotation, record, form):
     counts = pd.read_csv(sheet["expression"][0], sep="\t", index_col=0)
     panel = np.log2(1 + counts / counts.sum() * 1e6)
     median, correlation = panel.median(axis=1), panel.T.corr()
@@ -46,7 +46,9 @@ def test_agrees_with_the_slow_twin(study, sheet, annotation, record, form):
         [(f"SIM{m + 1:04}.1", tf) for tf, own in motifs_of.items() for m in own],
         columns=["motif", "TF"],
     )
-    result = network(sheet[:1], top=1, priors=priors, motif_tfs=table, binding=form, **annotation)
+    result = network(
+        sheet[:1], top=1, priors=priors, motif_tfs=table, preset="peca2", binding=form, **annotation
+    )
 
     calls, signal = read_peak_calls(sheet["peaks"][0], record)
     peaks, genome = calls.frame().assign(signal=signal), Genome(study.genome)
@@ -85,7 +87,8 @@ def test_planted_edges_rank_first(study, everything):
     assert average_precision(is_true, everything["Score"]) > 3 * is_true.mean()
 
 
-def test_thresholds(sheet, annotation, everything):
+def test_peca2_thresholds(sheet, annotation, everything):
+    annotation = annotation | {"preset": "peca2"}
     kept = network(sheet[:1], **annotation).networks["typeA_donor1"]
     assert kept.equals(everything[: -(-len(everything) // 10)])
     np.testing.assert_allclose(kept["FDR"], np.arange(len(kept)) / len(everything), rtol=1e-6)
@@ -112,7 +115,7 @@ def test_files_are_the_same_for_any_threads(study, sheet, annotation, tmp_path, 
     for file, edges in zip(listed["file"], listed["edges"], strict=True):
         assert (tmp_path / "1" / file).read_text().startswith("TF\tTG\tScore\tFDR\tREs\n")
         assert len(read_network(tmp_path / "1" / file)) == edges > 100
-    assert read_record(tmp_path / "1")["parameters"]["top"] == 0.1
+    assert read_record(tmp_path / "1")["parameters"]["reach"] == 1_000_000
 
 
 def test_a_cluster_gives_the_local_result(study, sheet, annotation):

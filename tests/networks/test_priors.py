@@ -132,6 +132,6 @@ def test_blood_lineage_regulators(data):
         priors=priors(**inputs),
     )
     rank = result.regulators.set_index(["sample", "TF"])["rank"]
-    expected = {"Ery": "GATA1 TAL1", "B": "PAX5 SPIB", "NK": "EOMES TBX21", "CD4": "GATA3"}
+    expected = {"Ery": "GATA1 TAL1", "B": "PAX5 SPIB", "NK": "EOMES TBX21", "CD4": "TCF7"}
     assert max(rank[sample, tf] for sample, tfs in expected.items() for tf in tfs.split()) <= 10
     assert rank["B", "GATA1"] > 50

@@ -10,6 +10,7 @@ def test_network_then_consensus_then_annotate(data, cli, tmp_path):
         *("network", "--samples", data / "blood/gmp.tsv", "--genome", data / "hg19/chr20.fa.gz"),
         *("--genes", data / "hg19/genes.bed.gz", "--motifs", data / "motifs/peca.motifs"),
         *("--motif-tfs", data / "motifs/motif_tf_human.tsv", "-o", tmp_path),
+        *("--preset", "peca2", "--binding", "log"),  # the simulator below follows PECA's scores
     )
     replicates = [tmp_path / f"GMP-{letter}_network.txt" for letter in "ABC"]
     cli("consensus", *replicates, "-o", tmp_path / "gmp.parquet")

@@ -12,18 +12,21 @@ from pyreg.core.errors import InputError, first_names, require
 from pyreg.core.log import log
 from pyreg.core.record import PathLike, Record, is_path, source_name
 from pyreg.io.store.atomic import check_members, listed_files, safe_file_name
-from pyreg.io.store.networks import load_network
+from pyreg.io.store.networks import TF, TG, load_network
 from pyreg.io.store.records import FOLDER_RECORD, record_in
 from pyreg.io.store.result import OpenResult, Result, Rows, save
 from pyreg.io.tables import Column, read_table
 from pyreg.model.network import Network
+from pyreg.model.regulators import ranked, signed_by_samples
 
 _TABLE_FILES = {
     "samples": "networks.tsv",
     "regulators": "regulators.tsv",
     "elements": "element_weights.tsv.gz",
     "expression": "sample_expression.tsv.gz",
+    "regulons": "regulons.tsv",
 }
+REGULON_COLUMNS = [TF, TG, Column("sign", "number", blank_ok=True), Column("probability", "number")]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,13 +52,16 @@ class Networks(Result):
     """The networks of a set of samples.
 
     Attributes:
-        networks: By sample, `TF TG Score FDR REs`, strongest first. `FDR` is PECA's name for the
-            share of control pairs (else of all scored pairs) that score higher.
+        networks: By sample, `TF TG Score FDR REs`, strongest first. `FDR` is the share of
+            false edges to be expected down to that one.
         samples: `sample group file edges`; `group` is '' for a sample without one.
-        regulators: `sample TF strength rank`; the strength is a TF's summed score over all genes.
-        elements: `sample chrom start end gene weight distance openness`, for the ten heaviest
-            elements of each gene.
+        regulators: `sample TF strength rank specificity activity enrichment family panel_median`.
+            The strength is a TF's summed score; the rank follows the specificity, if any.
+        elements: `sample chrom start end gene weight distance openness probability`, for the
+            elements that matter to each gene.
         expression: `gene` and a column per sample, per million.
+        regulons: `sample TF TG sign probability family sign_from`: the edges to act on. The sign is
+            1, -1, or missing where there is no evidence.
     """
 
     networks: NetworkTables
@@ -63,6 +69,7 @@ class Networks(Result):
     regulators: pd.DataFrame
     elements: pd.DataFrame
     expression: pd.DataFrame
+    regulons: pd.DataFrame
 
     def files(self, folder: Path, record: Record) -> tuple[dict[str, Rows], dict[str, Any]]:
         own = {name: getattr(self, name) for name in _TABLE_FILES}
@@ -99,11 +106,43 @@ def read_network(source: Any, sample: str | None = None) -> Network:
     record = Record("read_network", {"network": source})
     if isinstance(source, Networks):
         return source.networks.by_sample[_chosen(sample, source.samples, source)]
-    if is_path(source) and Path(source).is_dir():
+    if holds_networks(source):
         samples = OpenResult(source).table("networks", [Column("sample")], record)
         return load_network(Path(source) / network_file(_chosen(sample, samples, source)), record)
     require(sample is None, "`sample` goes with a result of network, or its folder")
     return load_network(source, record, need_elements=False)
+
+
+def read_regulons(source: Any, sample: str | None, record: Record) -> pd.DataFrame:
+    """One sample's `TF TG sign probability`, from a table, a result of network or its folder."""
+    columns = [*REGULON_COLUMNS, Column("sample", required=False)]
+    table = OpenResult(source).table("regulons", columns, record)
+    if isinstance(source, Networks):
+        samples = source.samples
+    elif holds_networks(source):
+        samples = OpenResult(source).table("networks", [Column("sample")], record)
+    elif "sample" in table:
+        samples = table.drop_duplicates("sample")
+    else:
+        require(sample is None, "`sample` needs regulons with a column of samples")
+        samples = table[:0]
+    if len(samples):
+        table = table[table["sample"] == _chosen(sample, samples, source)]
+    if table.empty:
+        cause = "there are no regulons (the preset peca2 makes none); give a network's file instead"
+        raise InputError(cause, source_name(source))
+    for bad, cause in [
+        (table["sign"].notna() & (table["sign"].abs() != 1), "a sign that is not 1, -1 or missing"),
+        (table.duplicated(["TF", "TG"]), "more than one row"),
+    ]:
+        if bad.any():
+            tf, gene = table.loc[bad.idxmax(), ["TF", "TG"]]
+            raise InputError(f"{tf} > {gene} has {cause}", source_name(source))
+    return table
+
+
+def holds_networks(source: Any) -> bool:
+    return isinstance(source, Networks) or (is_path(source) and Path(source).is_dir())
 
 
 def _chosen(sample: str | None, samples: pd.DataFrame, source: object) -> str:
@@ -112,6 +151,15 @@ def _chosen(sample: str | None, samples: pd.DataFrame, source: object) -> str:
         cause = f"`sample` must be one of {', '.join(first_names(names, 20))}, not {sample!r}"
         raise InputError(cause, source_name(source))
     return sample or names[0]
+
+
+def compared(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """The tables of `Networks`, with the ranks and signs that all their samples together give."""
+    samples, expression = tables["samples"], tables["expression"]
+    return tables | {
+        "regulators": ranked(tables["regulators"], samples, expression),
+        "regulons": signed_by_samples(tables["regulons"], samples, expression),
+    }
 
 
 def _with_other_samples(
@@ -139,11 +187,14 @@ def _with_other_samples(
             joined[name] = both.fillna(0).reset_index()
         else:
             columns = [
-                Column(column, kinds.get(kind.kind, "text"), blank_ok=True)  # type: ignore[arg-type]
+                Column(column, kinds.get(kind.kind, "text"), required=False, blank_ok=True)  # type: ignore[arg-type]
                 for column, kind in new.dtypes.items()
             ]
             old = read_table(file, columns, record)
-            joined[name] = pd.concat([old[old["sample"].isin(others)], new], ignore_index=True)
+            # An earlier version wrote fewer columns.
+            old = old[old["sample"].isin(others)].reindex(columns=new.columns).astype(new.dtypes)
+            joined[name] = pd.concat([old, new], ignore_index=True)
+    joined = compared(joined)
     runs = earlier.get("earlier_runs", [])
     latest = [name for name in checks if all(name not in run["samples"] for run in runs)]
     described = ("pyreg_version", "inputs", "parameters", "left_out")

@@ -1,4 +1,4 @@
-"""How strongly each TF binds each element (B), and how enriched its motifs are."""
+"""PECA2's binding, from hits above a threshold: B, and how enriched each TF's motifs are."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _GC_CLASSES, _LENGTH_CLASSES = 8, 4
 
 
 @dataclass(frozen=True)
-class BindingModel:
+class HitModel:
     """`motifs_of` holds, for each of `tfs`, its motifs' positions in `motifs`."""
 
     genome: Genome

@@ -1,4 +1,4 @@
-"""TF-element-gene networks (PECA2) of bulk samples or of groups of single cells."""
+"""TF-element-gene networks of bulk samples or of groups of single cells."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ import pandas as pd
 
 from pyreg.command import Stage, stage
 from pyreg.core.cluster import cluster_map
-from pyreg.core.errors import no_match
+from pyreg.core.errors import first_names, no_match
 from pyreg.core.log import log
 from pyreg.core.parallel import resolve_threads
 from pyreg.core.record import Record, is_path, source_name
@@ -15,6 +15,7 @@ from pyreg.io.reference.genes import read_genes
 from pyreg.io.reference.genome import Genome, open_genome
 from pyreg.io.reference.known import read_pairs
 from pyreg.io.reference.motifs import Motifs, load_motifs
+from pyreg.io.samples.peaks import read_summits
 from pyreg.io.samples.priors import Priors, prior_sources, read_priors
 from pyreg.io.samples.sheet import read_sample_sheet
 from pyreg.io.store.network_folder import Networks, check_files
@@ -22,13 +23,14 @@ from pyreg.io.store.result import save
 from pyreg.io.tables import TableSource
 from pyreg.model.genes import GeneNames, Genes
 from pyreg.motifs.scoring import prepare
+from pyreg.motifs.tf_motifs import TfMotifs
 from pyreg.motifs.tfs import motif_tf_pairs
-from pyreg.networks.infer.binding import BindingModel
-from pyreg.networks.infer.inference import Inference
+from pyreg.networks.infer.binding import HitModel
+from pyreg.networks.infer.inference import Inference, Job
 from pyreg.networks.infer.link_evidence import link_evidence
 from pyreg.networks.infer.panel import annotated_panel, check_panel_genes, panel_priors
 from pyreg.networks.infer.pseudobulk import pseudobulk
-from pyreg.networks.infer.results import gather
+from pyreg.networks.infer.results import gather, over_priors
 from pyreg.networks.infer.samples import (
     Sample,
     check_scheduler,
@@ -37,13 +39,17 @@ from pyreg.networks.infer.samples import (
     with_openness,
 )
 from pyreg.networks.infer.weights import WeightModel, weight_model
+from pyreg.options.common import MOTIF_P_VALUE
 from pyreg.options.networks import Network as NetworkOptions
+
+# As log2. Real peaks have a motif far above this.
+_LEAST_ENRICHMENT = 0.2
 
 
 @stage(NetworkOptions)
 def network(options: NetworkOptions, record: Record) -> Stage[Networks]:
-    """`Networks`, with `networks` (by sample), `regulators`, `samples`, `elements` and
-    `expression`. `read_network` gives one sample's `Network`.
+    """`Networks`, with `networks` (by sample), `regulators`, `regulons`, `samples`, `elements`
+    and `expression`. `read_network` gives one sample's `Network`.
     """
     threads, scheduler = resolve_threads(options.threads), options.scheduler
     check_scheduler(scheduler)
@@ -64,16 +70,23 @@ def network(options: NetworkOptions, record: Record) -> Stage[Networks]:
     measured = pd.Index(pd.unique(np.concatenate([sample.expression.index for sample in study])))
     unplaced = measured[~measured.isin(genes.names)]
     record.leave_out("targets", len(unplaced), "measured, but not in the annotation", unplaced)
-    binding = _binding_model(options, genome, library, genes.among(measured), record)
+    pairs = motif_tf_pairs(library, options.motif_tfs, named := genes.among(measured), record)
+    tf_motifs = TfMotifs.from_pairs(library, pairs, named)
+    hits = _hit_model(options, genome, library, pairs, record)
+    summits: list[np.ndarray | None] = [None] * len(study)
+    if options.cells is None and options.preset is None:
+        summits = [
+            read_summits(r.peaks, s.peaks.elements) for r, s in zip(sheet, study, strict=True)
+        ]
     controls = None
     if options.controls is not None:
-        controls = _control_pairs(options.controls, genes, binding.tfs, record)
+        controls = _control_pairs(options.controls, genes, tf_motifs.tfs, record)
 
     def checked(priors: Priors) -> tuple[WeightModel, Priors]:
         if options.cells is None:
             priors.require_openness(has_reads=sheet[0].reads is not None)
         of_genes, elements = annotated_panel(priors, genes), [s.peaks.elements for s in study]
-        check_panel_genes(of_genes, measured, binding.tfs, record)
+        check_panel_genes(of_genes, measured, tf_motifs.tfs, record)
         weights = weight_model(genes, priors, elements, options.reach, options.competition, record)
         return weights, of_genes
 
@@ -83,19 +96,33 @@ def network(options: NetworkOptions, record: Record) -> Stage[Networks]:
     if options.cells is not None and options.priors is None:
         models = checked(panel_priors(panel, genes, options.reach, record, threads))
     models = models or checked(read_priors(options.priors, record))
-    inference = Inference(binding, *models, options.top, controls, 1 if scheduler else threads)
+    inference = Inference(
+        genome,
+        tf_motifs,
+        hits,
+        options.preset is not None,
+        options.binding is not None,
+        *models,
+        options.top,
+        controls,
+        1 if scheduler else threads,
+    )
     groups = [sample.group or sample.name for sample in study]
     linked = link_evidence(options.links, groups, genes, record, options.group)
     if options.cells is None:
         calls, reads = [sample.peaks for sample in study], [row.reads for row in sheet]
         peaks = with_openness(calls, reads, record, threads, scheduler)
         study = [replace(sample, peaks=own) for sample, own in zip(study, peaks, strict=True)]
-    jobs = list(zip(study, linked, strict=True))
+    jobs = [Job(*own) for own in zip(study, linked, summits, strict=True)]
     # Pseudobulk samples share their peaks, so on one machine a single scan serves them all.
     work = [jobs] if options.cells is not None and scheduler is None else [[job] for job in jobs]
     label = "Samples" if len(work) > 1 else None
     done = cluster_map(inference, work, scheduler=scheduler, threads=1, description=label)
-    result = gather(study, [one for batch in done for one in batch], record, threads)
+    # The first source with evidence gives a target its sign; the samples' own RNA comes last.
+    signs = {"priors": over_priors(models[1])}
+    result = gather(
+        study, [one for batch in done for one in batch], models[1], signs, record, threads
+    )
     result = save(result, record, options.output)
     _summarise(result)
     return result
@@ -113,18 +140,20 @@ def _cell_samples(
     return study, panel
 
 
-def _binding_model(
-    options: NetworkOptions, genome: Genome, library: Motifs, measured: GeneNames, record: Record
-) -> BindingModel:
-    pairs = motif_tf_pairs(library, options.motif_tfs, measured, record)
+def _hit_model(
+    options: NetworkOptions, genome: Genome, library: Motifs, pairs: pd.DataFrame, record: Record
+) -> HitModel | None:
+    """None unless the options ask for hits above a threshold."""
+    if not any(map(options.is_given, ("preset", "binding", "p_value"))):
+        return None
     used, position = np.unique(pairs["motif"], return_inverse=True)
-    library = library.take(used)
-    prepare(library, options.p_value, record)
+    library, p_value = library.take(used), options.p_value or MOTIF_P_VALUE
+    prepare(library, p_value, record)
     own = pairs.groupby("TF").indices
     tfs = pd.Index(sorted(own))
     motifs_of = [position[own[tf]] for tf in tfs]
-    return BindingModel(
-        genome, library, tfs, motifs_of, options.binding, options.p_value, options.seed
+    return HitModel(
+        genome, library, tfs, motifs_of, options.binding or "sum", p_value, options.seed
     )
 
 
@@ -143,7 +172,14 @@ def _control_pairs(
 
 
 def _summarise(result: Networks) -> None:
-    leading = result.regulators.query("rank <= 5 and strength > 0").groupby("sample")["TF"]
+    leading = result.regulators.query("rank <= 5 and strength > 0")
     for sample, edges in zip(result.samples["sample"], result.samples["edges"], strict=True):
-        tfs = ", ".join(leading.get_group(sample))
-        log.info("%s: %s edges; strongest regulators %s", sample, f"{edges:,}", tfs)
+        tfs = ", ".join(leading["TF"][leading["sample"] == sample])
+        log.info("%s: %s edges; leading regulators %s", sample, f"{edges:,}", tfs)
+    in_use = result.regulators.groupby("sample")["enrichment"].max()
+    if len(flat := in_use.index[in_use < _LEAST_ENRICHMENT]):
+        log.warning(
+            "WARNING: no motif is enriched in the peaks of %s, so few edges are likely. "
+            "Are the peaks and the genome of one build?",
+            ", ".join(first_names(flat)),
+        )

@@ -11,14 +11,13 @@ from pyreg.core.errors import InputError, no_match
 from pyreg.core.log import log
 from pyreg.core.parallel import batches, ordered_map
 from pyreg.core.record import Record
+from pyreg.core.thresholds import MIN_PANEL_SAMPLES
 from pyreg.io.samples.expression import in_other_case
 from pyreg.io.samples.priors import FULL_EVIDENCE, Priors
 from pyreg.model.genes import GeneNames, Genes
 from pyreg.model.intervals import Intervals
 from pyreg.networks.infer.contacts import contacts
 from pyreg.networks.infer.samples import Sample
-
-MIN_PANEL_SAMPLES = 5
 
 _GENES_PER_BATCH = 32
 # The step of 2/3 cuts the error to a third or less each time.
