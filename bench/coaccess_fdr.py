@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -61,6 +62,14 @@ def ours(groups: dict[str, int] = FOUR, **settings: object) -> Callable[..., Sim
     return partial(simulate_cells, groups, **{"peaks": PEAKS, "accessibility": 0.08, **settings})
 
 
+def in_some(seed: int, sets: list[str], groups: dict[str, int] = FOUR) -> SimulatedCells:
+    """The hubs take turns at being in each set of groups, whose names are single letters."""
+    hubs = simulate_cells(dict.fromkeys(FOUR, 1), PEAKS, seed=seed).hubs
+    hubs = [replace(hub, groups=list(own)) for hub, own in zip(hubs, cycle(sets))]
+    return ours(groups, hubs=hubs)(seed=seed)
+
+
+THIRTEEN = "abcdefghijklm"
 BATCH = {"batches": 4, "batch_strength": 0.7}
 CLOSE = {"peaks": random_peaks(PEAKS, spacing=2_500), "accessibility": 0.15}
 SCENARIOS = {
@@ -73,6 +82,20 @@ SCENARIOS = {
     "groups of 60 to 4,000": (ours({"a": 4_000, "b": 800, "c": 200, "d": 60}), {}),
     "6 groups of 100": (ours(dict.fromkeys("abcdef", 100), accessibility=0.4), {}),
     "13 groups of 500": (ours({f"g{k}": 500 for k in range(13)}), {}),
+    "specific: 80% in one group": (partial(in_some, sets=[*"abcd", "abcd"]), {}),
+    "specific: two lineages": (partial(in_some, sets=["ab", "cd", "abcd"]), {}),
+    "specific: a small group has none": (
+        partial(in_some, sets=["abc"], groups=FOUR | {"d": 200}),
+        {},
+    ),
+    "specific: 13 groups, in 1 to 13": (
+        partial(
+            in_some,
+            sets=[(2 * THIRTEEN)[5 * n % 13 :][: n + 1] for n in range(13)],
+            groups=dict.fromkeys(THIRTEEN, 500),
+        ),
+        {},
+    ),
     "one group": (ours({"a": 3_000}), {}),
     "400 peaks": (ours(peaks=400), {}),
     "batches, named": (ours(**BATCH), {"covariates": "batch"}),

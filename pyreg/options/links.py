@@ -57,6 +57,17 @@ class Coaccess(Options, command="coaccess"):
     step: int | None = whole("The distance between windows.", least=1, unset="half a window")
     exponent: float = number("How fast the penalty grows with distance.", 0.75, above=0)
     states: int = whole("The most genome-wide cell states to regress out in each group.", 12)
+    score: str | None = kinds.choice(
+        "Score what two peaks share beyond the cell states, or through them. The second gives "
+        "every pair in a window a row, and no q.",
+        ("direct", "states"),
+        unset="direct",
+    )
+    region: str | None = kinds.text(
+        "Write only the links within this contig or stretch. Depth, states and q still use all "
+        "peaks.",
+        metavar="CHR[:START-END]",
+    )
     output: Destination = common.TABLE
     collect: bool = common.COLLECT
     scheduler: Any = common.SCHEDULER
@@ -77,6 +88,12 @@ class Coaccess(Options, command="coaccess"):
         require(
             self.preset != "cicero" or not self.l2,
             "the cicero preset fits each group alone, and so has no `l2`",
+        )
+        require(
+            self.score != "states"
+            or (self.preset in (None, "default") and self.l1 is None and self.states > 0),
+            "a `score` of states has no fit, so it takes no `preset` or `l1`, and needs `states` "
+            "above 0",
         )
         require(self.stride <= self.window, "`step` cannot be longer than `window`")
         if self.window > MAX_STEPS_PER_WINDOW * self.stride:

@@ -8,7 +8,8 @@ import pytest
 from scipy import sparse, stats
 
 from pyreg import coaccess
-from pyreg.links.confidence.q_values import BANDS, count_slots, q_by_slot, slots
+from pyreg.links.confidence.q_values import BANDS, count_slots, rates_by_slot, slots
+from pyreg.links.confidence.rates import RATES, q_by_step, steps
 from pyreg.simulate.cells import count_calls, random_hubs, random_peaks, simulate_cells
 
 GROUPS = dict.fromkeys("abc", 1000)
@@ -109,12 +110,20 @@ def test_joint_fitting_evens_out_unequal_groups():
     assert counts.max() / counts.min() < 0.5 * max(one_penalty) / min(one_penalty)
 
 
-def test_q_by_hand():
-    def found(statistics, band=0):
-        return slots(0, np.array(band), np.array(statistics, float))
+def test_a_pairs_rates_by_hand():
+    def found(statistics):
+        return slots(np.zeros(len(statistics), int), np.outer(statistics, [1.0, 0]))
 
     links, decoys = found([9] * 8 + [3] * 12 + [-9]), found([4] * 30 + [-1])
     pairs = np.full(BANDS, 1000)
-    q = q_by_slot(count_slots(links, 1), count_slots(decoys, 1), pairs, 10 * pairs, 1e9)
+    q, rates = rates_by_slot(count_slots(links), count_slots(decoys), pairs, 10 * pairs, 1e9, 1)
     expected = [(0.1 + 0.1**0.5) / 8, (3.1 + 3.1**0.5) / 20, 0.1 + 0.1**0.5]
-    np.testing.assert_allclose(q[found([9, 3, -9])], expected)
+    np.testing.assert_allclose(q[found([9, 3, -9])[:, 0]], expected)
+    expected = [(0.1 + 0.1**0.5 / 2) / 8, (3 + 3**0.5 / 2) / 12, 0.1 + 0.1**0.5 / 2]
+    np.testing.assert_allclose(rates[found([9, 3, -9])[:, 0]], expected)
+
+
+def test_q_by_hand():
+    at = steps(np.array([0.0625] * 64 + [0.25] * 20 + [0.5625]))
+    q = q_by_step(np.bincount(at, minlength=len(RATES)))
+    np.testing.assert_allclose(q[np.unique(at)], [(4 + 1) / 64, (9 + 1.5) / 84, 0.5625**3])

@@ -6,6 +6,7 @@ bases at once: copy number, sex, and each cell's bias for GC-rich DNA.
 
 import numpy as np
 
+from pyreg.links.fit.presets import FIXED_SEED
 from pyreg.links.fit.windows import unrolled
 from pyreg.model.intervals import Intervals
 
@@ -23,9 +24,9 @@ class MatchedPeaks:
     Each shift is a permutation, so matches have exactly the accessibilities of the real peaks.
     """
 
-    def __init__(self, open_cells: np.ndarray, places: Intervals, window: int, seed: int) -> None:
+    def __init__(self, open_cells: np.ndarray, places: Intervals, window: int) -> None:
         """`open_cells` is peaks x groups."""
-        rng = np.random.default_rng(seed)
+        rng = np.random.default_rng(FIXED_SEED)
         # A count's root has the same noise at any size.
         profiles = np.sqrt(open_cells)
         # Shuffled, so that ties are not settled by position: matches should lie apart.

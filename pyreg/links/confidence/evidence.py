@@ -10,6 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from pyreg._native.covariance import Panel, covariances, evidence
+from pyreg.io.store.checkpoints import Piece
 from pyreg.links.confidence.q_values import BAND_EDGES, BANDS, NO_EVIDENCE, count_slots, slots
 from pyreg.links.fit.groups import Group
 from pyreg.links.fit.model import Model
@@ -36,52 +37,63 @@ class Tests:
         self.panels, self.places, self.model = panels, places, model
         self.left, self.right = left, right
         self.testable = np.flatnonzero([group.testable for group in groups])
+        # The product for two peaks is the root of the cells expected to have both open.
+        reaches = [np.sqrt(group.open_cells() / group.cells**0.5) for group in groups]
+        self.reach = np.column_stack(reaches)[:, self.testable].astype(np.float32)
         self.log_depths = [np.log(group.depth) for group in groups if group.testable]
         apart = distances(places, left, places, right)
         self.band = np.searchsorted(BAND_EDGES, apart)
         self.threshold = model.l1[0] * model.distance_penalty(apart)
-        # Metacell covariances are not worked out for decoys, so under a preset every one counts.
-        self.screened = not model.preset.on_metacells
-        self.squared = self._squared_gradient(pair_covariances)
-        # What one group's squared gradient must exceed, given the other groups' real ones.
-        self.needed = np.maximum(model.l2**2 - (self.squared.sum(axis=0) - self.squared), 0)
+        self.covariances = pair_covariances
 
-    def _squared_gradient(self, scaled_covariances: np.ndarray) -> np.ndarray:
-        """At zero, beyond the l1 penalty. l2² is set against its sum over the groups."""
+    def _enters_fit(self, scaled_covariances: np.ndarray, pairs: np.ndarray | slice) -> np.ndarray:
+        """Whether the gradient at zero, beyond the l1 penalty, is longer than l2."""
         gradient = np.abs(scaled_covariances)
         gradient *= self.model.weights[:, None]
-        gradient -= self.threshold
-        return np.square(np.maximum(gradient, 0, out=gradient), out=gradient)
+        gradient -= self.threshold[pairs]
+        np.square(np.maximum(gradient, 0, out=gradient), out=gradient)
+        return gradient.sum(axis=0) > self.model.l2**2
 
     def _statistics(self, first: list[Panel], second: list[Panel], pairs: np.ndarray) -> np.ndarray:
         """Pairs x (testable groups, any, difference)."""
         first, second = ([side[k] for k in self.testable] for side in (first, second))
         return evidence(first, second, self.left[pairs], self.right[pairs], self.log_depths)
 
-    def of_links(
-        self, pair: np.ndarray, group: np.ndarray, score: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The slots (links x q, q_any, q_diff) of the reported links, and their counts."""
-        tests = len(self.testable)
-        pairs, row = np.unique(pair, return_inverse=True)
-        statistics = self._statistics(self.panels, self.panels, pairs)
+    def of_links(self, pair: np.ndarray, group: np.ndarray, score: np.ndarray) -> Piece:
+        """The evidence for the reported rows. A `pair` of -1 is not tested.
 
-        test = np.minimum(np.searchsorted(self.testable, group), tests - 1)
-        z = statistics[row, test]
-        supported = (self.testable[test] == group) & (z * score > 0)
-        joint = slots(np.array([tests, tests + 1]), self.band[pairs, None], statistics[:, tests:])
-        if self.screened:
-            supported &= self.squared[group, pair] > self.needed[group, pair]
-            joint[self.squared[:, pairs].sum(axis=0) <= self.model.l2**2] = NO_EVIDENCE
-        own = np.where(supported, slots(test, self.band[pair], z), NO_EVIDENCE)
-        return np.column_stack([own, joint[row]]), count_slots(np.append(own, joint), tests)
+        `pair` and `supported` are by row, and the others by tested pair. `z` is pairs x testable
+        groups, turned so that the pair's stronger sign is positive.
+        """
+        tested = pair >= 0
+        pairs, row = np.unique(pair[tested], return_inverse=True)
+        statistics = self._statistics(self.panels, self.panels, pairs)
+        found = slots(self.band[pairs], statistics[:, -2:])
+        if not self.model.preset.on_metacells:
+            found[~self._enters_fit(self.covariances[:, pairs], pairs)] = NO_EVIDENCE
+        sign = np.sign(statistics[:, -2])
+        z = statistics[:, :-2] * sign[:, None]
+
+        column = np.minimum(np.searchsorted(self.testable, group[tested]), len(self.testable) - 1)
+        supported, number = np.zeros(len(pair), bool), np.full(len(pair), -1, np.int32)
+        supported[tested] = (z[row, column] > 0) & (sign[row] * score[tested] > 0)
+        number[tested] = row
+        return {
+            "pair": number,
+            "supported": supported,
+            "slots": found.astype(np.int32),
+            "uneven": statistics[:, -1] > 0,
+            "z": z.astype(np.float32),
+            "reach": self.reach[self.left[pairs]] * self.reach[self.right[pairs]],
+            "link_counts": count_slots(found),
+        }
 
     def of_decoys(self, decoy_peaks: Iterable[DecoyPeaks]) -> tuple[np.ndarray, np.ndarray]:
         """The counts of decoy slots, and the number of decoys drawn in each band.
 
         Each pair gives two decoys per set of matches: either peak may be the one replaced.
         """
-        counts = count_slots(np.empty(0, np.int64), len(self.testable))
+        counts = count_slots(np.empty(0, np.int64))
         drawn = np.zeros(BANDS, np.int64)
         for places, groups in decoy_peaks:
             panels = [group.panel() for group in groups]
@@ -95,15 +107,9 @@ class Tests:
         return counts, drawn
 
     def _count_decoys(self, first: list[Panel], second: list[Panel], far: np.ndarray) -> np.ndarray:
-        tests = len(self.testable)
-        passes = np.ones((tests + 2, len(far)), bool)
-        if self.screened:
+        # Metacell covariances are not worked out for decoys, so under a preset every one counts.
+        if not self.model.preset.on_metacells:
             scaled = self.model.scale * covariances(first, second, self.left, self.right)
-            squared = self._squared_gradient(scaled)
-            # For one group's q the other groups stay real: a link there helps a null pair in.
-            passes[:tests] = (squared > self.needed)[self.testable]
-            passes[tests:] = squared.sum(axis=0) > self.model.l2**2
-        pairs = np.flatnonzero(far & passes.any(axis=0))
-        statistics = self._statistics(first, second, pairs)
-        test, row = np.nonzero(passes[:, pairs])
-        return count_slots(slots(test, self.band[pairs[row]], statistics[row, test]), tests)
+            far = far & self._enters_fit(scaled, slice(None))
+        pairs = np.flatnonzero(far)
+        return count_slots(slots(self.band[pairs], self._statistics(first, second, pairs)[:, -2:]))

@@ -11,6 +11,7 @@ from pyreg.core.errors import ConvergenceError
 from pyreg.core.parallel import ordered_map
 from pyreg.links.fit.groups import Group
 from pyreg.links.fit.model import Model, band_covariances
+from pyreg.links.fit.presets import FIXED_SEED
 from pyreg.links.fit.solver import GraphicalLassoFit, joint_graphical_lasso
 from pyreg.links.fit.windows import Band, WindowBatch, distances
 from pyreg.model.intervals import Intervals
@@ -133,7 +134,8 @@ def calibrate(
 ) -> Model:
     """`model` with its penalties chosen."""
     eligible = [members for members in windows if len(members) >= _LEAST_PEAKS] or windows
-    chosen = np.random.default_rng(options.seed).permutation(len(eligible))
+    seed = options.seed if model.preset.on_metacells else FIXED_SEED
+    chosen = np.random.default_rng(seed).permutation(len(eligible))
     sample = [eligible[number] for number in chosen[: model.preset.calibration_windows]]
 
     def least_omega1s(members: np.ndarray) -> tuple[_Trial, list[float]]:

@@ -13,7 +13,7 @@ from pyreg.core.log import log
 from pyreg.core.parallel import one_thread
 from pyreg.core.record import Record
 from pyreg.io.cells.read import read_cells
-from pyreg.io.store.checkpoints import checkpoints
+from pyreg.io.store.checkpoints import Piece, checkpoints
 from pyreg.io.store.result import save_batches
 from pyreg.links.fit.calibration import calibrate, omegas
 from pyreg.links.fit.embedding import check_embedding, stored_embedding, tsne_embedding
@@ -34,7 +34,8 @@ def coaccess(options: Coaccess, record: Record) -> Stage[pd.DataFrame]:
     """A row per pair and group with a non-zero score, in genomic order, `peak1` on the left.
 
     `score` is the partial correlation; with `cicero` it is the fitted correlation, missing
-    where windows disagree in sign. The false discovery rates are `q` for a link in this
+    where windows disagree in sign; with `score="states"` it is the correlation through cell
+    states, which has no q. The false discovery rates are `q` for a link in this
     group, `q_any` for one in any group, and `q_diff` for a difference between groups. They
     are 1 for peaks that overlap and, unless `cells` is a fragments file, for peaks under 2 kb
     apart, which one fragment could join. Where peaks' names are not their positions,
@@ -78,24 +79,32 @@ def coaccess(options: Coaccess, record: Record) -> Stage[pd.DataFrame]:
             del cells, made_from  # half of the memory
         with _timed("cell states"):
             groups = with_states(groups, places, options)
+            if options.score == "states":
+                _require_states(groups, record)
         with _timed("calibration"):
             model = make_model(groups, preset, options)
-            if options.l1 is None:
+            calibrated = options.l1 is None and not model.through_states
+            if calibrated:
                 model = calibrate(groups, places, plan.windows, model, options)
         with _timed("windows and decoys"):
             numbers, pool = fit_genome(plan, places, groups, model, pieces, client, options)
         with _timed("q-values and writing"):
-            _describe(record, model, options.l1 is None, groups, len(plan.windows))
-            finished = (pieces[number] for number in numbers)
-            table = LinkTable(finished, pool, groups, plan.peaks, with_coordinates, record)
+            _describe(record, model, calibrated, groups, len(plan.windows))
+
+            def finished() -> Iterator[Piece]:
+                return (pieces[number] for number in numbers)
+
+            decoys = None if model.through_states else pool
+            table = LinkTable(finished, decoys, groups, plan, with_coordinates, record)
             del groups
-            if model.least_gap and (unresolved := record.checks["unresolved_pairs"]):
+            unresolved = record.checks["unresolved_pairs"]
+            if model.least_gap and unresolved and not model.through_states:
                 log.info(
                     f"{unresolved:,} pairs cannot pass as links: a matrix may count one fragment "
                     f"in two peaks under {model.least_gap:,} bases apart. To test such pairs, "
                     "give the fragments file"
                 )
-            rows = table.batches((pieces[number] for number in numbers), len(numbers))
+            rows = table.batches(len(numbers))
             return save_batches(rows, record, options.output, options.collect)
 
 
@@ -104,6 +113,16 @@ def _timed(name: str) -> Iterator[None]:
     start = time.perf_counter()
     yield
     log.debug("Stage %s: %.2f s", name, time.perf_counter() - start)
+
+
+def _require_states(groups: list[Group], record: Record) -> None:
+    without = [group.name for group in groups if not group.states]
+    require(
+        len(without) < len(groups),
+        "no cell state stands out from the noise, so `score` cannot be states; give peaks from "
+        "all over the genome, and leave out `groupby` so that cell types count as states",
+    )
+    record.leave_out("groups", len(without), "no cell state stands out from the noise", without)
 
 
 def _describe(

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from pyreg.core.errors import InputError, require, require_extra
-from pyreg.core.parallel import one_thread, ordered_map
+from pyreg.core.parallel import batches, one_thread, ordered_map
 from pyreg.core.record import Record, source_name
 from pyreg.io.cells.obs import cell_numbers, read_cell_table
 from pyreg.io.store.checkpoints import Checkpoints
@@ -77,7 +77,7 @@ def tsne_embedding(
 
 
 def cell_map(cells: Cells, rows: np.ndarray, seed: int) -> np.ndarray:
-    """Two coordinates for each of the cells at `rows`, which ascend."""
+    """Two coordinates for each of the cells at `rows`."""
     manifold = require_extra("sklearn.manifold", "tsne")
     scores = lsi(cells, rows, seed)
     if scores.shape[1] <= 2 or np.ptp(scores, axis=0).max() < 1e-4:
@@ -124,5 +124,5 @@ def _tf_idf(cells: Cells, rows: np.ndarray) -> sparse.csr_array:
         weighted.data /= np.repeat(lengths, np.diff(weighted.indptr))
         return weighted
 
-    blocks = cells.blocks(_CELLS_PER_BLOCK, among=rows)
-    return sparse.vstack([weigh(block) for _, block in blocks], format="csr")
+    spans = batches(len(rows), _CELLS_PER_BLOCK)
+    return sparse.vstack([weigh(cells.matrix[rows[span]]) for span in spans], format="csr")

@@ -11,9 +11,9 @@ from pyreg.core.log import log
 from pyreg.io.store.checkpoints import Checkpoints, Piece
 from pyreg.links.confidence.decoys import MAX_MATCHES, MatchedPeaks
 from pyreg.links.confidence.evidence import DecoyPeaks, Tests
-from pyreg.links.confidence.q_values import BANDS, NO_EVIDENCE
+from pyreg.links.confidence.q_values import BANDS
 from pyreg.links.fit.groups import Group
-from pyreg.links.fit.model import Model, band_covariances
+from pyreg.links.fit.model import Model, band_covariances, state_correlations
 from pyreg.links.fit.selection import FitPlan
 from pyreg.links.fit.windows import Band, WindowBatch, distances, plan_batches
 from pyreg.model.intervals import Intervals
@@ -52,10 +52,10 @@ def fit_genome(
     """
     batches = plan_batches(plan.windows)
     open_cells = np.transpose([group.open_cells() for group in groups])
-    matches = MatchedPeaks(open_cells, places, model.window, options.seed)
+    matches = MatchedPeaks(open_cells, places, model.window)
     entries = len(groups) * sum(len(members) ** 2 for members in plan.windows)
     shifts = np.clip(_ENTRIES_FOR_ALL_MATCHES // entries, _LEAST_MATCHES, MAX_MATCHES)
-    if not any(group.testable for group in groups):
+    if model.through_states or not any(group.testable for group in groups):
         shifts = 0
 
     def cut(peaks: np.ndarray) -> list[Group]:
@@ -87,16 +87,20 @@ def fit_genome(
 
 
 def fit_batch(task: Task) -> Piece:
-    """The batch's links (`left right group score slots`), and the counts that q is made from."""
+    """The batch's links (`left right group score`), and the evidence that q is made from."""
     batch, band = task.batch, Band(task.batch)
     panels = [group.panel() for group in task.groups]
     covariances = band_covariances(task.groups, panels, band, task.model)
     owned = np.flatnonzero(batch.owned[band.left] & (band.left != band.right))
     left, right = band.left[owned], band.right[owned]
-    try:
-        scores, conflicts = _reconciled_scores(task, band, covariances)
-    except ConvergenceError as error:
-        raise ConvergenceError(f"in a window at or after {task.first_peak}: {error}") from None
+    if task.model.through_states:
+        scores = state_correlations(task.groups, band, covariances, task.model)
+        conflicts = np.zeros(scores.shape, bool)
+    else:
+        try:
+            scores, conflicts = _reconciled_scores(task, band, covariances)
+        except ConvergenceError as error:
+            raise ConvergenceError(f"in a window at or after {task.first_peak}: {error}") from None
     scores = scores[:, owned]
     pair, group = np.nonzero(scores.T)
     resolved = task.model.resolved(task.places, left, right)
@@ -115,11 +119,8 @@ def fit_batch(task: Task) -> Piece:
         # are neither links nor pairs, and have no decoys.
         own = left[resolved], right[resolved], covariances[:, owned[resolved]]
         tests = Tests(task.groups, panels, task.places, *own, task.model)
-        tested, number = resolved[pair], np.cumsum(resolved) - 1
-        piece["slots"] = np.full((len(pair), 3), NO_EVIDENCE, np.int32)
-        piece["slots"][tested], piece["link_counts"] = tests.of_links(
-            number[pair[tested]], group[tested], piece["score"][tested]
-        )
+        number = np.where(resolved, np.cumsum(resolved) - 1, -1)
+        piece |= tests.of_links(number[pair], group, piece["score"])
         piece["decoy_counts"], piece["decoys_per_band"] = tests.of_decoys(task.decoy_peaks)
         piece["pairs_per_band"] = np.bincount(tests.band, minlength=BANDS)
     return piece

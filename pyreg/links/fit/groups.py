@@ -51,6 +51,9 @@ class Group:
     def take(self, peaks: np.ndarray) -> "Group":
         return replace(self, blocks=[block[:, peaks] for block in self.blocks])
 
+    def without_states(self) -> "Group":
+        return replace(self, basis=self.basis[:, : self.basis.shape[1] - self.states], states=0)
+
     def matrix(self) -> sparse.csc_array:
         return sparse.vstack(self.blocks, format="csc")
 

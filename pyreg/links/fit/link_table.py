@@ -1,6 +1,6 @@
 """Turns finished pieces into rows of the links table, and keeps the tally."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +10,11 @@ from pyreg.core.parallel import progress
 from pyreg.core.record import Record
 from pyreg.core.thresholds import CONFIDENT_Q
 from pyreg.io.store.checkpoints import Piece
-from pyreg.links.confidence.q_values import q_by_slot
+from pyreg.links.confidence.q_values import rates_by_slot
+from pyreg.links.confidence.rates import Confidence
 from pyreg.links.fit.groups import MIN_CELLS_FOR_Q, Group
-from pyreg.model.intervals import PLACE, Intervals
+from pyreg.links.fit.selection import FitPlan
+from pyreg.model.intervals import PLACE
 from pyreg.options.common import Q_COLUMNS
 
 MIN_DISTINCT_DECOYS = 1_000
@@ -21,32 +23,34 @@ _SUMMED = ("pairs", "unresolved", "conflicts", *_FOR_Q)
 
 
 class LinkTable:
-    """Needs every piece once, since a q depends on the whole genome; then gives rows by piece."""
+    """Needs every piece first, since a q depends on the whole genome; then gives rows by piece."""
 
     def __init__(
         self,
-        pieces: Iterable[Piece],
-        decoy_pool: int,
+        pieces: Callable[[], Iterable[Piece]],
+        decoy_pool: int | None,
         groups: list[Group],
-        peaks: Intervals,
+        plan: FitPlan,
         with_coordinates: bool,
         record: Record,
     ) -> None:
-        self._record = record
+        """Without a `decoy_pool`, no q is asked for."""
+        self._record, self._pieces = record, pieces
         self._names = [group.name for group in groups]
         self._testable = np.array([group.testable for group in groups])
-        self._peaks = pa.Table.from_pandas(peaks.frame().assign(name=peaks.names))
+        self._peaks = pa.Table.from_pandas(plan.peaks.frame().assign(name=plan.peaks.names))
+        self._shown, self._outside = plan.shown, 0
         self._with_coordinates = with_coordinates
         self._links, self._passing = np.zeros((2, len(groups)), np.int64)
         totals: Piece = {}
-        for piece in pieces:
+        for piece in pieces():
             totals |= {key: totals.get(key, 0) + piece[key] for key in _SUMMED if key in piece}
         self._pairs = int(totals["pairs"])
         record.checks |= {"pairs": self._pairs, "sign_conflicts": int(totals["conflicts"])}
         record.checks["unresolved_pairs"] = int(totals["unresolved"])
-        self._q = self._estimate_q(totals, decoy_pool - self._pairs)
+        self._q = None if decoy_pool is None else self._estimate_q(totals, decoy_pool - self._pairs)
 
-    def _estimate_q(self, totals: Piece, distinct_decoys: int) -> np.ndarray | None:
+    def _estimate_q(self, totals: Piece, distinct_decoys: int) -> Confidence | None:
         too_few_cells = f"fewer than {MIN_CELLS_FOR_Q} cells beyond the number of covariates"
         if not self._testable.any():
             self._explain("q, q_any and q_diff are missing", f"each group has {too_few_cells}")
@@ -63,25 +67,26 @@ class LinkTable:
         if self._testable.sum() < 2:
             self._explain("q_diff is missing", "it needs two groups with a q")
         links, false, pairs, drawn = (totals[key] for key in _FOR_Q)
-        return q_by_slot(links, false, pairs, drawn, distinct_decoys)
+        rates = rates_by_slot(links, false, pairs, drawn, distinct_decoys, self._testable.sum())
+        return Confidence(self._pieces, *rates, links, self._testable)
 
     def _explain(self, what: str, why: str) -> None:
         log.warning("%s: %s", what, why)
         self._record.checks.setdefault("missing_q", []).append(f"{what}: {why}")
 
-    def batches(self, pieces: Iterable[Piece], count: int) -> Iterator[pa.Table]:
+    def batches(self, count: int) -> Iterator[pa.Table]:
         """Each piece's rows. After the last, the tally is shown and recorded."""
-        yield from map(self._rows, progress("Writing", count, iterable=pieces))
+        yield from map(self._rows, progress("Writing", count, iterable=self._pieces()))
         self._summarise()
 
     def _rows(self, piece: Piece) -> pa.Table:
+        shown = self._shown[piece["left"]] & self._shown[piece["right"]]
+        self._outside += int((~shown).sum())
+        q = np.full((3, shown.sum()), np.nan)
+        if self._q is not None and shown.any():
+            q = self._q.of(piece)[:, shown]
+        piece = {key: piece[key][shown] for key in ("left", "right", "group", "score")}
         group = piece["group"]
-        q = np.full((3, len(group)), np.nan)
-        if self._q is not None:
-            q = self._q[piece["slots"].T]
-            q[0, ~self._testable[group]] = np.nan
-            if self._testable.sum() < 2:
-                q[2] = np.nan
         self._links += np.bincount(group[~np.isnan(piece["score"])], minlength=len(self._names))
         self._passing += np.bincount(group[q[0] <= CONFIDENT_Q], minlength=len(self._names))
         columns = {
@@ -98,6 +103,7 @@ class LinkTable:
         return pa.table(columns)
 
     def _summarise(self) -> None:
+        self._record.leave_out("links", self._outside, "a peak outside `region`")
         has_q = self._testable & (self._q is not None)
         links = dict(zip(self._names, self._links.tolist(), strict=True))
         passing = {
@@ -106,7 +112,7 @@ class LinkTable:
         self._record.checks |= {
             "links_per_group": links,
             f"links_at_q_{CONFIDENT_Q}": passing,
-            "density": self._links.mean() / self._pairs,
+            "density": (self._links.sum() + self._outside) / len(self._names) / self._pairs,
         }
         width = max(map(len, [*self._names, "group"]))
         log.info("%-*s %12s %12s", width, "group", "links", f"q <= {CONFIDENT_Q}")

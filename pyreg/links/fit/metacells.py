@@ -13,11 +13,11 @@ from scipy.spatial import KDTree
 
 from pyreg.core.errors import InputError, require
 from pyreg.core.log import log
-from pyreg.core.parallel import ordered_map
+from pyreg.core.parallel import batches, ordered_map
 from pyreg.core.record import Record, source_name
 from pyreg.io.cells.obs import read_metacells
 from pyreg.io.tables import TableSource
-from pyreg.model.cells import Cells
+from pyreg.model.cells import CELLS_PER_BLOCK, Cells
 from pyreg.options.links import Coaccess
 
 METACELL_SIZE = 50
@@ -77,7 +77,8 @@ def over_size_factors(
     if binary:
         depths = cells.depths()[rows]
     else:
-        depths = np.concatenate([b.astype(float).sum(axis=1) for _, b in cells.blocks(among=rows)])
+        blocks = (cells.matrix[rows[span]] for span in batches(len(rows), CELLS_PER_BLOCK))
+        depths = np.concatenate([block.astype(float).sum(axis=1) for block in blocks])
     totals = metacells @ depths
     require(totals.min() > 0, "a metacell holds only cells without counts")
     factors = totals / np.exp(np.log(totals).mean())

@@ -31,6 +31,7 @@ class Model:
     scale: float  # the factor on all covariances
     l1: np.ndarray  # for each group; the same for all in a joint fit
     l2: float
+    through_states: bool = False  # the score is the covariation through cell states, with no fit
 
     def distance_penalty(self, distances: np.ndarray) -> np.ndarray:
         return 1 - np.maximum(distances / 1000, 1) ** -self.exponent
@@ -63,7 +64,8 @@ def make_model(groups: list[Group], preset: Preset, options: Coaccess) -> Model:
     gap = LONGEST_FRAGMENT if options.peaks is None else 0
     l1, l2 = np.full(len(groups), options.l1 or 0.0), options.l2 or 0.0
     weights = weights / weights.mean()
-    return Model(preset, options.window, options.exponent, gap, weights, scale, l1, l2)
+    states = options.score == "states"
+    return Model(preset, options.window, options.exponent, gap, weights, scale, l1, l2, states)
 
 
 def _mean_variance(groups: list[Group], threads: int | None) -> float:
@@ -88,6 +90,16 @@ def band_covariances(
         values = np.array([_among_metacells(group, band, model.preset) for group in groups])
     values[:, band.diagonal] += RIDGE
     return values
+
+
+def state_correlations(
+    groups: list[Group], band: Band, residual: np.ndarray, model: Model
+) -> np.ndarray:
+    """The part of each pair's correlation that the states took from the `band_covariances`."""
+    before = [group.without_states() for group in groups]
+    total = band_covariances(before, [group.panel() for group in before], band, model)
+    spread = np.sqrt(total[:, band.diagonal])
+    return (total - residual) / (spread[:, band.left] * spread[:, band.right])
 
 
 def _among_metacells(group: Group, band: Band, preset: Preset) -> np.ndarray:

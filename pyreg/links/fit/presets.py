@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+# For draws that only spread work evenly over the data, and should not make two runs differ.
+FIXED_SEED = 0
+
 
 @dataclass(frozen=True)
 class Preset:

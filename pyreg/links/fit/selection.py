@@ -1,5 +1,6 @@
 """Chooses the cells and peaks that take part, and accounts for the others."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from pyreg.core.errors import LimitError, first_names, require
 from pyreg.core.log import log
 from pyreg.core.record import Record
+from pyreg.io.reference.regions import MAX_COORDINATE, parse_region_names
 from pyreg.links.fit.covariates import as_covariate
 from pyreg.links.fit.presets import Preset
 from pyreg.links.fit.windows import find_windows
@@ -21,12 +23,13 @@ MIN_CELLS_PER_GROUP = 10
 
 @dataclass(frozen=True)
 class FitPlan:
-    rows: dict[str, np.ndarray]  # each group's cells
+    rows: dict[str, np.ndarray]  # each group's cells, in order of barcode
     covariates: pd.DataFrame  # a row for each cell
     columns: np.ndarray  # the peaks' numbers among those of the cells
     peaks: Intervals  # in genomic order
     copies: np.ndarray  # which of `peaks` repeat another
     windows: list[np.ndarray]  # rows of `peaks`
+    shown: np.ndarray  # which of `peaks` lie in the region asked for
 
 
 def plan_fit(cells: Cells, options: Coaccess, preset: Preset, record: Record) -> FitPlan:
@@ -47,7 +50,10 @@ def plan_fit(cells: Cells, options: Coaccess, preset: Preset, record: Record) ->
     for name, values in table.items():
         leave_out(values.isna().to_numpy(), f"no value in {name}")
     leave_out(cells.depths() == 0, "no counts")
-    rows = _large_groups(labels.to_numpy(), np.flatnonzero(kept), record)
+    # By barcode, cell2 before cell10, so that no sum or draw depends on the order of the input.
+    names = barcodes.to_numpy(str)
+    order = np.lexsort((names, np.char.str_len(names)))
+    rows = _large_groups(labels.to_numpy(), order[kept[order]], record)
 
     used = np.concatenate(list(rows.values()))
     columns = cells.peaks.genomic_order()
@@ -67,7 +73,22 @@ def plan_fit(cells: Cells, options: Coaccess, preset: Preset, record: Record) ->
     require(windows, f"no two open peaks share a window of {window:,} bases, so none can be linked")
     alone = np.delete(peaks.names, np.concatenate(windows))
     record.leave_out("peaks", len(alone), "alone in their windows", alone)
-    return FitPlan(rows, table, columns[fitted], peaks, copies[fitted], windows)
+    shown = _in_region(peaks, options.region)
+    return FitPlan(rows, table, columns[fitted], peaks, copies[fitted], windows, shown)
+
+
+def _in_region(peaks: Intervals, region: str | None) -> np.ndarray:
+    if region is None:
+        return np.ones(len(peaks), bool)
+    inside = peaks.overlaps(Intervals.at([region.strip()], [0], [MAX_COORDINATE]))
+    if not inside.any() and re.search(r"\d[-_][\d,]+\s*$", region):
+        inside = peaks.overlaps(parse_region_names([region], "`region`"))
+    require(
+        inside.sum() > 1,
+        f"`region` {region!r} holds fewer than two open peaks; give a contig or a stretch, such "
+        f"as {peaks.chrom.iloc[0]} or {peaks.chrom.iloc[0]}:{peaks.start[0]}-{peaks.end[1]}",
+    )
+    return inside
 
 
 def _large_groups(labels: np.ndarray, kept: np.ndarray, record: Record) -> dict[str, np.ndarray]:

@@ -13,6 +13,7 @@ from scipy import sparse
 from pyreg.core.parallel import ordered_map
 from pyreg.links.fit.covariates import extend_basis, without
 from pyreg.links.fit.groups import Group
+from pyreg.links.fit.presets import FIXED_SEED
 from pyreg.links.fit.windows import unrolled
 from pyreg.model.intervals import Intervals
 from pyreg.options.links import Coaccess
@@ -36,14 +37,14 @@ def with_states(groups: list[Group], places: Intervals, options: Coaccess) -> li
     position = unrolled(places, options.window)
 
     def extended(group: Group) -> Group:
-        states = cell_states(group, position, options.states, options.seed)
+        states = cell_states(group, position, options.states)
         basis = extend_basis(group.basis, states)
         return replace(group, basis=basis, states=basis.shape[1] - group.basis.shape[1])
 
     return list(ordered_map(extended, groups, threads=options.threads, description="Cell states"))
 
 
-def cell_states(group: Group, position: np.ndarray, most: int, seed: int) -> np.ndarray:
+def cell_states(group: Group, position: np.ndarray, most: int) -> np.ndarray:
     """Cells x states, at most `most` of them and often none. `position` is in windows."""
     length = np.clip((position[-1] + 1) / 2, 2, _WINDOWS_PER_STRIPE)
     stripe, offset = np.divmod(position, length)
@@ -64,7 +65,7 @@ def cell_states(group: Group, position: np.ndarray, most: int, seed: int) -> np.
         return np.linalg.qr(without(basis, columns))[0]
 
     shape = (group.cells, most + _SPARE_DIRECTIONS)
-    scores = np.random.default_rng(seed).standard_normal(shape, dtype=np.float32)
+    scores = np.random.default_rng(FIXED_SEED).standard_normal(shape, dtype=np.float32)
     for half in [second, first] * _ITERATIONS:
         scores = half @ (half.T @ orthonormal(scores))
     directions = np.linalg.qr(second.T @ orthonormal(scores))[0]
