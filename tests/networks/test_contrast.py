@@ -199,6 +199,28 @@ def test_expression_picks_within_a_family_and_gives_the_edges(world):
     assert world.contrast(cells, **options).edges is None
 
 
+def test_bulk_expression_beside_cells(world):
+    bulk = pd.DataFrame({"gene": TFS, "drug": 50, "control": 50})
+    bulk.loc[bulk["gene"].isin(["TF0", "SILENT"]), ["drug", "control"]] = 0
+    cells = world.cells([0], tfs=(0, 1), paired=True)
+    result = world.contrast(cells, groupby="group", expression=bulk, columns={"treated": ["drug"]})
+    assert list(result.tfs.query("rank == 1")["TF"]) == ["WEAK", "TF1"]
+
+
+def test_reads_measure_the_peaks_that_a_sample_did_not_call(world, tmp_path):
+    rng, rows = np.random.default_rng(0), []
+    for i, (group, _, rate) in enumerate(world.rates(rng, 1, tfs=(1, 2), paired=True)):
+        reads = world.peaks.loc[world.peaks.index.repeat(rng.poisson(100 * rate))]
+        files = tmp_path / f"{group}.bed", tmp_path / f"{group}.fragments.tsv"
+        for table, path in zip(
+            [world.peaks[i::2], reads.assign(cell="A", n=1)], files, strict=True
+        ):
+            table.to_csv(path, sep="\t", header=False, index=False)
+        rows.append([group, *map(str, files)])
+    result = world.contrast(samples=pd.DataFrame(rows, columns=["sample", "peaks", "reads"]))
+    assert list(result.tfs.query("rank == 1 and q <= 0.1")["TF"]) == ["TF1", "TF2"]
+
+
 def test_no_edges_without_a_difference(world):
     cells = world.cells([0])
     options = {"groupby": "group", "donor": "donor", "genes": world.folder / "genes.bed"}

@@ -8,7 +8,6 @@ from scipy.special import ndtri, stdtr, xlogy
 
 from pyreg.core.parallel import batches
 from pyreg.core.stats import benjamini_hochberg
-from pyreg.core.thresholds import CONFIDENT_Q
 from pyreg.networks.contrast.moderation import moderated
 from pyreg.networks.contrast.sides import Sides
 
@@ -17,7 +16,7 @@ _FEATURES_PER_LEVEL, _LEVELS = 200, 20
 # Without replicates a feature's own variance is unknown, so the tails are those of a t.
 _UNREPLICATED_DF = 6
 _LEAST_LEVEL_SPREAD = 0.5  # the interquartile range of the logarithm
-_MOST_FITS = 5
+_MOST_FITS, _SUSPECT_Q = 5, 0.25
 _TINY = 1e-12
 
 
@@ -60,7 +59,7 @@ def changes(sides: Sides, covariates: np.ndarray) -> Changes:
         expected = _expected(values, level, designs[fit > 0], steady, sides.are_counts)
         effect, score, p, residuals = _test(sides, values, expected, level)
         q = benjamini_hochberg(p)
-        unchanged = (q > CONFIDENT_Q) | (np.abs(score) <= np.quantile(np.abs(score), 0.7))
+        unchanged = (q > _SUSPECT_Q) | (np.abs(score) <= np.quantile(np.abs(score), 0.7))
         if fit and (unchanged != steady).mean() < 0.002:
             break
         steady = unchanged
