@@ -15,7 +15,8 @@ from pyreg.core.record import Record, source_name
 from pyreg.io.cells.read import stream_cells
 from pyreg.io.reference.genome import open_genome
 from pyreg.io.reference.motifs import load_motifs
-from pyreg.io.store.h5ad import cell_scores, is_h5ad
+from pyreg.io.store.h5ad import cell_scores
+from pyreg.io.store.records import is_h5ad
 from pyreg.io.store.result import save
 from pyreg.io.store.table_files import check_output
 from pyreg.motifs.deviations import Deviations, accessibility, motif_matches, peak_bins

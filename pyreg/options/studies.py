@@ -3,8 +3,11 @@
 from typing import Any
 
 from pyreg.options import common
+from pyreg.options.activity import TfActivity
 from pyreg.options.annotation import QUERY_KINDS, Annotate, Enrich
+from pyreg.options.contrast import Contrast
 from pyreg.options.kinds import REQUIRED, Option, Options, Source, destination, main_file, switch
+from pyreg.options.link_genes import LinkGenes
 from pyreg.options.links import Coaccess, Compare
 from pyreg.options.networks import Architecture, Consensus, Network, Priors
 
@@ -66,6 +69,9 @@ TOP_KEYS: dict[str, Option] = {
     "output": common.FOLDER.but(default="results"),
     **_taken(Network, "seed genome genes motifs motif_tfs samples priors cells obs peaks layer"),
     **_taken(Network, "groupby donor rna rna_layer expression expression_scale columns"),
+    "condition": Contrast.DECLARED["groupby"].but(
+        help="The cells' column of conditions, which are contrasted within each group."
+    ),
     "panel": Priors.DECLARED["samples"],
     **_taken(Architecture, "gene_sets"),
     **{kind: Annotate.DECLARED[kind].but(many=True) for kind in QUERY_KINDS},
@@ -74,12 +80,17 @@ TOP_KEYS: dict[str, Option] = {
 # What a study itself sets to join its stages.
 _WIRING = (
     *("links", "network", "networks", "elements", "sample", "motif_p_value", "effects"),
-    *("query_summary", "element_summary", "collect", "threads", "scheduler"),
+    *("query_summary", "element_summary", "within", "collect", "threads", "scheduler"),
 )
 # Each table holds the other options of its command.
 TABLE_KEYS = {
-    each.COMMAND: {k: v for k, v in each.DECLARED.items() if k not in (*TOP_KEYS, *_WIRING)}
-    for each in (Coaccess, Compare, Network, Consensus, Architecture, Annotate, Enrich)
+    each.COMMAND.replace("-", "_"): {
+        k: v for k, v in each.DECLARED.items() if k not in (*TOP_KEYS, *_WIRING)
+    }
+    for each in (
+        *(Coaccess, Compare, LinkGenes, TfActivity, Contrast),
+        *(Network, Consensus, Architecture, Annotate, Enrich),
+    )
 }
 TABLE_KEYS["consensus"]["weights"] = TABLE_KEYS["consensus"]["weights"].but(
     expected="a weight above 0 per sample, such as { rep1 = 0.5 }", convert=_weights_by_sample

@@ -16,13 +16,14 @@ from pyreg.io.store.records import stored_record
 from pyreg.io.store.result import save
 from pyreg.io.store.table_files import check_output
 from pyreg.io.tables import Column, read_table
+from pyreg.links.genes.pair_tests import WITHIN
 from pyreg.motifs.scan import scan
 from pyreg.options.studies import Demo
 from pyreg.pipeline.run import run
-from pyreg.pipeline.stages import LINKS
+from pyreg.pipeline.stages import LINKS, PEAK_GENES
 from pyreg.simulate.study import Truth, simulate_study
 
-_GROUPS = 4
+_GROUPS, _DRIVE = 4, 0.2
 
 
 @command(Demo)
@@ -36,7 +37,7 @@ def demo(options: Demo, record: Record) -> pd.DataFrame:
 
     log.info("Simulating a study in %s", data)
     with atomic_directory(data, record) as staging:
-        made = simulate_study(staging, groups=_GROUPS, seed=seed)
+        made = simulate_study(staging, groups=_GROUPS, drive=_DRIVE, treated=True, seed=seed)
     with atomic_file(study, record) as temporary:
         temporary.write_text(template)
     stages = run(study, threads=threads)
@@ -75,16 +76,27 @@ def _recovery(truth: Truth, results: Path, stages: pd.DataFrame) -> pd.DataFrame
             for group, output in zip(own["group"], own["output"], strict=True)
         )
 
-    pair = [Column("peak1"), Column("peak2"), Column("group"), Column("q", "number", blank_ok=True)]
-    links = read_table(results / LINKS, pair, Record("demo"))
+    def confident(file: str, names: str) -> pd.DataFrame:
+        columns = [*map(Column, names.split()), Column("q", "number", blank_ok=True)]
+        return read_table(results / file, columns, Record("demo")).query(f"q <= {CONFIDENT_Q}")
+
+    links = confident(LINKS, "peak1 peak2 group")
+    driving = confident(PEAK_GENES, "peak gene group").query(f"group == {WITHIN!r}")
+    responding, opened = (
+        confident(f"conditions/{file}.tsv", f"within {names}").rename(columns={"within": "group"})
+        for file, names in (("tfs", "TF"), ("elements", "chrom start"))
+    )
     edges = stored("consensus", ["TF", "TG"])
     tiers = stored("architecture", ["TF", "tier"], "tfs.tsv")
     effects = stored("annotate", ["query", "TF", "TG", "effect"]).rename(columns={"query": "rsid"})
-    links = links[links["q"] <= CONFIDENT_Q]
+    response = truth.response.astype(str)
     drivers = [table[table["tier"].isin(["upstream", "core"])] for table in (truth.tfs, tiers)]
     harmed = effects[effects["effect"].isin(["destroyed", "weakened"])]
     comparisons = {
         f"links at q <= {CONFIDENT_Q}": (truth.links, links, ["peak1", "peak2", "group"]),
+        "peaks that drive a gene": (truth.drivers, driving, ["peak", "gene"]),
+        "the treatment's TF, by cell type": (response, responding, ["group", "TF"]),
+        "peaks that the treatment opens": (response, opened, ["group", "chrom", "start"]),
         "TF-gene edges in the consensus": (truth.edges, edges, ["group", "TF", "TG"]),
         "upstream and core TFs": (*drivers, ["TF"]),
         "variants, with the TF whose site they harm": (truth.variants, harmed, ["rsid", "TF"]),

@@ -77,12 +77,22 @@ def findings(results: Results) -> list[Table]:
         "Each variant, region or gene asked about, with the strongest edge to each gene that "
         "it reaches. A variant in an element may only tag the causal one."
     )
+    on_tfs = (
+        "The TFs whose sites are most surely more open in a group than in the reference, or else "
+        "than in the rest. q is the false discovery rate."
+    )
     on_regulators = "A TF's strength is the sum of its scores over all genes."
     return [
         Table("Top regulators", regulators, on_regulators),
+        Table("TFs that differ", [_leading_tfs(each) for each in results.of("contrast")], on_tfs),
         Table("Top links", links, on_links),
         Table("Top variants", variants, on_variants),
     ]
+
+
+def _leading_tfs(contrast: Shown) -> pd.DataFrame:
+    rows = _read(contrast.path / "tfs.tsv", ["group", "within", "TF"], ["rank", "effect", "q"])
+    return _top(rows, ["rank"], MAX_ROWS).query(f"rank <= {_TOP_REGULATORS} and effect > 0")
 
 
 def quality(results: Results) -> list[Table]:

@@ -39,11 +39,8 @@ def run(options: Run, record: Record) -> pd.DataFrame:
         means = {"threads": options.threads, "scheduler": client, "collect": False}
         runner = _Runner(config.output, record, means, options.force)
         runner.folder.check(config.output / REPORT)
-        steps = []
         with reusing():
-            for step in plan(config, runner.found):
-                steps.append(step)
-                runner.load(step)
+            steps = list(map(runner.load, plan(config, runner.found)))
         rows = list(map(runner.do, steps))
     runner.folder.retire_all_but({REPORT, *(row["output"] for row in rows)})
 
@@ -84,16 +81,22 @@ class _Runner:
         self._loaded: dict[str, Loaded] = {}
         self._coming: set[Path] = set()
 
-    def load(self, step: Step) -> None:
+    def load(self, step: Step) -> Step:
         if isinstance(step, Skipped):
-            return
+            return step
         later = [f for f in files_in(step.arguments) if self._coming & {f, f.parent}]
         if later or not self._is_current(step):
             if not self._loaded:
                 log.info("Checking the inputs")
             self.folder.check(*step.outputs.values())
-            self._loaded[self._name(step)] = load(step.function, self._keywords(step), later)
+            try:
+                self._loaded[self._name(step)] = load(step.function, self._keywords(step), later)
+            except InputError as error:
+                if not step.is_extra:
+                    raise
+                return Skipped(step.command, str(error).replace("`", ""), step.group, step.query)
             self._coming |= set(step.outputs.values())
+        return step
 
     def found(self, stage: Stage) -> Any:
         name = self._name(stage)

@@ -18,8 +18,11 @@ from pyreg.io.store.atomic import safe_file_name
 from pyreg.io.store.records import read_record
 from pyreg.links.analyse.compare import compare
 from pyreg.links.fit.coaccess import coaccess
+from pyreg.links.genes.link_genes import link_genes
+from pyreg.motifs.tf_activity import tf_activity
 from pyreg.networks.analyse.architecture import architecture
 from pyreg.networks.consensus.combine import consensus
+from pyreg.networks.contrast.contrast import contrast
 from pyreg.networks.infer.network import network
 from pyreg.networks.infer.panel import MIN_PANEL_SAMPLES
 from pyreg.networks.infer.priors import priors
@@ -28,8 +31,12 @@ from pyreg.options.annotation import QUERY_KINDS
 from pyreg.pipeline.config import Config, files_in
 
 LINKS = "links.tsv.gz"
+PEAK_GENES, TF_ACTIVITY = "peak_genes.tsv.gz", "tf_activity.h5ad"
 # All that the stages write lies under these names in the output folder.
-OUTPUT_NAMES = (LINKS, "comparison", "priors", "networks", "groups")
+OUTPUT_NAMES = (
+    *(LINKS, "comparison", PEAK_GENES, TF_ACTIVITY, "contrast", "conditions"),
+    *("priors", "networks", "groups"),
+)
 
 _CELL_KEYS = ("cells", "groupby", "obs", "peaks", "layer")
 _RNA_KEYS = ("rna", "rna_layer", "expression")
@@ -46,6 +53,7 @@ class Stage:
     query: str = ""
     hidden_inputs: list[Any] = field(default_factory=list)  # such as those that a sheet lists
     why_not: Callable[[], str] = str  # asked when the earlier stages are done
+    is_extra: bool = False  # not asked for, so skipped if it cannot use the study's inputs
 
     @property
     def command(self) -> str:
@@ -67,8 +75,7 @@ def plan(config: Config, found: Callable[[Stage], Any]) -> Iterator[Step]:
     """The steps in order. `found` gives what the loading of an earlier one yielded."""
     links, cell_groups = config.output / LINKS, []
     if "cells" in config.inputs:
-        # Donors differ in many peaks at once, which would pass for links.
-        arguments = {"covariates": list(config.given("donor").values())} | config.tables["coaccess"]
+        arguments = _covariates(config) | config.tables["coaccess"]
         arguments |= config.given(*_CELL_KEYS, "seed")
         yield (fit := Stage(coaccess, arguments, {"output": links}))
         cell_groups = found(fit)
@@ -78,6 +85,7 @@ def plan(config: Config, found: Callable[[Stage], Any]) -> Iterator[Step]:
         yield _comparison(config, links)
     else:
         yield from (Skipped(name, "the study has no cells") for name in ("coaccess", "compare"))
+    yield from _contrast_steps(config)
 
     lacking = config.lacking("genome", "genes", "motifs")
     if lacking or not (config.given("samples", *_RNA_KEYS) or has_rna(config.inputs["cells"])):
@@ -119,6 +127,41 @@ def _library(config: Config) -> list[str]:
     """`jaspar` names no file, and its motifs change with the package that holds them."""
     is_built_in = isinstance(config.inputs.get("motifs"), str)
     return [version(require_extra("pyjaspar", "jaspar").__name__)] if is_built_in else []
+
+
+def _covariates(config: Config) -> dict[str, list[str]]:
+    """Donors and conditions differ in many peaks at once, which would pass for links."""
+    return {"covariates": list(config.given("donor", "condition").values())}
+
+
+def _contrast_steps(config: Config) -> Iterator[Step]:
+    def step(function: Any, needs: list[str], name: str, own: dict[str, Any]) -> Step:
+        command, declared = function.options.COMMAND, function.options.DECLARED
+        if lacking := config.lacking(*needs):
+            return Skipped(command, f"the study has no {' or '.join(lacking)}", query=topic(name))
+        shared = config.given(*declared.keys() - {"samples"})
+        hidden: list[Any] = _library(config) * ("motifs" in declared)
+        if "samples" in needs:
+            shared = config.given(*needs, "motif_tfs", "genes", "expression_scale")
+            hidden += listed_files(config.inputs["samples"])
+        is_extra = name != "conditions" and not config.tables[function.__name__]
+        outputs = {"output": config.output / name}
+        return Stage(function, shared | own, outputs, "", topic(name), hidden, is_extra=is_extra)
+
+    def topic(name: str) -> str:
+        return name * (name == "conditions")
+
+    tables, species = config.tables, ["genome", "motifs"]
+    pairing = _covariates(config) | tables["link_genes"]
+    yield step(link_genes, ["cells", "genes"], PEAK_GENES, pairing)
+    yield step(tf_activity, ["cells", *species], TF_ACTIVITY, tables["tf_activity"])
+    between = tables["contrast"]
+    if "condition" in config.inputs:
+        within = {"groupby": config.inputs["condition"], "within": config.inputs.get("groupby")}
+        yield step(contrast, species, "conditions", between | within)
+        between = {key: value for key, value in between.items() if key != "reference"}
+    needs = ["samples"] if "samples" in config.inputs else ["cells", "groupby"]
+    yield step(contrast, [*needs, *species], "contrast", between)
 
 
 def _comparison(config: Config, links: Path) -> Step:

@@ -10,7 +10,7 @@ from pyreg.core.errors import first_names
 from pyreg.core.log import log
 from pyreg.core.record import Record
 from pyreg.io.store.atomic import listed_files, not_ours
-from pyreg.io.store.records import FOLDER_RECORD, record_in, sidecar_path
+from pyreg.io.store.records import FOLDER_RECORD, is_h5ad, record_in, sidecar_path
 from pyreg.pipeline.ledger import Ledger
 
 OUTDATED = "outdated"
@@ -65,6 +65,8 @@ class StudyFolder:
     def _files(self, output: Path) -> list[Path]:
         if output.is_dir():
             files = [output / name for name in (*sorted(listed_files(output)), FOLDER_RECORD)]
+        elif is_h5ad(output):
+            files = [output]
         else:
             beside = _WITH_EDGES if output.name == "edges.tsv" else ()
             tables = [output, *map(output.with_name, beside)]

@@ -41,6 +41,11 @@ class Landscape:
         active = self.enhancers.iloc[row].assign(group=np.array(self.groups)[group])
         return active.reset_index(drop=True)
 
+    def drivers(self) -> pd.DataFrame:
+        """`peak gene`, for every promoter and enhancer."""
+        promoters = pd.DataFrame({"peak": self.genes["promoter"], "gene": self.genes.index})
+        return pd.concat([promoters, self.enhancers], ignore_index=True)
+
 
 def random_landscape(groups: Sequence[str], gene_count: int, seed: int) -> Landscape:
     rng = np.random.default_rng([seed, 10])

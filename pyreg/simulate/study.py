@@ -20,6 +20,8 @@ from pyreg.simulate.sequence import random_sequence, random_variants
 _RNA_PER_CELL = 1_000
 _BULK_READS = 2_000_000
 _HUB_STRENGTH = 0.8
+_RESPONSE_FOLD = 2
+CONDITIONS = ("control", "treated")
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Truth:
     edges: pd.DataFrame  # group TF TG RE
     tfs: pd.DataFrame  # TF tier group; a tier is upstream, core, downstream (of one group) or idle
     variants: pd.DataFrame  # rsid TF TG RE: those that break a planted site
+    response: pd.DataFrame  # group TF chrom start end: the enhancers that a treatment opens
+    drivers: pd.DataFrame  # peak gene: a gene's promoter and enhancers
 
 
 @dataclass(frozen=True)
@@ -55,12 +59,16 @@ def simulate_study(
     donors: int = 3,
     cells: int = 900,
     genes: int = 200,
+    drive: float = 0,
+    treated: bool = False,
     seed: int = 0,
 ) -> SimulatedStudy:
     """Write a study into `folder`, replacing files of the same names.
 
     Each of the `groups` has `cells`, divided among the `donors`. The `genes` include the TFs, and
-    there are ten peaks for each.
+    there are ten peaks for each. In a cell, each open promoter or enhancer adds `drive` to the log
+    of its gene's expression. If `treated`, half of each donor's cells have the `condition` treated,
+    which opens the first TF's enhancers further.
     """
     require(1 <= groups <= len(ascii_uppercase), "a study has 1 to 26 groups")
     require(1 <= donors <= cells, "a study needs a donor, and a cell for each")
@@ -74,6 +82,10 @@ def simulate_study(
     expression = landscape.expression[:, None] * rng.lognormal(0, 0.2, (groups, donors, genes))
     expression /= expression.sum(axis=2, keepdims=True)
     atac, links = _atac(landscape, cells, donors, seed)
+    response = landscape.active_enhancers().merge(landscape.sites, on="peak")
+    response = response[treated & (response["TF"] == landscape.tfs["TF"][0])]
+    if treated:
+        _treat(atac, landscape, response, seed)
 
     study = SimulatedStudy(
         genome=root / "genome.fa",
@@ -84,14 +96,14 @@ def simulate_study(
         samples=root / "samples.tsv",
         variants=root / "variants.tsv",
         gene_sets=root / "gene_sets.gmt",
-        truth=_truth(landscape, links, variants),
+        truth=_truth(landscape, links, variants, response),
     )
     study.genome.write_bytes(sequence.fasta())
     pysam.faidx(str(study.genome.absolute()))
     study.genes.write_text(_gtf(landscape.genes))
     study.motifs.write_text(sequence.jaspar())
     atac.write_h5ad(study.atac, compression="lzf")
-    _rna(atac.obs, landscape, expression, rng).write_h5ad(study.rna, compression="lzf")
+    _rna(atac, landscape, expression, drive, rng).write_h5ad(study.rna, compression="lzf")
     _write(_bulk(root, landscape, expression, rng), study.samples)
     _write(variants.drop(columns=["peak", "TF"]), study.variants)
     study.gene_sets.write_text(_gene_sets(study.truth, landscape, rng))
@@ -120,10 +132,25 @@ def _atac(landscape: Landscape, cells: int, donors: int, seed: int) -> tuple[Ann
     return drawn.cells, drawn.truth
 
 
+def _treat(atac: AnnData, landscape: Landscape, response: pd.DataFrame, seed: int) -> None:
+    rng = np.random.default_rng([seed, 14])
+    is_treated, depth = rng.integers(2, size=len(atac)), np.asarray(atac.X.sum(axis=1))
+    atac.obs["condition"] = pd.Categorical.from_codes(is_treated, CONDITIONS)
+    place = pd.Index(landscape.groups).get_indexer(response["group"]), response["peak"]
+    gain = np.zeros_like(landscape.accessibility)
+    gain[place] = (_RESPONSE_FOLD - 1) * landscape.accessibility[place]
+    rates = gain[atac.obs["celltype"].cat.codes] * is_treated[:, None] * depth / depth.mean()
+    atac.X = atac.X + sparse.csr_matrix(rng.poisson(rates), dtype=atac.X.dtype)
+
+
 def _rna(
-    obs: pd.DataFrame, landscape: Landscape, expression: np.ndarray, rng: np.random.Generator
+    atac: AnnData, landscape: Landscape, means: np.ndarray, drive: float, rng: np.random.Generator
 ) -> AnnData:
-    shares = expression[obs["celltype"].cat.codes, obs["donor"].cat.codes]
+    obs, drivers = atac.obs, landscape.drivers()
+    is_open = pd.DataFrame((atac.X[:, drivers["peak"]] > 0).T.toarray())
+    opened = is_open.groupby(drivers["gene"]).sum().to_numpy().T
+    shares = means[obs["celltype"].cat.codes, obs["donor"].cat.codes]
+    shares = shares * np.exp(drive * (opened - opened.mean(axis=0)))
     counts = rng.poisson(shares * _RNA_PER_CELL * rng.lognormal(0, 0.4, (len(obs), 1)))
     var = landscape.genes.set_index("gene")[["gene_id"]].rename_axis(None)
     return AnnData(sparse.csr_matrix(counts.astype(np.int32)), obs=obs.copy(), var=var)
@@ -149,8 +176,11 @@ def _bulk(
     return pd.DataFrame(sheet, columns=["sample", "group", "peaks", "expression"])
 
 
-def _truth(landscape: Landscape, links: pd.DataFrame, variants: pd.DataFrame) -> Truth:
-    place = landscape.peaks.assign(RE=Intervals.of(landscape.peaks).spelled())
+def _truth(
+    landscape: Landscape, links: pd.DataFrame, variants: pd.DataFrame, response: pd.DataFrame
+) -> Truth:
+    peaks = Intervals.of(landscape.peaks)
+    place = landscape.peaks.assign(RE=peaks.spelled(), name=peaks.names)
 
     def named(table: pd.DataFrame) -> pd.DataFrame:
         return table.join(place, on="peak").assign(TG=table["gene"].map(landscape.genes["gene"]))
@@ -164,6 +194,8 @@ def _truth(landscape: Landscape, links: pd.DataFrame, variants: pd.DataFrame) ->
         edges=active.merge(landscape.sites, on="peak")[["group", "TF", "TG", "RE"]],
         tfs=landscape.tfs,
         variants=causal[["rsid", "TF", "TG", "RE"]],
+        response=named(response)[["group", "TF", "chrom", "start", "end"]],
+        drivers=named(landscape.drivers())[["name", "TG"]].set_axis(["peak", "gene"], axis=1),
     )
 
 

@@ -14,12 +14,13 @@ from pyreg.simulate.study import simulate_study
 REFERENCE = 'genome = "genome.fa"\ngenes = "genes.gtf"\nmotifs = "motifs.jaspar"\n'
 CELLS = 'cells = "atac.h5ad"\ngroupby = "celltype"\n'
 STUDY = REFERENCE + CELLS + 'donor = "donor"\nrna = "rna.h5ad"\nvariants = "variants.tsv"\n'
+CONTRASTS = {"link-genes", "tf-activity", "contrast"}
 
 
 @pytest.fixture(scope="module")
 def simulated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
-    simulate_study(folder, groups=2, donors=3, cells=240, genes=60)
+    simulate_study(folder, groups=2, donors=3, cells=240, genes=60, treated=True)
     return folder
 
 
@@ -39,7 +40,9 @@ def done(stages):
 
 def test_a_second_run_redoes_only_what_changed(folder, tmp_path):
     after_network = {"consensus", "architecture", "annotate", "enrich", "report"}
-    assert done(run(folder, STUDY)) == {"coaccess", "compare", "network"} | after_network
+    assert (
+        done(run(folder, STUDY)) == {"coaccess", "compare", "network"} | CONTRASTS | after_network
+    )
     assert pyreg.read_record(folder / "results/links.tsv.gz")["parameters"]["covariates"] == [
         "donor"
     ]
@@ -62,8 +65,13 @@ def test_bulk_study_learns_priors_and_follows_the_files_of_its_sheet(folder):
     text = REFERENCE + 'samples = "samples.tsv"\ntargets = "targets.txt"\n'
     (folder / "targets.txt").write_text("GENE001\nGENE002\n")
     stages = run(folder, text)
-    assert done(stages) == {"priors", "network", "consensus", "architecture", "annotate", "report"}
-    assert set(stages.command[stages.status == "skipped"]) == {"coaccess", "compare"}
+    assert done(stages) == set(stages.command) - {
+        "coaccess",
+        "compare",
+        "link-genes",
+        "tf-activity",
+    }
+    assert {"contrast", "priors", "network", "consensus", "architecture", "annotate"} < done(stages)
     peaks = folder / pd.read_csv(folder / "samples.tsv", sep="\t").peaks[0]
     pd.read_csv(peaks, sep="\t", header=None)[1:].to_csv(peaks, sep="\t", header=False, index=False)
     assert {"priors", "network"} <= done(run(folder, text))
@@ -71,14 +79,39 @@ def test_bulk_study_learns_priors_and_follows_the_files_of_its_sheet(folder):
 
 def test_atac_alone_gives_links_and_says_what_it_lacks(folder):
     stages = run(folder, REFERENCE + CELLS).set_index("command")
-    assert done(stages.reset_index()) == {"coaccess", "compare", "report"}
+    assert done(stages.reset_index()) == {
+        "coaccess",
+        "compare",
+        "tf-activity",
+        "contrast",
+        "report",
+    }
+    assert "RNA" in stages.reason["link-genes"]
     assert stages.reason["network"] == "the study has no rna or expression"
     assert stages.reason["network"] in (folder / "results/report.html").read_text()
 
 
 def test_a_study_without_links_goes_on_to_its_networks(folder):
     stages = run(folder, REFERENCE + CELLS + 'rna = "rna.h5ad"\n[coaccess]\nl1 = 50\nl2 = 50\n')
-    assert done(stages) == {"coaccess", "network", "architecture", "report"}
+    assert done(stages) == {"coaccess", "network", "architecture", "report"} | CONTRASTS
+
+
+def test_conditions_are_contrasted_within_each_group(folder):
+    text = REFERENCE + CELLS + 'donor = "donor"\n'
+    run(folder, text + 'condition = "condition"\n[contrast]\nreference = "control"\n')
+    results = folder / "results"
+    leading = pd.read_csv(results / "conditions/tfs.tsv", sep="\t").query("rank == 1")
+    assert leading[["group", "within", "TF"]].to_numpy().tolist() == [
+        ["treated", "typeA", "TF01"],
+        ["treated", "typeB", "TF01"],
+    ]
+    assert set(pd.read_csv(results / "contrast/tfs.tsv", sep="\t").group) == {"typeA", "typeB"}
+    covariates = pyreg.read_record(results / "links.tsv.gz")["parameters"]["covariates"]
+    assert covariates == ["donor", "condition"]
+    assert "TFs that differ" in (results / "report.html").read_text()
+
+    run(folder, CELLS)
+    assert pyreg.read_record(results / "outdated/1/tf_activity.h5ad")["command"] == "tf-activity"
 
 
 def test_group_names_cannot_leave_the_output_folder(folder):
@@ -107,6 +140,8 @@ def test_group_names_cannot_leave_the_output_folder(folder):
         (STUDY + "[consensus]\nweights = { nobody = 1 }\n", "no sample is shared"),
         (STUDY.replace("rna.h5ad", "x.h5ad") + "seed = -1\n", "(?s)x.h5ad.*seed must be"),
         (STUDY.replace('= "donor"', '= "patient"'), "no column 'patient'"),
+        (STUDY + 'condition = "drug"\n', "no column 'drug'"),
+        (STUDY + '[contrast]\nreference = "typeZ"\n', "'typeZ' is none of the groups"),
         (STUDY.replace("variants.tsv", "genes.gtf"), "genes.gtf"),
         (STUDY.replace("motifs.jaspar", "samples.tsv"), "samples.tsv"),
         (STUDY + 'targets = "truth/links.tsv"\n', "no gene is shared"),
@@ -167,7 +202,7 @@ def write_sheet(folder, change):
 def test_samples_without_a_group_are_not_replicates(folder):
     sheet = write_sheet(folder, lambda sheet: sheet.drop(columns="group"))
     stages = run(folder, BULK)
-    assert done(stages) == {"priors", "network", "architecture", "report"}
+    assert done(stages) == {"contrast", "priors", "network", "architecture", "report"}
     assert list(stages.group[stages.command == "architecture"]) == list(sheet["sample"])
 
 

@@ -3,7 +3,6 @@
 import io
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -11,11 +10,8 @@ import pandas as pd
 from pyreg.core.errors import InputError
 from pyreg.core.record import PathLike, Record
 from pyreg.io.store.atomic import atomic_file, check_destination
+from pyreg.io.store.records import is_h5ad
 from pyreg.model.cells import Cells
-
-
-def is_h5ad(path: PathLike | None) -> bool:
-    return path is not None and Path(path).suffix.lower() == ".h5ad"
 
 
 def check_h5ad(path: PathLike, record: Record) -> None:

@@ -26,12 +26,12 @@ def record_json(record: Record) -> bytes:
 
 
 def read_record(path: PathLike) -> dict[str, Any]:
-    """The record of a stored result (a table or a folder).
+    """The record of a stored result (a table, an h5ad file or a folder).
 
     Its keys are `format_version`, `pyreg_version`, `command`, `inputs`, `parameters`, `checks` and
     `left_out`. A result returned as a DataFrame has the same in `.attrs["pyreg"]`.
     """
-    found = stored_record(path)
+    found = _h5ad_record(Path(path)) if is_h5ad(path) else stored_record(path)
     if found is None:
         raise InputError("no pyreg record is stored with this", path)
     return found
@@ -51,6 +51,17 @@ def stored_record(path: PathLike) -> dict[str, Any] | None:
             return _parse(own.read_bytes(), own)
     shared = record_in(path.parent / FOLDER_RECORD)
     return shared if path.name in shared.get("files", ()) else None
+
+
+def is_h5ad(path: PathLike | None) -> bool:
+    return path is not None and Path(path).suffix.lower() == ".h5ad"
+
+
+def _h5ad_record(path: Path) -> dict[str, Any] | None:
+    import h5py  # slow to import
+
+    with reading(path), h5py.File(path) as file:
+        return _parse(file["uns/pyreg"][()], path) if "uns/pyreg" in file else None
 
 
 def record_in(file: Path) -> dict[str, Any]:

@@ -13,8 +13,8 @@ import pyarrow as pa
 from pyreg.core.errors import InputError
 from pyreg.core.record import PathLike, Record, is_path, source_name
 from pyreg.io.store.atomic import atomic_directory
-from pyreg.io.store.h5ad import is_h5ad, write_h5ad
-from pyreg.io.store.records import stored_record
+from pyreg.io.store.h5ad import write_h5ad
+from pyreg.io.store.records import is_h5ad, stored_record
 from pyreg.io.store.table_files import table_writer
 from pyreg.io.tables import Column, read_table
 

@@ -19,7 +19,8 @@ from pyreg.io.cells.read import read_cells
 from pyreg.io.cells.sparse import stack_rows
 from pyreg.io.links.read import read_links
 from pyreg.io.reference.genes import read_genes
-from pyreg.io.store.h5ad import cell_scores, is_h5ad
+from pyreg.io.store.h5ad import cell_scores
+from pyreg.io.store.records import is_h5ad
 from pyreg.io.store.result import save
 from pyreg.io.store.table_files import check_output
 from pyreg.links.genes.promoters import PromoterPeaks
