@@ -84,6 +84,7 @@ def stream_cells(source: CellSource, record: Record, **how: Any) -> Cells:
         return cells
 
 
+@reusable
 def read_rna(
     source: CellSource,
     record: Record,
