@@ -25,11 +25,12 @@ from pyreg.io.store.networks import load_network
 from pyreg.io.store.records import sidecar_path, stored_record
 from pyreg.io.store.result import Result, save
 from pyreg.io.store.table_files import SUFFIXES, check_output
+from pyreg.io.variants.evidence import EVIDENCE
 from pyreg.model.genes import GeneNames
 from pyreg.model.network import Network
 from pyreg.options.annotation import QUERY_KINDS, Annotate
 
-_ITEM_COLUMNS = ["chrom", "pos", "start", "end", "trait", "p", "mlog10p", "value"]
+_ITEM_COLUMNS = ["chrom", "pos", "start", "end", "trait", "p", "mlog10p", "value", *EVIDENCE]
 
 
 @dataclass(frozen=True)

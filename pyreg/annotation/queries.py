@@ -16,6 +16,7 @@ from pyreg.core.record import Record, source_name
 from pyreg.io.reference.genome import Genome
 from pyreg.io.reference.regions import BED_FIELDS, NAME, read_regions
 from pyreg.io.tables import Column, TableSource
+from pyreg.io.variants.evidence import EVIDENCE
 from pyreg.io.variants.p_values import significance
 from pyreg.io.variants.read import Losses, places
 from pyreg.model.contigs import contig_codes, on_shared_contigs, require_shared_contigs
@@ -138,7 +139,7 @@ def _variant_items(rows: pd.DataFrame) -> pd.DataFrame:
     items[["ref", "alt"]] = best[["ref", "alt"]]
     same_ref = rows[rows["ref"].to_numpy() == best["ref"].to_numpy()[rows["item"]]]
     items["alt"], _ = joined(same_ref["item"], same_ref["alt"], len(items), ",")
-    items = items.join(best.filter(["alleles", "p", "mlog10p", "value"]))
+    items = items.join(best.filter(["alleles", "p", "mlog10p", "value", *EVIDENCE]))
     if "trait" in rows:
         items["trait"], items["trait_count"] = joined(rows["item"], rows["trait"], len(items))
     return items

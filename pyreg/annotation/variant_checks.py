@@ -43,8 +43,10 @@ _GRCH37_AUTOSOMES = (
 def read_variants(
     options: Annotate | Enrich, contigs: Iterable[str], record: Record
 ) -> Iterator[pa.Table]:
-    source, chain, p_column = options.variants, options.chain, options.p_column
-    batches = lifted_batches(source, record, chain=chain, p_column=p_column, contigs=contigs)
+    columns = {name: getattr(options, name, None) for name in ("p_column", "pip_column")}
+    batches = lifted_batches(
+        options.variants, record, chain=options.chain, contigs=contigs, **columns
+    )
     with progress("Reading variants", unit=" rows", unit_scale=True) as bar:
         for batch in batches:
             bar.update(len(batch))

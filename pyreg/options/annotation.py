@@ -26,6 +26,7 @@ class Annotate(Options, command="annotate"):
         "Use only variants with at most this p-value.", needs="variants"
     )
     p_column: str | int | None = common.P_COLUMN
+    pip_column: str | int | None = common.PIP_COLUMN
     chain: Source = common.CHAIN
     genome: Source = file("The network's genome, to check the alleles against.", needs="variants")
     motifs: Source = common.MOTIFS.but(needs="genome")

@@ -65,4 +65,7 @@ P_COLUMN = text(
     needs="variants",
     metavar="NAME|N",
 )
+PIP_COLUMN = P_COLUMN.but(
+    help="The column of fine-mapping probabilities, by name or number.", unset="pip"
+)
 CHAIN = file("A UCSC chain file that lifts the variants to the elements' build.", needs="variants")

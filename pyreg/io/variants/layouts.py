@@ -16,7 +16,8 @@ _POS_NAMES = ("hm_pos", "base_pair_location", "chr_pos", "bp", "position", "genp
 POS = Column("pos", "integer", _POS_NAMES, blank_ok=True)
 P = optional("p", "p_value", "pval", "p_bolt_lmm", "p_wald")
 MLOG10P = optional("mlog10p", "neg_log_10_p_value", "pvalue_mlog", "neg_log10_p", "log10_p", "lp")
-VALUE = replace(optional("value", "pip", "pp", "posterior", "score"), kind="number")
+VALUE = replace(optional("value", "pp", "posterior", "score"), kind="number")
+PIP = replace(optional("pip", "posterior_prob", "posterior_probability"), kind="number")
 _DETAILS = [
     optional("rsid", "hm_rsid", "rsids", "snps", "snp", "name"),
     optional("id", "hm_variant_id", "variant_id", "markername", "markerid", "snpid", "variant"),
@@ -29,7 +30,12 @@ _DETAILS = [
     optional("hm_code"),
     optional("ref_allele"),
     optional("risk", "strongest_snp_risk_allele"),
+    optional("beta", "hm_beta", "effect_size", "effect", "b"),
+    optional("se", "standard_error", "stderr", "sebeta"),
+    optional("locus", "region", "locus_id"),
+    optional("credible_set", "credible_set_id", "cs_id", "cs"),
     MLOG10P,
+    PIP,
     VALUE,
 ]
 # The Catalog's files keep the submitter's other columns, which may be of another genome build.
@@ -41,6 +47,7 @@ _CATALOG_NAMES = {
     "id": ("hm_variant_id", "variant_id"),
     "other": ("hm_other_allele", "other_allele"),
     "tested": ("hm_effect_allele", "effect_allele"),
+    "beta": ("hm_beta",),
 }
 # In METAL, BOLT-LMM and REGENIE it is Allele1 that is tested.
 _SAIGE_NAMES = {"other": ("allele1",), "tested": ("allele2",)}
@@ -57,8 +64,26 @@ class VariantLayout:
     contig_25: str = "X"  # PLINK's pseudo-autosomal region, but GWAS-SSF's mitochondrion
 
 
-def find_variant_layout(source: TableSource, p_column: str | int | None) -> VariantLayout:
-    """`p_column` names (or numbers, from 1) the column of p-values where the file does not."""
+def find_variant_layout(
+    source: TableSource, p_column: str | int | None, pip_column: str | int | None = None
+) -> VariantLayout:
+    """`p_column` and `pip_column` name (or number, from 1) columns that the file leaves unclear."""
+    layout = _layout(source, p_column)
+    if pip_column is None:
+        return layout
+    if fields := list(layout.positional):
+        number = _number(source, fields, pip_column, "pip_column")
+        if fields[number - 1] in ("chrom", "pos", "start", "end"):
+            raise InputError(f"column {number} holds coordinates", source_name(source))
+        fields[number - 1] = "pip"
+        return replace(layout, positional=tuple(fields))
+    names = column_names(source, [c for c in layout.columns if c.required])
+    header = _header(source, names, pip_column, "pip_column")
+    rest = [c for c in layout.columns if c is not PIP and (c.required or not locate([c], [header]))]
+    return replace(layout, columns=[*rest, replace(PIP, aliases=(header, "pip"), required=True)])
+
+
+def _layout(source: TableSource, p_column: str | int | None) -> VariantLayout:
     if source_name(source).lower().removesuffix(".gz").endswith(".bim"):
         require(p_column is None, "a .bim file has no p-values")
         return VariantLayout([CHROM, POS, *_DETAILS], positional=_BIM_FIELDS)
@@ -119,19 +144,25 @@ def _details(
 ) -> tuple[Column, list[Column]]:
     if p_column is None:
         return P, _DETAILS
-    header = names[_number(source, names, p_column) - 1] if str(p_column).isdigit() else p_column
-    if not locate([Column(str(header))], names):
+    header = _header(source, names, p_column, "p_column")
+    unclaimed = [c for c in _DETAILS if c is not MLOG10P and not locate([c], [header])]
+    return Column(header, blank_ok=True), unclaimed
+
+
+def _header(source: TableSource, names: list[str], column: str | int, option: str) -> str:
+    is_number = str(column).isdigit()
+    header = names[_number(source, names, column, option) - 1] if is_number else str(column)
+    if not locate([Column(header)], names):
         present = ", ".join(first_names(names, 12))
         raise InputError(f"no column {header!r}; the columns are {present}", source_name(source))
-    unclaimed = [c for c in _DETAILS if c is not MLOG10P and not locate([c], [str(header)])]
-    return Column(str(header), blank_ok=True), unclaimed
+    return header
 
 
-def _number(source: TableSource, names: list[str], p_column: str | int) -> int:
-    if not str(p_column).isdigit() or not 1 <= int(p_column) <= len(names):
-        cause = f"`p_column={p_column}` is not a column's number, from 1 to {len(names)}"
+def _number(source: TableSource, names: list[str], column: str | int, option: str) -> int:
+    if not str(column).isdigit() or not 1 <= int(column) <= len(names):
+        cause = f"`{option}={column}` is not a column's number, from 1 to {len(names)}"
         raise InputError(cause, source_name(source))
-    return int(p_column)
+    return int(column)
 
 
 def _bed_layout(
@@ -151,7 +182,7 @@ def _bed_layout(
     if has_number:
         fields[4] = "value"
     if p_column is not None:
-        number = _number(source, row, p_column)
+        number = _number(source, row, p_column, "p_column")
         if number <= 3:
             raise InputError("the first three columns are coordinates", source_name(source))
         fields[number - 1] = "p"

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -23,15 +24,17 @@ def lifted_batches(
     chain: PathLike | None,
     p_column: str | int | None,
     contigs: Iterable[str],
+    pip_column: str | int | None = None,
 ) -> Iterator[pa.Table]:
     """`variant_batches`, moved through `chain` if there is one."""
+    read = partial(variant_batches, source, record, p_column=p_column, pip_column=pip_column)
     if chain is None:
-        yield from variant_batches(source, record, p_column=p_column, contigs=contigs)
+        yield from read(contigs=contigs)
         return
     targets, losses = _read_chain(chain), Losses()
     seen: list[str] = []
     lifted = total = 0
-    for table in variant_batches(source, record, p_column=p_column, contigs=targets):
+    for table in read(contigs=targets):
         seen = seen or table["chrom"].unique().to_pylist()
         total += len(table)
         table = _lift(table, targets, losses)
@@ -75,7 +78,7 @@ def _lift(table: pa.Table, targets: dict, losses: Losses) -> pa.Table:
     # An indel's leftmost base on the other strand depends on which allele is the reference.
     is_single = (flipped["ref"].str.len() <= 1) & (flipped["alt"].str.len() <= 1)
     usable = flipped["ref_stated"] | is_single
-    for allele in ("ref", "alt"):
+    for allele in frame.columns.intersection(["ref", "alt", "effect_allele"]):
         frame.loc[flipped.index, allele] = flipped[allele].map(reverse_complement).where(usable, "")
     return pa.Table.from_pandas(frame, table.schema, preserve_index=False, nthreads=1)
 

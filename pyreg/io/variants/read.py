@@ -13,6 +13,7 @@ from pyreg.core.errors import InputError, first_names
 from pyreg.core.record import Record, source_name
 from pyreg.io.reference.regions import check_coordinates
 from pyreg.io.tables import LINE, Column, Place, TableSource, convert, read_batches
+from pyreg.io.variants.evidence import parse_evidence
 from pyreg.io.variants.layouts import POS, VariantLayout, find_variant_layout
 from pyreg.io.variants.p_values import null_if_missing, parse_logged, parse_p_values
 from pyreg.model.contigs import contig_key
@@ -24,6 +25,7 @@ _TEXT = pa.large_string()
 _GENETIC_TESTS = ("ADD", "ALLELIC", "DOM", "REC", "HET")
 _NUMBERED = {"23": "X", "24": "Y", "26": "MT", "XY": "X", "PAR1": "X", "PAR2": "X"}
 _LIST_SEPARATOR = r"\s*;\s*|\s+x\s+"
+_ID_ALLELES = r"\w[-:_]\d+[-:_](?P<ref>[ACGT]+)[-:_/>](?P<alt>[ACGT]+)(?:[:_]B3[78])?$"
 
 
 @dataclass
@@ -52,18 +54,20 @@ def variant_batches(
     record: Record,
     *,
     p_column: str | int | None = None,
+    pip_column: str | int | None = None,
     contigs: Iterable[str] = (),
 ) -> Iterator[pa.Table]:
     """Tables of `chrom start end name ref alt ref_stated line`, a row per variant and trait.
 
     `start` is the position less 1; `end` covers the reference allele where the file states which
     that is. Otherwise `ref` and `alt` are the other and the effect allele. Unknown alleles are
-    empty, and several alternates are joined by commas. `p mlog10p`, `trait` and `value` (a score
-    that is no p-value) follow where the file has them. If `contigs` are those of a human genome,
-    23 to 26 are taken for X, Y and MT.
+    empty, and several alternates are joined by commas. A file without both alleles may have them
+    in its IDs. Where the file has them, there follow `p mlog10p`, `trait`, `value` (a score that
+    is neither p nor PIP), `pip credible_set` and `beta se effect_allele`. If `contigs` are those
+    of a human genome, 23 to 26 are taken for X, Y and MT. Names need not be unique.
     """
     name, losses = source_name(source), Losses()
-    layout = find_variant_layout(source, p_column)
+    layout = find_variant_layout(source, p_column, pip_column)
     numbered = _NUMBERED | {"25": layout.contig_25} if is_human(contigs) else {}
     traits, main_test, rows = _traits(source, layout), None, 0
     columns = [*layout.columns, *(Column(trait, blank_ok=True) for trait in traits)]
@@ -107,6 +111,15 @@ def require_p_values(table: pa.Table, source: TableSource) -> None:
         raise InputError(
             "a p-value threshold was given, but no column is known to hold p-values; if one does "
             "(and not, say, posterior probabilities), name or number it with `p_column`",
+            source_name(source),
+        )
+
+
+def require_pips(table: pa.Table, source: TableSource) -> None:
+    if "pip" not in table.column_names:
+        raise InputError(
+            "no column is known to hold fine-mapping probabilities; if one does, name or number "
+            "it with `pip_column`",
             source_name(source),
         )
 
@@ -185,6 +198,19 @@ def _reference_first(
     return ref, alt, pc.or_(is_other, is_tested)
 
 
+def _with_id_alleles(
+    ids: pa.Array, ref: pa.Array, alt: pa.Array, ref_stated: pa.Array
+) -> tuple[pa.Array, pa.Array, pa.Array]:
+    """`ref alt ref_stated`, filled in from IDs such as `20:55990405_T_C` and `chr20:123:A:G`."""
+    found = pc.extract_regex(pc.ascii_upper(ids), _ID_ALLELES)
+    first, second = (pc.struct_field(found, allele) for allele in ("ref", "alt"))
+    used = pc.and_(pc.is_valid(found), pc.or_(pc.equal(ref, ""), pc.equal(alt, "")))
+    # The genome tells a SNP's reference allele, but only the order an insertion from a deletion.
+    is_indel = pc.not_equal(pc.binary_length(first), pc.binary_length(second))
+    filled = zip((first, second, is_indel), (ref, alt, ref_stated), strict=True)
+    return tuple(pc.if_else(used, new, old) for new, old in filled)
+
+
 def _standardise(fields: Fields, layout: VariantLayout, source: str) -> pa.Table:
     """`start` is null where a row has no position."""
     count = len(fields[LINE])
@@ -203,6 +229,9 @@ def _standardise(fields: Fields, layout: VariantLayout, source: str) -> pa.Table
     ref_stated = pa.repeat(always_stated, count)
     if "ref_allele" in fields and not always_stated:
         ref, alt, ref_stated = _reference_first(ref, alt, pc.ascii_upper(fields["ref_allele"]))
+    for column in ("id", "rsid"):
+        if column in fields and pc.any(pc.or_(pc.equal(ref, ""), pc.equal(alt, ""))).as_py():
+            ref, alt, ref_stated = _with_id_alleles(fields[column], ref, alt, ref_stated)
 
     chrom = null_if_missing(fields["chrom"])
     if "pos" in fields:
@@ -229,4 +258,5 @@ def _standardise(fields: Fields, layout: VariantLayout, source: str) -> pa.Table
     columns |= {"ref_stated": ref_stated, "line": fields[LINE]}
     p, logged = fields.get(layout.p_column), fields.get("mlog10p")
     columns |= parse_p_values(p, logged, fields[LINE], source)
+    columns |= parse_evidence(fields, alt, source)
     return pa.table(columns | {c: fields[c] for c in ("trait", "value") if c in fields})
