@@ -25,9 +25,9 @@ class Decoys:
     def __init__(self, pairs: Pairs, profiles: np.ndarray) -> None:
         """Peaks are matched on `profiles`, which are peaks x counts."""
         order = pairs.peaks.genomic_order()
-        # One window, so that matches come from the whole genome. The seed only settles ties.
+        # One window, so that matches come from the whole genome.
         places = places_of(pairs.peaks[order])
-        matched = MatchedPeaks(profiles[order], places, MAX_COORDINATE << 20, 0)
+        matched = MatchedPeaks(profiles[order], places, MAX_COORDINATE << 20)
         sets = int(np.clip(_WANTED_DECOYS // len(pairs), _LEAST_SETS, MAX_MATCHES))
         real = np.argsort(order)[pairs.order]
         self.peaks = np.array([order[matched.of(real, k)] for k in range(sets + 1)], np.int32)

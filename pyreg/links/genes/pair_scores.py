@@ -5,20 +5,21 @@ All that is needed is a sum over cells, so only a block of the cells is ever cop
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from pyreg._native.pairs import dots, open_sums
 from pyreg.core.arrays import Indices
-from pyreg.core.parallel import batches, ordered_map
+from pyreg.core.parallel import ordered_map
 from pyreg.links.fit.covariates import extend_basis, model_basis
 from pyreg.links.fit.groups import Group
 from pyreg.links.fit.states import cell_states
 from pyreg.links.fit.windows import places_of, unrolled
 from pyreg.links.genes.cell_rna import library_sizes, normalised, rna_depths
 from pyreg.links.genes.paired import PairedCells, Pairs
-from pyreg.model.cells import CELLS_PER_BLOCK
 from pyreg.model.intervals import Intervals
 
 # Of cells in which the peak is open, in which it is closed, and in which the gene is detected.
@@ -49,15 +50,15 @@ class Counts:
     def of(cls, paired: PairedCells, rows: Indices) -> "Counts":
         width = len(paired.cells.genes)
         detected, expression, library = np.zeros(width, np.int64), np.zeros(width), []
-        for span in batches(len(rows), CELLS_PER_BLOCK):
+        opened = np.zeros(len(paired.cells.peaks), np.int64)
+        for span in paired.spans(rows):
             block = paired.rna(rows[span])
             values, columns = np.maximum(block.data, 0, dtype=float), block.indices.astype(np.intp)
             detected += np.bincount(columns, minlength=width)
             expression += np.bincount(columns, values, width)
             library.append(library_sizes(block))
-        return cls(
-            rows, paired.cells.open_cells(rows), detected, expression, np.concatenate(library)
-        )
+            opened += np.bincount(paired.atac(rows[span]).indices, minlength=len(opened))
+        return cls(rows, opened, detected, expression, np.concatenate(library))
 
 
 @dataclass
@@ -109,24 +110,25 @@ def group_basis(
     terms = np.column_stack([rna_depth, rna_depth**2, rna_depth * np.log(depth)])
     basis = extend_basis(model_basis(depth, paired.covariates.iloc[rows]), terms)
     column, gene = pairs.columns.nonzero()
-
-    def found(side: tuple[Callable, Indices, Intervals, Indices]) -> np.ndarray:
-        block_of, columns, places, seen = side
-        chosen = _informative(places, seen, len(rows))
-        if not states or not len(chosen):
-            return np.empty((len(rows), 0))
-        spans = batches(len(rows), CELLS_PER_BLOCK)
-        blocks = [block_of(rows[span])[:, columns[chosen]].tocsc() for span in spans]
-        position = unrolled(places_of(places[chosen]), _STATE_WINDOW)
-        return cell_states(Group("", blocks, basis, depth.mean()), position, states, 0)
-
-    # Each side's states are noisy. Whichever is measured better shields the test.
-    sides = [
+    known = basis.shape[1]
+    # The ATAC adds only the states that the RNA lacks: two noisy copies of one would leave their
+    # difference in the model, and that joins its peaks and genes.
+    for block_of, columns, places, seen in [
         (paired.rna, column, pairs.genes.bodies[gene], counts.detected[column]),
         (paired.atac, np.arange(len(pairs.peaks)), pairs.peaks, counts.open_cells),
-    ]
-    extended = extend_basis(basis, np.hstack(list(ordered_map(found, sides, threads=threads))))
-    return extended, extended.shape[1] - basis.shape[1]
+    ]:
+        chosen = _informative(places, seen, len(rows))
+        if states and len(chosen):
+            cut = partial(_cut, block_of, columns[chosen])
+            runs = [rows[span] for span in paired.spans(rows)]
+            group = Group("", list(ordered_map(cut, runs, threads=threads)), basis, depth.mean())
+            position = unrolled(places_of(places[chosen]), _STATE_WINDOW)
+            basis = extend_basis(basis, cell_states(group, position, states))
+    return basis, basis.shape[1] - known
+
+
+def _cut(block_of: Callable, columns: Indices, rows: Indices) -> sparse.csc_array:
+    return block_of(rows)[:, columns].tocsc()
 
 
 def _informative(places: Intervals, seen: Indices, cells: int) -> Indices:
@@ -162,11 +164,12 @@ def group_scores(
         moments = np.stack([np.diff(rna.indptr), *powers])
         return [products, atac.T @ own, rna.T @ own, squared.T @ own, moments]
 
-    blocks = ordered_map(sums, batches(cells, CELLS_PER_BLOCK), threads=threads)
+    blocks = ordered_map(sums, paired.spans(rows), threads=threads)
     totals = next(blocks)
     for block in blocks:
         for total, part in zip(totals, block, strict=True):
             total += part
+        del block, part
     score, peak_fit, gene_fit, square_fit, (detected, linear, square, cube) = totals
 
     opened, mean = counts.open_cells, linear / cells

@@ -10,15 +10,17 @@ from scipy import sparse
 
 from pyreg.core.arrays import Indices, expand_ranges
 from pyreg.core.errors import LimitError
+from pyreg.core.parallel import batches
 from pyreg.core.record import Record
 from pyreg.io.samples.expression import gene_names
 from pyreg.links.fit.selection import MAX_GROUPS
-from pyreg.model.cells import Cells
+from pyreg.model.cells import CELLS_PER_BLOCK, Cells
 from pyreg.model.genes import Genes
 from pyreg.model.intervals import Intervals
 
 MIN_CELLS = 50
 MAX_PAIRS = 50_000_000
+_ENTRIES_PER_BLOCK = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,11 @@ class PairedCells:
         if len(groups) > MAX_GROUPS:
             raise LimitError(f"there are {len(groups):,} groups, and the limit is {MAX_GROUPS}")
         return cls(cells, rna_rows, groups, table)
+
+    def spans(self, rows: Indices) -> list[slice]:
+        """Runs of these cells that are small enough to copy."""
+        entries = sum(each.matrix.nnz / each.matrix.shape[0] for each in self.cells.assays.values())
+        return batches(len(rows), min(int(_ENTRIES_PER_BLOCK / entries) + 1, CELLS_PER_BLOCK))
 
     def atac(self, rows: Indices) -> sparse.csr_array:
         return self.cells.matrix[rows]

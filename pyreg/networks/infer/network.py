@@ -21,11 +21,13 @@ from pyreg.io.samples.sheet import read_sample_sheet
 from pyreg.io.store.network_folder import Networks, check_files
 from pyreg.io.store.result import save
 from pyreg.io.tables import TableSource
+from pyreg.model.cells import Cells
 from pyreg.model.genes import GeneNames, Genes
 from pyreg.motifs.scoring import prepare
 from pyreg.motifs.tf_motifs import TfMotifs
 from pyreg.motifs.tfs import motif_tf_pairs
 from pyreg.networks.infer.binding import HitModel
+from pyreg.networks.infer.cell_evidence import cell_covariation, peak_gene_evidence
 from pyreg.networks.infer.inference import Inference, Job
 from pyreg.networks.infer.link_evidence import link_evidence
 from pyreg.networks.infer.panel import annotated_panel, check_panel_genes, panel_priors
@@ -60,11 +62,12 @@ def network(options: NetworkOptions, record: Record) -> Stage[Networks]:
     )
     known = read_priors(options.priors, record) if options.priors and is_made else None
     genes, genome = read_genes(options.genes, record), open_genome(options.genome)
+    cells = None
     if options.cells is None:
         sheet = read_sample_sheet(options.samples, record)
         study = sheet_samples(sheet, genes, record, options.expression_scale, genome)
     else:
-        study, panel = _cell_samples(options, genes, genome, record)
+        study, panel, cells = _cell_samples(options, genes, genome, record)
     check_files([sample.name for sample in study], record, options.output)
 
     measured = pd.Index(pd.unique(np.concatenate([sample.expression.index for sample in study])))
@@ -113,13 +116,17 @@ def network(options: NetworkOptions, record: Record) -> Stage[Networks]:
         calls, reads = [sample.peaks for sample in study], [row.reads for row in sheet]
         peaks = with_openness(calls, reads, record, threads, scheduler)
         study = [replace(sample, peaks=own) for sample, own in zip(study, peaks, strict=True)]
-    jobs = [Job(*own) for own in zip(study, linked, summits, strict=True)]
+    tested = None if options.preset else peak_gene_evidence(cells, genes, options, record)
+    jobs = [Job(*own, tested) for own in zip(study, linked, summits, strict=True)]
     # Pseudobulk samples share their peaks, so on one machine a single scan serves them all.
     work = [jobs] if options.cells is not None and scheduler is None else [[job] for job in jobs]
     label = "Samples" if len(work) > 1 else None
     done = cluster_map(inference, work, scheduler=scheduler, threads=1, description=label)
     # The first source with evidence gives a target its sign; the samples' own RNA comes last.
     signs = {"priors": over_priors(models[1])}
+    if cells is not None:
+        group_of = {sample.name: sample.group for sample in study}
+        signs["cells"] = lambda pairs: cell_covariation(pairs, cells, genes, group_of, options)
     result = gather(
         study, [one for batch in done for one in batch], models[1], signs, record, threads
     )
@@ -130,14 +137,14 @@ def network(options: NetworkOptions, record: Record) -> Stage[Networks]:
 
 def _cell_samples(
     options: NetworkOptions, genes: Genes, genome: Genome, record: Record
-) -> tuple[list[Sample], list[Sample]]:
-    """The samples and the panel, on the peaks that the genome has."""
-    study, panel, _ = pseudobulk(options, genes, record)
+) -> tuple[list[Sample], list[Sample], Cells | None]:
+    """As `pseudobulk`, with the samples and the panel on the peaks that the genome has."""
+    study, panel, cells = pseudobulk(options, genes, record)
     name = source_name(options.cells)
     kept = genome.covers(study[0].peaks.elements, record, "peaks", name)
     study, panel = ([replace(s, peaks=s.peaks[kept]) for s in part] for part in (study, panel))
     on_gene_contigs(genes, name, study[0].peaks.elements, record)
-    return study, panel
+    return study, panel, cells
 
 
 def _hit_model(
