@@ -74,3 +74,19 @@ def test_signs_follow_a_tf_within_its_group_and_not_depth_or_donors(record):
     found = cell_covariation(pairs, read_rna(rna, record), GeneNames(names), groups, options)
     assert np.sign(found[:2]).tolist() == [1, -1]
     assert np.isfinite(found[2:]).sum() <= 2
+
+
+def test_network_tests_paired_cells_and_takes_signs_from_them(study, annotation):
+    given = {"cells": study.atac, "groupby": "celltype", "donor": "donor", **annotation}
+    plain = pyreg.network(**given, rna=study.rna, peak_gene_tests=False).regulons
+    assert "peak_gene_tests" not in plain.attrs["pyreg"]["checks"]
+
+    # The TF and one of its targets are made to exclude each other.
+    edge = plain.query("TF != TG").nlargest(1, "probability").iloc[0]
+    rna = anndata.read_h5ad(study.rna)
+    counts, half = rna.to_df(), np.random.default_rng(0).random(len(rna)) < 0.5
+    counts[edge["TF"]], counts[edge["TG"]] = 2 * counts[edge["TF"]] * half, 9 * ~half
+    found = pyreg.network(**given, rna=anndata.AnnData(counts.to_numpy(), rna.obs, rna.var)).regulons
+    assert found.attrs["pyreg"]["checks"]["peak_gene_tests"]["cells_per_group"]
+    own = found.merge(edge[["sample", "TF", "TG"]].to_frame().T)
+    assert own[["sign", "sign_from"]].to_numpy().tolist() == [[-1, "cells"]]
