@@ -1,50 +1,15 @@
-"""How well networks and element weights agree with experiments, and with a simulation."""
+"""What links and a panel add to networks and element weights, on a simulation."""
 
-import argparse
 import logging
 import tempfile
 
 import numpy as np
 import pandas as pd
-from common import DATA, print_table
+from common import print_table
 
 import pyreg
 from pyreg.core.stats import average_precision
 from pyreg.simulate.study import SimulatedStudy, simulate_study
-
-GENES, DNASE = DATA / "hg19/genes.bed.gz", DATA / "k562/dnase.narrowPeak.gz"
-CHR20 = {
-    "genes": GENES,
-    "genome": DATA / "hg19/chr20.fa.gz",
-    "motifs": DATA / "motifs/peca.motifs",
-    "motif_tfs": DATA / "motifs/motif_tf_human.tsv",
-}
-LINEAGES = {"Ery": "GATA1 TAL1", "B": "PAX5 SPIB GATA1", "NK": "EOMES TBX21", "CD4": "GATA3"}
-
-
-def blood() -> None:
-    sheet = DATA / "blood/panel.tsv"
-    ranks = [
-        pyreg.network(sheet, priors=priors, **CHR20).regulators.set_index(["sample", "TF"])["rank"]
-        for priors in (pyreg.priors(sheet, GENES), None)
-    ]
-    rows = [
-        [sample, tf, *(rank[sample, tf] for rank in ranks)]
-        for sample, tfs in LINEAGES.items()
-        for tf in tfs.split()
-    ]
-    print_table(["population", "TF", "rank with priors", "without"], rows)
-
-
-def chip() -> None:
-    sheet = pd.DataFrame(
-        [{"sample": "K562", "peaks": DNASE, "expression": DATA / "k562/tpm.tsv.gz"}]
-    )
-    edges = pyreg.network(sheet, **CHR20).networks["K562"]
-    table = pyreg.evaluate(edges, chip=DATA / "k562/chip_chr20.bed.gz").binding
-    table = table.drop(columns="network").sort_values("fold", ascending=False)
-    print_table(table.columns, list(table.itertuples(index=False)))
-    print(f"\n{(table['fold'] > 1).sum()} of {len(table)} above their base rate")
 
 
 def simulation() -> None:
@@ -97,8 +62,5 @@ def _judged(
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (blood, chip, simulation)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=studies)
     logging.getLogger("pyreg").setLevel(logging.ERROR)
-    studies[parser.parse_args().study]()
+    simulation()

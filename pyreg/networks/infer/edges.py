@@ -13,6 +13,9 @@ from pyreg.motifs.binding import SiteEvidence, binding_probability, openness_pro
 
 # An element matters to a gene from this probability, and has a site from this Bayes factor.
 LEAST_ELEMENT, LEAST_SITE = 0.02, 8.0
+# A site counts from this chance of binding. So that a TF with a vague motif is not lost, its best
+# sites count too: those in this share of the elements, or so many if that is more.
+_LEAST_BINDING, _BEST_SHARE, _BEST = 0.3, 0.01, 40
 # The least probability of an edge.
 LEAST_EDGE = 0.03
 # Beside its likely edges, a gene keeps those of this share of the TFs, or so many if that is more.
@@ -42,7 +45,13 @@ def site_binding(
         return sparse.csr_array(added * counts)
 
     blocks = ordered_map(block, batches(len(used), _ELEMENTS_PER_BATCH), threads=threads)
-    return sparse.vstack(list(blocks), format="csr")
+    binding = sparse.vstack(list(blocks), format="csr").tocsc()
+    best = max(_BEST, round(_BEST_SHARE * used.sum()))
+    for own in np.split(binding.data, binding.indptr[1:-1]):
+        if len(own) > best:
+            own[own < min(np.partition(own, -best)[-best], _LEAST_BINDING)] = 0
+    binding.eliminate_zeros()
+    return binding.tocsr()
 
 
 def any_element(
