@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyreg.annotation import queries, subnetwork
+from pyreg.annotation import queries, ranking
 from pyreg.annotation.effects import allele_effects
-from pyreg.annotation.summaries import summarise
+from pyreg.annotation.element_genes import load_sources
+from pyreg.annotation.summaries import set_genes, summarise
 from pyreg.annotation.variant_checks import check_variants
 from pyreg.command import Stage, stage
 from pyreg.core.errors import InputError, require
@@ -21,13 +22,13 @@ from pyreg.io.reference.genome import open_genome
 from pyreg.io.reference.motifs import load_motifs
 from pyreg.io.samples.expression import expression_columns, own_column, read_expression_table
 from pyreg.io.store.atomic import check_companion
-from pyreg.io.store.networks import load_network
 from pyreg.io.store.records import sidecar_path, stored_record
 from pyreg.io.store.result import Result, save
 from pyreg.io.store.table_files import SUFFIXES, check_output
 from pyreg.io.variants.evidence import EVIDENCE
 from pyreg.model.genes import GeneNames
-from pyreg.model.network import Network
+from pyreg.model.intervals import Intervals
+from pyreg.motifs.tfs import named_tfs
 from pyreg.options.annotation import QUERY_KINDS, Annotate
 
 _ITEM_COLUMNS = ["chrom", "pos", "start", "end", "trait", "p", "mlog10p", "value", *EVIDENCE]
@@ -44,6 +45,8 @@ class Annotation(Result):
             have `ref alt`, and `trait trait_count` where the file names traits.
         elements: A row per element, overlapping ones joined: `RE`, the items that share it
             (`queries query_count`), `TGs gene_count edge_count top_TF top_score`.
+        genes: A row per credible set and gene: `credible_set TG rank evidence query_count`, and
+            the variant that gives most of the evidence.
         effects: Given a genome and motifs, a row per alternate allele, motif and expressed TF:
             `query chrom pos ref alt motif TF`; `effect` (created, destroyed, strengthened or
             weakened); `change`, which is `alt_score - ref_score`, the best site on each allele;
@@ -57,14 +60,17 @@ class Annotation(Result):
     queries: pd.DataFrame
     elements: pd.DataFrame
     effects: pd.DataFrame | None
+    genes: pd.DataFrame
 
 
 @stage(Annotate)
 def annotate(options: Annotate, record: Record) -> Stage[pd.DataFrame]:
     """`TF TG Score RE query z rank`, a row per edge, element and query item, with the strongest
-    edge first. The item's place follows, and a variant's `trait`, `p` and `mlog10p` (or other
-    `value`) where its file has them. Given a genome and motifs, `motif effect change` tell the
-    largest change that the variant makes to a motif of the edge's TF.
+    first. The item's place follows; a variant's `trait p mlog10p value pip credible_set beta se
+    effect_allele`, where its file has them; and `distance probability binding evidence`, where
+    they are known. `TF` is empty where an element reaches a gene without an edge. Given a genome
+    and motifs, `motif effect change` tell the largest change that the variant makes to a motif of
+    the edge's TF.
     """
     return (yield from _annotation(options, record)).triplets
 
@@ -90,28 +96,28 @@ def _annotation(options: Annotate, record: Record) -> Stage[Annotation]:
 
     # In a study, the stage that makes the networks also writes their expression.
     expressed = None if options.expression is None else _expressed(options, record)
-    network = load_network(options.network, record, columns=())
+    network, genes = load_sources(options, record)
+    elements = ranking.all_elements(network, genes)
     if kind == "targets":
-        matches = queries.match_targets(query, network.genes, options, record)
-        rows = subnetwork.rows_by_gene(network, matches)
+        targets = (genes if network is None else network).genes  # type: ignore[union-attr]
+        matches = queries.match_targets(query, targets, options, record)
+    elif not len(elements):
+        raise InputError("the network has no elements", source_name(options.network))
+    elif kind == "variants":
+        matches = queries.match_variants(genome, elements, options, record)
     else:
-        if not len(network.elements):
-            raise InputError("the network has no elements", source_name(options.network))
-        if kind == "variants":
-            matches = queries.match_variants(genome, network.elements, options, record)
-        else:
-            matches = queries.match_regions(query, network.elements, options, record)
-        rows = subnetwork.rows_by_element(network, matches)
-    rows = subnetwork.triplets(network, rows, options.min_z, record)
+        matches = queries.match_regions(query, elements, options, record)
+    rows = ranking.ranked_rows(network, genes, matches, options, record)
 
     effects = None
     if library is not None and genome is not None and matches.alleles is not None:
         alleles = matches.alleles[matches.alleles["item"].isin(rows["item"])]
-        effects = allele_effects(alleles, genome, library, network.tfs, expressed, options, record)
+        tfs = named_tfs(library, options.motif_tfs).names if network is None else network.tfs
+        effects = allele_effects(alleles, genome, library, tfs, expressed, options, record)
     elif genome is not None:
         log.info("The alleles were checked; give `motifs` as well for their effects on motifs")
 
-    result = _tables(rows, matches.items, network, effects)
+    result = _tables(rows, matches, elements, effects)
     _log_summary(result, kind, record)
     save(result, record, paths)
     if outdated is not None:
@@ -133,6 +139,7 @@ def _destinations(options: Annotate, record: Record) -> tuple[dict[str, Any], Pa
             outdated = beside
     paths = {"triplets": output, "effects": effects}
     paths |= {"queries": options.query_summary, "elements": options.element_summary}
+    paths["genes"] = options.gene_summary
     given = [Path(path).resolve() for path in paths.values() if path is not None]
     require(len(set(given)) == len(given), "each output needs a name of its own")
     return paths, outdated
@@ -158,26 +165,29 @@ def _beside(output: PathLike, tag: str) -> Path:
 
 
 def _tables(
-    rows: pd.DataFrame, items: pd.DataFrame, network: Network, effects: pd.DataFrame | None
+    rows: pd.DataFrame, matches: queries.Matches, elements: Intervals, effects: pd.DataFrame | None
 ) -> Annotation:
+    items = matches.items
     details = items.iloc[rows["item"]].reset_index(drop=True)
     triplets = rows[["TF", "TG", "Score"]].astype({"TF": object, "TG": object})
-    names = np.append(network.elements.names, "*")[rows["element"]]
+    names = np.append(elements.names, "*")[rows["element"]]
     triplets["RE"] = pd.Series(names, dtype=object)
     parts = [triplets, details["query"], rows[["z", "rank"]], details.filter(_ITEM_COLUMNS)]
-    triplets = pd.concat(parts, axis=1)
+    triplets = pd.concat([*parts, rows.filter(ranking.MEASURES)], axis=1)
     if effects is not None:
         # The expression table may spell a TF otherwise than the network.
         tf, spellings = pd.factorize(effects["TF"])
-        tf = GeneNames(network.tfs).find(spellings)[tf]
-        in_rows = pd.MultiIndex.from_arrays([rows["item"], network.tf[rows["edge"]]])
+        own, tfs = pd.factorize(triplets["TF"])
+        tf = GeneNames(tfs).find(spellings)[tf]
+        in_rows = pd.MultiIndex.from_arrays([rows["item"], own])
         in_effects = pd.MultiIndex.from_arrays([effects["item"], tf])
         largest = effects.set_axis(in_effects)[~in_effects.duplicated()].reindex(in_rows)
         for column in ("motif", "effect"):
             triplets[column] = largest[column].to_numpy(object, na_value="")
         triplets["change"] = largest["change"].to_numpy()
         effects = effects.drop(columns="item").assign(in_network=in_effects.isin(in_rows))
-    return Annotation(triplets, *summarise(rows, items, network.elements), effects)
+    genes = set_genes(rows, items, matches.sets)
+    return Annotation(triplets, *summarise(rows, items, elements), effects, genes)
 
 
 def _log_summary(result: Annotation, kind: str, record: Record) -> None:
@@ -185,10 +195,12 @@ def _log_summary(result: Annotation, kind: str, record: Record) -> None:
     if triplets.empty:
         log.warning("No edge of the network is left for these %s", kind)
         return
-    log.info(
-        f"{len(items):,} {kind} touch {triplets['rank'].iloc[-1]:,} edges from "
-        f"{triplets['TF'].nunique():,} TFs to {triplets['TG'].nunique():,} genes"
-    )
+    edges = triplets[triplets["TF"] != ""].drop_duplicates(["TF", "TG"])
+    through = f"touch {len(edges):,} edges from {edges['TF'].nunique():,} TFs to"
+    reach = f"{through if len(edges) else 'reach'} {triplets['TG'].nunique():,} genes"
+    log.info(f"{len(items):,} {kind} {reach}")
+    if "value" in triplets and "pip" not in triplets:
+        log.info("If the variants' `value` is a fine-mapping probability, say so with `pip_column`")
     if kind == "variants":
         traits = items.get("trait_count", pd.Series())
         log.info(

@@ -36,6 +36,7 @@ class Matches:
     item: Indices
     partner: Indices
     alleles: pd.DataFrame | None = None  # a row per item and pair of alleles, given a genome
+    sets: pd.DataFrame | None = None  # `item pip`, a row per credible set or trait of an item
 
 
 def match_targets(asked: list[str], genes: pd.Index, options: Annotate, record: Record) -> Matches:
@@ -101,6 +102,9 @@ def match_variants(
             batch = losses.keep(batch, pc.is_valid(batch["p"]), "no p-value")
             passes = pc.greater_equal(batch["mlog10p"], significance(max_p))
             batch = losses.keep(batch, passes, f"p-value above {max_p:g}")
+        if options.min_pip is not None:
+            passes = pc.fill_null(pc.greater_equal(batch["pip"], options.min_pip), False)
+            batch = losses.keep(batch, passes, f"no PIP of at least {options.min_pip:g}")
         spans = places(batch)
         passing.update(spans.chrom.value_counts().to_dict())
         inside = spans.overlaps(elements)
@@ -124,16 +128,20 @@ def match_variants(
 
     # A variant has a row for each of its traits, and may have one for each alternate allele.
     identity = [contig_codes(rows["chrom"])[0], rows["start"], rows["name"]]
+    if "pip" in rows:  # each allele is fine-mapped for itself
+        identity += [rows["ref"], rows["alt"]]
     rows["item"] = rows.groupby(identity, sort=False).ngroup()
     row, element = Intervals.of(rows).overlap_pairs(elements)
     item, element = np.unique([rows["item"].to_numpy()[row], element], axis=1)
     alleles = rows.drop_duplicates(["item", "ref", "alt"]) if genome else None
-    return Matches(_variant_items(rows), item, element, alleles)
+    sets = rows.filter(["item", "trait", "credible_set", "pip"]) if "pip" in rows else None
+    return Matches(_variant_items(rows), item, element, alleles, sets)
 
 
 def _variant_items(rows: pd.DataFrame) -> pd.DataFrame:
-    """A row per item, taken from its most significant row."""
-    ranked = rows.sort_values("mlog10p", ascending=False, kind="stable") if "p" in rows else rows
+    """A row per item, taken from its likeliest or else most significant row."""
+    keys = [key for key in ("pip", "mlog10p") if key in rows]
+    ranked = rows.sort_values(keys, ascending=False, kind="stable")
     best = ranked.drop_duplicates("item").sort_values("item").reset_index(drop=True)
     items = pd.DataFrame({"query": best["name"], "chrom": best["chrom"], "pos": best["start"] + 1})
     items[["ref", "alt"]] = best[["ref", "alt"]]

@@ -54,9 +54,44 @@ def summarise(
     return _ranked(by_item, rows, "item"), _ranked(by_element, inside, "element")
 
 
+def set_genes(rows: pd.DataFrame, items: pd.DataFrame, sets: pd.DataFrame | None) -> pd.DataFrame:
+    """A row per credible set and gene, with the evidence summed over the set's variants.
+
+    The variants of one name stand for a set where the file has none. Each set's best gene is first.
+    """
+    group = ["group"] if "group" in rows else []
+    known = ["item", *group, "TG", "TF", "distance", "probability", "weight"]
+    pairs = rows.drop_duplicates(["item", *group, "TG"]).filter(known)
+    pairs = pairs.astype({"TG": object, "TF": object}).rename(columns={"TF": "top_TF"})
+    pairs = pairs.join(items.filter(["query", "chrom", "pos"]), on="item")
+    if sets is not None:
+        pairs = pairs.merge(sets.drop_duplicates(list(sets.columns.drop("pip"))), on="item")
+    names = pairs.get("credible_set", pairs["query"])
+    pairs["credible_set"] = names.where(names != "", pairs["query"])
+    factors = pairs.filter(["pip", "probability", "weight"])
+    pairs["evidence"] = factors.prod(axis=1, skipna=False, min_count=1).astype(float)
+
+    owner = [*pairs.columns.intersection(["trait"]), "credible_set", *group]
+    pairs = pairs.sort_values("evidence", ascending=False, kind="stable")
+    by_gene = pairs.groupby([*owner, "TG"], sort=False)["evidence"]
+    sums = {
+        "evidence": by_gene.transform("sum", min_count=1),
+        "query_count": by_gene.transform("size"),
+    }
+    genes = pairs.assign(**sums).drop_duplicates([*owner, "TG"])
+    genes = genes.sort_values("evidence", ascending=False, kind="stable")
+    by_set = genes.groupby(owner, sort=False)
+    genes = genes.assign(rank=by_set.cumcount() + 1).iloc[
+        np.argsort(by_set.ngroup(), kind="stable")
+    ]
+    lead = ["query", "chrom", "pos", "pip", "distance", "probability", "weight", "top_TF"]
+    return genes.filter([*owner, "TG", "rank", *sums, *lead]).reset_index(drop=True)
+
+
 def _reach(groups: pd.Series, rows: pd.DataFrame, count: int) -> dict[str, np.ndarray]:
     genes, gene_count = joined(groups, rows["TG"], count)
-    edge_count = _distinct(groups, rows["edge"], count)
+    is_edge = rows["edge"] >= 0
+    edge_count = _distinct(groups[is_edge], rows["edge"][is_edge], count)
     return {"TGs": genes, "gene_count": gene_count, "edge_count": edge_count}
 
 
@@ -69,4 +104,8 @@ def _ranked(summary: pd.DataFrame, rows: pd.DataFrame, key: str) -> pd.DataFrame
     """The rows of `summary` that have a triplet, with and in the order of their strongest."""
     best = rows.drop_duplicates(key)
     ranked = summary.iloc[best[key]].reset_index(drop=True)
-    return ranked.assign(top_TF=best["TF"].to_numpy(object), top_score=best["Score"].to_numpy())
+    ranked = ranked.assign(top_TF=best["TF"].to_numpy(object), top_score=best["Score"].to_numpy())
+    if "evidence" not in rows:
+        return ranked
+    leading = best.filter(["TG", "distance", "probability", "evidence"]).reset_index(drop=True)
+    return ranked.join(leading.rename(columns={"TG": "top_TG"}))

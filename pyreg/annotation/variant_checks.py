@@ -17,7 +17,7 @@ from pyreg.io.reference.genome import Genome, SizesSource, check_ends, open_geno
 from pyreg.io.tables import TableSource
 from pyreg.io.variants.layouts import is_association_catalog
 from pyreg.io.variants.liftover import lifted_batches
-from pyreg.io.variants.read import is_human, places, require_p_values, variant_batches
+from pyreg.io.variants.read import is_human, places, require_p_values, require_pips, variant_batches
 from pyreg.model.contigs import match_contigs, require_shared_contigs
 from pyreg.options.annotation import Annotate, Enrich
 
@@ -72,6 +72,10 @@ def check_variants(options: Annotate | Enrich) -> None:
             first = next(variant_batches(variants, Record("check"), p_column=p_column))
     if needs_p:
         require_p_values(first, variants)
+    if isinstance(options, Annotate) and (options.min_pip or options.pip_column):
+        with silenced():
+            pips = variant_batches(variants, Record("check"), pip_column=options.pip_column)
+            require_pips(next(pips), variants)
 
 
 @reusable

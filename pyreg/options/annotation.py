@@ -12,13 +12,31 @@ QUERY_KINDS = ("variants", "regions", "targets")
 class Annotate(Options, command="annotate"):
     """Find the edges whose elements hold variants or overlap regions, or that reach some genes.
 
+    Variants are ranked by their PIP, their element's probability for the gene and the TF's binding.
     With `genome` and `motifs`, also find the motif sites that each variant creates or destroys.
     """
 
-    network: Source = NETWORK
+    network: Source = NETWORK.but(
+        help="A network (pyreg's, PECA's or hReg-CNCC's), or the result of network or elements."
+    )
     variants: Source = common.VARIANTS
     regions: Source = file("A BED file of regions, in place of `variants`.")
     targets: Source = file("A list of target genes, in place of `variants`.")
+    elements: Source = file(
+        "The elements' probabilities, for a network: the result of elements or of network.",
+        unset="those in the network's folder",
+        needs="variants",
+    )
+    group: str | Sequence[str] | None = kinds.names(
+        "The groups or samples whose elements to use. With a network, several are averaged.",
+        unset="all",
+    )
+    min_probability: float = number(
+        "Keep the genes for which the element has at least this probability.", 0.0, least=0
+    )
+    min_pip: float | None = kinds.share(
+        "Use only variants with at least this fine-mapping probability.", needs="variants"
+    )
     min_z: float | None = number(
         "Keep the edges with at least this z-score among their gene's matching edges.", unset="all"
     )
@@ -45,6 +63,9 @@ class Annotate(Options, command="annotate"):
         "table", "Table of the motif sites changed.", unset="NAME.effects.tsv", needs="motifs"
     )
     query_summary: Destination = kinds.destination("table", "Table with a row per query item.")
+    gene_summary: Destination = kinds.destination(
+        "table", "Table with a row per credible set (or else query item) and gene."
+    )
     element_summary: Destination = kinds.destination("table", "Table with a row per element.")
     threads: int | None = common.THREADS
 

@@ -63,19 +63,23 @@ def findings(results: Results) -> list[Table]:
     links = [_top_links(each.path) for each in results.of("coaccess")]
     annotations = results.of("annotate")
     share = max(MAX_ROWS // max(len(annotations), 1), 1)
-    texts = ["query", "trait", "RE", "TG", "TF", "effect"]
+    texts = ["query", "pos", "trait", "RE", "TG", "TF", "effect"]
     variants = []
     for each in annotations:
-        rows = _read(each.path, texts, ["Score", "p", "change"])
-        variants.append(_labelled(_top(rows, ["-Score"], share, ["query", "TG"]), each))
+        rows = _read(
+            each.path, texts, ["pip", "distance", "probability", "Score", "p", "change", "rank"]
+        )
+        best = _top(rows, ["rank"], share, ["query", "pos", "TG"])
+        variants.append(_labelled(best.drop(columns="rank"), each))
     on_links = (
         "The most confident links. q is the false discovery rate in this group, q_any in any "
         "group, and q_diff that of a difference between groups. A score alone proves little. "
         "Unresolved pairs, whose peaks one fragment could join, are left out."
     )
     on_variants = (
-        "Each variant, region or gene asked about, with the strongest edge to each gene that "
-        "it reaches. A variant in an element may only tag the causal one."
+        "Each variant, region or gene asked about, with the leading TF of each gene that it "
+        "reaches. Variants are ranked by their fine-mapping probability (pip), if any, times their "
+        "element's probability for the gene. A variant in an element may only tag the causal one."
     )
     on_tfs = (
         "The TFs whose sites are most surely more open in a group than in the reference, or else "
@@ -187,7 +191,8 @@ def _top(
         best = batch if best is None else pa.concat_tables([best, batch])
         ranked = pc.sort_indices(best, keys).to_numpy()
         if distinct:
-            ranked = ranked[~best.select(distinct).take(ranked).to_pandas().duplicated()]
+            present = [name for name in distinct if name in best.column_names]
+            ranked = ranked[~best.select(present).take(ranked).to_pandas().duplicated()]
         best = best.take(ranked[:count])
     assert best is not None
     return best.to_pandas()

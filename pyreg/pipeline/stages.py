@@ -244,7 +244,8 @@ def _group_steps(config: Config, group: str, samples: list[str]) -> Iterator[Ste
             enriching |= config.tables["enrich"]
             if kind == "variants":
                 query |= config.given("chain", "p_column")
-                files["effects"] = "effects"
+                files |= {"effects": "effects", "gene_summary": "genes"}
+                annotating |= {"elements": config.output / "networks", "group": samples}
                 annotating |= _for_effects(config, samples)
             else:
                 enriching.pop("thresholds", None)

@@ -14,14 +14,19 @@ from pyreg.command import command
 from pyreg.core.errors import no_match
 from pyreg.core.record import Record, source_name
 from pyreg.io.store.result import OpenResult
-from pyreg.io.tables import Column
+from pyreg.io.tables import Column, optional
 from pyreg.model.genes import GeneNames
 from pyreg.options.plots import Variants
 from pyreg.plot import style
 from pyreg.plot.results import numbers, require_rows, texts
 
-_COLUMNS = [*texts("TF", "TG", "query"), *numbers("Score"), Column("RE", blank_ok=True)]
-_EFFECT = Column("effect", required=False, blank_ok=True)
+_COLUMNS = [
+    *texts("TG", "query"),
+    *numbers("Score"),
+    *(Column(name, blank_ok=True) for name in ("TF", "RE")),
+    *map(optional, ("effect", "chrom", "pos")),
+    *(Column(name, "number", required=False, blank_ok=True) for name in ("pip", "evidence")),
+]
 _ARROWS = {"created": "↑", "strengthened": "↑", "destroyed": "↓", "weakened": "↓"}
 _WIDTH, _ROW_HEIGHT = 9.5, 0.68
 # In inches: each column's left and right side, heading and colour.
@@ -31,8 +36,11 @@ _LAYERS = {
     "TG": (8.1, 9.45, "Genes", "#CDEBE2"),
 }
 _TIE: Any = {"arrowstyle": "-|>", "mutation_scale": 9, "color": style.GREY}
+_BACKING = {"color": "white", "pad": 0.5}
 _PER_ELEMENT = 3
 _TF_LETTERS = 46
+# A variant or gene with less of its element's best evidence is not drawn.
+_LEAST_SHARE = 0.1
 
 
 def choose(
@@ -49,17 +57,22 @@ def choose(
 @command(Variants)
 @style.styled
 def variants(options: Variants, record: Record) -> Figure:
-    rows = OpenResult(options.annotation).table("triplets", [*_COLUMNS, _EFFECT], record)
+    rows = OpenResult(options.annotation).table("triplets", _COLUMNS, record)
     rows = choose(rows, "query", options.queries, options.annotation)
     rows = choose(rows, "TG", options.targets, options.annotation)
-    rows = rows[~rows["RE"].isin(["", "*"])].sort_values("Score", ascending=False, kind="stable")
+    rows = rows.assign(strength=rows.get("evidence", rows["Score"]).fillna(0))
+    rows = rows[~rows["RE"].isin(["", "*"])].sort_values("strength", ascending=False, kind="stable")
     require_rows(rows, "elements", options.annotation)
     elements = rows["RE"].nunique()
     rows = rows[rows["RE"].isin(rows["RE"].unique()[: options.top])]
+    if "evidence" in rows and not (options.queries or options.targets):
+        best = rows.groupby("RE")["strength"].transform("max")
+        rows = rows[rows["strength"] >= _LEAST_SHARE * best]
     rows = rows.assign(effect=rows.get("effect", ""))
     # Where genes were asked about, there is nothing to the left of the elements.
     asked = GeneNames(rows["TG"].unique()).spelled(rows["query"])
     sides = ["TG"] if (asked == rows["TG"]).all() else ["query", "TG"]
+    rows = rows.assign(query=_variant_names(rows))
     ties = {
         side: rows.drop_duplicates(["RE", side]).groupby("RE").head(_PER_ELEMENT) for side in sides
     }
@@ -78,18 +91,30 @@ def variants(options: Variants, record: Record) -> Figure:
     axes.axis("off")
     for layer, level in levels.items():
         _draw_layer(axes, layer, level)
+    if "pip" in rows:
+        for name, pip in ties["query"].groupby("query")["pip"].max().dropna().items():
+            place = _LAYERS["query"][1] + 0.04, levels["query"][name] - 0.08
+            axes.text(*place, f"PIP {pip:.2g}", size=7.5, va="bottom", bbox=_BACKING)
     for side, tied in ties.items():
-        for name, element, score in tied[[side, "RE", "Score"]].itertuples(index=False):
+        for name, element, score in tied[[side, "RE", "strength"]].itertuples(index=False):
             ends = [(side, levels[side][name]), ("RE", levels["RE"][element])]
             (first, y1), (second, y2) = ends if side == "query" else ends[::-1]
-            width = 0.8 if side == "query" else 0.6 + 2 * score / (rows["Score"].max() or 1)
+            width = 0.8 if side == "query" else 0.6 + 2 * score / (rows["strength"].max() or 1)
             points = (_LAYERS[first][1], y1), (_LAYERS[second][0], y2)
             axes.add_patch(FancyArrowPatch(*points, lw=width, **_TIE))
-    for element, own in rows.groupby("RE"):
+    for element, own in rows[rows["TF"] != ""].groupby("RE"):
         _draw_tfs(axes, own, levels["RE"][element] + 0.12)
     caption = _caption(rows, elements, sides)
     axes.text(_WIDTH / 2, height + 0.17, caption, size=8, color=style.GREY, **style.CENTRED)
     return style.finish(figure, options.output, record)
+
+
+def _variant_names(rows: pd.DataFrame) -> pd.Series:
+    """Variants that share a name go by their places."""
+    if not {"chrom", "pos"} <= set(rows):
+        return rows["query"]
+    place = rows["chrom"] + ":" + rows["pos"]
+    return rows["query"].where(place.groupby(rows["query"]).transform("nunique") == 1, place)
 
 
 def _spread(names: pd.Index, height: float) -> pd.Series:

@@ -145,6 +145,14 @@ def holds_networks(source: Any) -> bool:
     return isinstance(source, Networks) or (is_path(source) and Path(source).is_dir())
 
 
+def listed_sample(file: Path) -> str | None:
+    """Whose network this is, if it lies in the folder that `network` wrote."""
+    if not (file.parent / _TABLE_FILES["elements"]).is_file():
+        return None
+    samples = record_in(file.parent / FOLDER_RECORD).get("checks", {}).get("samples", {})
+    return next((sample for sample in samples if network_file(sample) == file.name), None)
+
+
 def _chosen(sample: str | None, samples: pd.DataFrame, source: object) -> str:
     names = list(samples["sample"])
     if sample not in names and (sample is not None or len(names) > 1):
