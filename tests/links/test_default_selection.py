@@ -67,7 +67,7 @@ def test_independent_peaks_add_to_no_gene():
 def test_more_cells_make_nothing_specific():
     result = compare(study(ALL)[1], genes=GENES, subsets={"large": ["A1", "B1"]})
     groups = result.groups.set_index("group")
-    assert groups["selected"]["A1"] > 10 * groups["selected"]["A2"]
+    assert groups["selected"]["A1"] > groups["selected"]["A2"] > groups["selected"]["A1"] / 2
     assert groups["links"]["A1"] < 2 * groups["links"]["A2"]
     assert groups["specific"].sum() == 0
     assert not result.activity["differential"].any()
