@@ -34,6 +34,13 @@ def calls(table, group):
     return set(zip(own["peak"], own["gene"], strict=True))
 
 
+def test_a_large_file_stays_on_disk_and_gives_the_same_table(made, table, tmp_path, monkeypatch):
+    made.atac.write_h5ad(tmp_path / "atac.h5ad")
+    monkeypatch.setattr("pyreg.io.cells.matrix.MOST_VALUES_HELD", 1_000)
+    given = {"cells": tmp_path / "atac.h5ad", "groupby": "group", "covariates": "batch"}
+    pd.testing.assert_frame_equal(link(made, **given, threads=2), table, check_exact=True)
+
+
 def test_the_kernel_equals_its_twin_and_the_portable_path(simd_path, monkeypatch):
     rng = np.random.default_rng(0)
     atac, rna = (sparse.random(70, n, 0.3, "csc", np.float32, rng) for n in (90, 50))

@@ -86,7 +86,9 @@ def test_network_tests_paired_cells_and_takes_signs_from_them(study, annotation)
     rna = anndata.read_h5ad(study.rna)
     counts, half = rna.to_df(), np.random.default_rng(0).random(len(rna)) < 0.5
     counts[edge["TF"]], counts[edge["TG"]] = 2 * counts[edge["TF"]] * half, 9 * ~half
-    found = pyreg.network(**given, rna=anndata.AnnData(counts.to_numpy(), rna.obs, rna.var)).regulons
+    found = pyreg.network(
+        **given, rna=anndata.AnnData(counts.to_numpy(), rna.obs, rna.var)
+    ).regulons
     assert found.attrs["pyreg"]["checks"]["peak_gene_tests"]["cells_per_group"]
     own = found.merge(edge[["sample", "TF", "TG"]].to_frame().T)
     assert own[["sign", "sign_from"]].to_numpy().tolist() == [[-1, "cells"]]

@@ -13,8 +13,9 @@ from pyreg.core.parallel import batches
 from pyreg.core.record import Record, is_path, source_name
 from pyreg.core.spill import BATCH_ROWS
 from pyreg.core.thresholds import CONFIDENT_Q
+from pyreg.io.cells.open_peaks import with_open_peaks
 from pyreg.io.cells.pairing import with_rna
-from pyreg.io.cells.read import has_rna, read_cells, read_rna
+from pyreg.io.cells.read import has_rna, read_rna, stream_cells
 from pyreg.io.reference.genes import read_genes
 from pyreg.io.store.result import save_batches
 from pyreg.links.fit.covariates import as_covariate
@@ -61,7 +62,7 @@ def _read_paired(options: LinkGenes, record: Record) -> Cells:
     name, atac_name = source_name(source), source_name(options.cells)
     if options.rna is None and not has_rna(source):
         raise InputError("holds no RNA; give that of the same cells as `rna`", name)
-    cells = read_cells(
+    cells = stream_cells(
         options.cells, record, obs=options.obs, peaks=options.peaks, layer=options.layer
     )
     layer, scale = options.rna_layer, options.expression_scale
@@ -70,7 +71,7 @@ def _read_paired(options: LinkGenes, record: Record) -> Cells:
     # Labels that the RNA has too can show that cells of the same name are not the same.
     column = options.groupby
     columns = [column] if column and rna.find_column(column) is not None else []
-    both = with_rna(cells, rna, columns, one_file=one_file, own_labels=False)
+    both = with_rna(with_open_peaks(cells), rna, columns, one_file=one_file, own_labels=False)
     if not are_paired(both):
         own, other = (", ".join(first_names(each.obs.index)) for each in (rna, cells))
         raise InputError(
