@@ -9,7 +9,7 @@ from pyreg.options.kinds import REQUIRED, Destination, Options, Source, file, nu
 
 MAX_STEPS_PER_WINDOW = 50
 LINK_FORMATS = ("cicero", "signac", "bedpe", "interact", "longrange", "h5ad", "graphml")
-NETWORK_FORMATS = ("graphml", "decoupler", "celloracle")
+NETWORK_FORMATS = ("graphml", "decoupler", "celloracle", "ldsc")
 
 _CELLS = kinds.main_file(
     "Single cells: an h5ad, h5mu, 10x h5 or mtx folder, a table of peak, cell and count, or "
@@ -204,19 +204,22 @@ class Activity(Options, command="activity"):
 
 
 class Export(Options, command="export"):
-    """Write links or a network for another tool."""
+    """Write links, a network or elements for another tool."""
 
     source: Source = kinds.main_file(
-        "Links, a network, regulons, or the result of network or annotate."
+        "Links, a network, regulons, or the result of network, elements or annotate."
     )
     format: str = kinds.choice(
         "The layout. decoupler takes regulons or a network, celloracle a network, graphml a "
-        "network or links, and the rest links; cicero, signac and longrange hold one group.",
+        "network or links, ldsc elements or a network, and the rest links; cicero, signac and "
+        "longrange hold one group.",
         dict.fromkeys(LINK_FORMATS + NETWORK_FORMATS),
         REQUIRED,
         positional=True,
     )
-    output: Any = kinds.destination("output", "File to write.", REQUIRED, positional=True)
+    output: Any = kinds.destination(
+        "output", "File to write; for ldsc, a folder.", REQUIRED, positional=True
+    )
     sample: str | None = kinds.text("Whose regulons or network, where there are several.")
     group: str | None = common.GROUP
     max_q: float | None = common.MAX_Q

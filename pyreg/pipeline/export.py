@@ -20,8 +20,11 @@ from pyreg.io.export.browser_tracks import (
     track_writer,
 )
 from pyreg.io.export.graphml import require_few_edges, write_graphml, write_link_graph
+from pyreg.io.export.ldsc import UNNAMED, element_groups, write_ldsc
 from pyreg.io.export.pair_matrices import connections, write_varp
 from pyreg.io.links.read import on_all_peaks, read_links
+from pyreg.io.reference.regions import PLACE_COLUMNS
+from pyreg.io.store.atomic import check_destination
 from pyreg.io.store.h5ad import check_h5ad
 from pyreg.io.store.network_folder import (
     REGULON_COLUMNS,
@@ -33,6 +36,7 @@ from pyreg.io.store.networks import NetworkSource, load_network
 from pyreg.io.store.result import OpenResult, save, save_batches
 from pyreg.io.store.table_files import check_output, table_writer
 from pyreg.io.tables import Column, column_names, locate, read_table
+from pyreg.model.intervals import Intervals
 from pyreg.model.links import Links
 from pyreg.model.network import Network
 from pyreg.options.common import Q_COLUMNS
@@ -56,6 +60,8 @@ def export(options: Export, record: Record) -> pd.DataFrame:
     source, format, output = options.source, options.format, options.output
     if format in ("cicero", "signac", "decoupler"):
         check_output(output, record)
+    elif format == "ldsc":
+        check_destination(output, record, folder=True)
     elif format == "h5ad":
         check_h5ad(output, record)
     elif format == "celloracle" and Path(output).suffix.lower() != ".parquet":
@@ -66,7 +72,11 @@ def export(options: Export, record: Record) -> pd.DataFrame:
         raise InputError(f"the format {format} takes {needed}", source_name(source))
     made = source.record if isinstance(source, Links) else OpenResult(source).record
     record.parameters["source"] = made.get("parameters", {})
-    rows, written = (_export_links if is_links else _export_network)(options, record)
+    if format == "ldsc":
+        rows = write_ldsc(_elements_by_group(options, record), output, record)
+        written = len(rows)
+    else:
+        rows, written = (_export_links if is_links else _export_network)(options, record)
     log.info("Wrote %s rows to %s", f"{written:,}", output)
     return save(rows if options.collect else rows[:0], record, None)
 
@@ -134,10 +144,7 @@ def _export_network(options: Export, record: Record) -> tuple[pd.DataFrame, int]
     if holds_networks(source) or options.sample is not None:
         source = read_network(source, options.sample)
     network = _read_edges(source, options.format == "celloracle", record)
-    if options.min_score is not None:
-        passed = network.score > options.min_score
-        record.leave_out("edges", int((~passed).sum()), f"a score of at most {options.min_score:g}")
-        network = network[passed]
+    network = _above(network, options.min_score, record)
     if options.format == "graphml":
         require_few_edges(len(network))
         rows, names = network.to_frame(), network.tfs.append(network.genes).unique()
@@ -152,6 +159,36 @@ def _export_network(options: Export, record: Record) -> tuple[pd.DataFrame, int]
         ends = {"source": network.tfs[network.tf], "target": network.genes[network.gene]}
         rows = pd.DataFrame(ends | {"weight": network.score})
     return save(rows, record, options.output), len(rows)
+
+
+def _above(network: Network, min_score: float | None, record: Record) -> Network:
+    if min_score is None:
+        return network
+    passed = network.score > min_score
+    record.leave_out("edges", int((~passed).sum()), f"a score of at most {min_score:g}")
+    return network[passed]
+
+
+def _elements_by_group(options: Export, record: Record) -> dict[str, Intervals]:
+    source, sample = options.source, options.sample
+    require(options.max_q is None, "`max_q` goes with links")
+    if not _has_columns(source, _ANNOTATION) and _has_columns(source, list(PLACE_COLUMNS)):
+        require(sample is None, "`sample` goes with a result of network; give `group`")
+        return element_groups(source, options.group, options.min_score, record)
+    require(options.group is None, "`group` goes with links or elements")
+    if sample is not None:
+        samples = [sample]
+    elif holds_networks(source):
+        samples = list(OpenResult(source).table("networks", [Column("sample")], record)["sample"])
+    else:
+        return {
+            UNNAMED: _above(_read_edges(source, True, record), options.min_score, record).elements
+        }
+    # An inferred network names all the elements that were scored, and a slice only its edges'.
+    return {
+        name: _above(read_network(source, name)[:], options.min_score, record).elements
+        for name in samples
+    }
 
 
 def _signed_weights(options: Export, record: Record) -> pd.DataFrame:
