@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pyreg.annotation import queries, ranking
-from pyreg.annotation.effects import allele_effects
+from pyreg.annotation.effects import active_tfs, allele_effects, by_family
 from pyreg.annotation.element_genes import load_sources
 from pyreg.annotation.summaries import set_genes, summarise
 from pyreg.annotation.variant_checks import check_variants
@@ -28,7 +28,6 @@ from pyreg.io.store.table_files import SUFFIXES, check_output
 from pyreg.io.variants.evidence import EVIDENCE
 from pyreg.model.genes import GeneNames
 from pyreg.model.intervals import Intervals
-from pyreg.motifs.tfs import named_tfs
 from pyreg.options.annotation import QUERY_KINDS, Annotate
 
 _ITEM_COLUMNS = ["chrom", "pos", "start", "end", "trait", "p", "mlog10p", "value", *EVIDENCE]
@@ -47,13 +46,15 @@ class Annotation(Result):
             (`queries query_count`), `TGs gene_count edge_count top_TF top_score`.
         genes: A row per credible set and gene: `credible_set TG rank evidence query_count`, and
             the variant that gives most of the evidence.
-        effects: Given a genome and motifs, a row per alternate allele, motif and expressed TF:
-            `query chrom pos ref alt motif TF`; `effect` (created, destroyed, strengthened or
-            weakened); `change`, which is `alt_score - ref_score`, the best site on each allele;
-            the motif's `threshold`; `ref_site alt_site`, both alleles at the better site, read
-            along the motif on `strand`, with the change starting at the 0-based column `offset`;
-            `motif_index` in the library; and `in_network`, whether the TF has an edge through the
-            variant.
+        effects: Given a genome and motifs, a row per alternate allele and family of expressed TFs:
+            `query chrom pos ref alt`; `family`, its changed `members`, and the `TF` and `motif`
+            that stand for it; `ref_probability alt_probability`, that the TF binds the element;
+            `probability_change`, what `effect_allele` adds to that; and the variant's `trait pip
+            beta`. From `ref` to `alt`: `effect` (created, destroyed, strengthened or weakened);
+            `change`, which is `alt_score - ref_score`, the best site on each allele; the motif's
+            `threshold`; `ref_site alt_site`, both alleles at the better site, read along the motif
+            on `strand`, with the change starting at the 0-based column `offset`; `motif_index` in
+            the library; and `in_network`, whether the TF has an edge through the variant.
     """
 
     triplets: pd.DataFrame
@@ -112,12 +113,14 @@ def _annotation(options: Annotate, record: Record) -> Stage[Annotation]:
     effects = None
     if library is not None and genome is not None and matches.alleles is not None:
         alleles = matches.alleles[matches.alleles["item"].isin(rows["item"])]
-        tfs = named_tfs(library, options.motif_tfs).names if network is None else network.tfs
-        effects = allele_effects(alleles, genome, library, tfs, expressed, options, record)
+        tfs = active_tfs(
+            library, None if network is None else network.tfs, expressed, options, record
+        )
+        effects = allele_effects(alleles, genome, elements, genes, tfs, options, record)
     elif genome is not None:
         log.info("The alleles were checked; give `motifs` as well for their effects on motifs")
 
-    result = _tables(rows, matches, elements, effects)
+    result = _tables(rows, matches, elements, effects, expressed)
     _log_summary(result, kind, record)
     save(result, record, paths)
     if outdated is not None:
@@ -146,7 +149,7 @@ def _destinations(options: Annotate, record: Record) -> tuple[dict[str, Any], Pa
 
 
 def _expressed(options: Annotate, record: Record) -> pd.Series:
-    """By gene, whether its mean over the chosen columns is high enough."""
+    """By gene, its mean over the chosen columns, per million."""
     source = options.expression
     samples: Iterable[str | None] = dict.fromkeys(options.sample) if options.sample else [None]
     present = expression_columns(source)
@@ -154,7 +157,7 @@ def _expressed(options: Annotate, record: Record) -> pd.Series:
     if len(set(columns)) < len(columns):
         raise InputError("each `sample` needs a column of its own", source_name(source))
     levels = read_expression_table(source, record, columns, scale=options.expression_scale)
-    return levels.mean(axis=1) >= options.min_expression
+    return levels.mean(axis=1)
 
 
 def _beside(output: PathLike, tag: str) -> Path:
@@ -165,7 +168,11 @@ def _beside(output: PathLike, tag: str) -> Path:
 
 
 def _tables(
-    rows: pd.DataFrame, matches: queries.Matches, elements: Intervals, effects: pd.DataFrame | None
+    rows: pd.DataFrame,
+    matches: queries.Matches,
+    elements: Intervals,
+    effects: pd.DataFrame | None,
+    expressed: pd.Series | None,
 ) -> Annotation:
     items = matches.items
     details = items.iloc[rows["item"]].reset_index(drop=True)
@@ -185,7 +192,8 @@ def _tables(
         for column in ("motif", "effect"):
             triplets[column] = largest[column].to_numpy(object, na_value="")
         triplets["change"] = largest["change"].to_numpy()
-        effects = effects.drop(columns="item").assign(in_network=in_effects.isin(in_rows))
+        effects = by_family(effects.assign(in_network=in_effects.isin(in_rows)), expressed)
+        effects = effects.drop(columns="item").reset_index(drop=True)
     genes = set_genes(rows, items, matches.sets)
     return Annotation(triplets, *summarise(rows, items, elements), effects, genes)
 

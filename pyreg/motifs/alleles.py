@@ -8,7 +8,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyreg.core.arrays import Indices, expand_ranges
-from pyreg.core.parallel import batches, ordered_map
 from pyreg.model.dna import reverse_complement
 from pyreg.motifs.batches import PIECE
 from pyreg.motifs.scoring import Scoring
@@ -16,7 +15,6 @@ from pyreg.motifs.scoring import Scoring
 # How far an indel is followed along the repeat that it lies in.
 REPEAT_REACH = 50
 
-_CHANGES_PER_BATCH = 256
 _ROUNDING = 1e-9
 _CODES = np.full(256, 4, dtype=np.uint8)
 _CODES[list(b"ACGT")] = range(4)
@@ -29,23 +27,6 @@ class Change(NamedTuple):
     ref: str
     alt: str
     right: str
-
-
-def motif_changes(changes: Sequence[Change], scoring: Scoring, threads: int | None) -> pd.DataFrame:
-    """A row per change and motif whose best site differs and is a hit on at least one allele.
-
-    `change` and `motif` are positions. `ref_score` and `alt_score` are those of each allele's best
-    site. `ref_site` and `alt_site` show both alleles at the better of these two sites, read along
-    the motif on `strand`; `offset` is the column at which the change starts.
-    """
-
-    def run(rows: slice) -> pd.DataFrame:
-        found = _compare([_justified(change) for change in changes[rows]], scoring)
-        return found.assign(change=found["change"] + rows.start)
-
-    work = batches(len(changes), _CHANGES_PER_BATCH) or [slice(0, 0)]
-    found = ordered_map(run, work, threads=threads, description="Scoring alleles")
-    return pd.concat(found, ignore_index=True)
 
 
 def _justified(change: Change) -> Change:
@@ -73,11 +54,20 @@ def _shared_start(a: str, b: str) -> int:
     return next(differing, min(len(a), len(b)))
 
 
-def _compare(changes: list[Change], scoring: Scoring) -> pd.DataFrame:
+def motif_changes(
+    changes: Sequence[Change], scoring: Scoring, also: NDArray[np.bool_] | None = None
+) -> pd.DataFrame:
+    """A row per change and motif whose best site differs, if the scanner finds it on some allele
+    or `also` (changes by motifs) asks for it.
+
+    `change` and `motif` are positions. `ref_score` and `alt_score` are those of each allele's best
+    site. `ref_site` and `alt_site` show both alleles at the better of these two sites, read along
+    the motif on `strand`; `offset` is the column at which the change starts.
+    """
     flank = scoring.longest
     # Four strands per change: reference, its reverse, alternate, its reverse.
     strands = []
-    for left, ref, alt, right in changes:
+    for left, ref, alt, right in map(_justified, changes):
         for allele in (ref, alt):
             forward = left[-flank:] + allele + right[:flank]
             strands += [forward, reverse_complement(forward)]
@@ -91,7 +81,8 @@ def _compare(changes: list[Change], scoring: Scoring) -> pd.DataFrame:
         hits["start"] < sizes[2 * hits["sequence"]] - flank
     )
     keys = hits["sequence"].astype(np.int64) // 2 * len(widths) + hits["motif"]
-    change, motif = np.divmod(np.unique(keys[touches]), len(widths))
+    asked = keys[:0] if also is None else np.flatnonzero(also)
+    change, motif = np.divmod(np.union1d(keys[touches], asked), len(widths))
 
     strand = 4 * change[:, None] + np.arange(4)
     codes = _CODES[np.frombuffer(text.encode("ascii", "replace"), np.uint8)]
@@ -115,8 +106,9 @@ def _compare(changes: list[Change], scoring: Scoring) -> pd.DataFrame:
         return [text[at : at + width] for at, width in zip(starts, widths[motif], strict=True)]
 
     threshold = scoring.thresholds[motif]
+    was_hit, is_hit = ref_score >= threshold, alt_score >= threshold
     effect = np.select(
-        [ref_score < threshold, alt_score < threshold, alt_score > ref_score],
+        [is_hit & ~was_hit, was_hit & ~is_hit, alt_score > ref_score],
         ["created", "destroyed", "strengthened"],
         "weakened",
     )

@@ -102,11 +102,14 @@ class SiteModel:
     def log_factors(
         self, sequences: Sequence[str], windows: Windows, gc: np.ndarray
     ) -> NDArray[np.float32]:
-        """Sequences by motifs: the log Bayes factor of a site, against that random sequence.
+        """Sequences by motifs: the log Bayes factor of a site, against that random sequence."""
+        return self.weighted_log_factors(sequences, windows.weights(), gc)
 
-        Each sequence is as long as its window, and may be another allele of it.
-        """
-        return self._against_chance(self._sites.sums(sequences, windows.weights()), gc)
+    def weighted_log_factors(
+        self, sequences: Sequence[str], weights: NDArray[np.float32], gc: np.ndarray
+    ) -> NDArray[np.float32]:
+        """`log_factors` with a weight for each base, for alleles that change a window's length."""
+        return self._against_chance(self._sites.sums(sequences, weights), gc)
 
     def with_best_sites(
         self, sequences: Sequence[str], windows: Windows, gc: np.ndarray

@@ -1,6 +1,6 @@
 """Log-odds scores and thresholds: what makes a site a hit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -27,6 +27,10 @@ class Scoring:
     thresholds: NDArray[np.float64]
     scanner: Scanner
     longest: int
+
+    def with_weak_sites(self) -> "Scoring":
+        """The same thresholds, but the scanner finds every site likelier than the background."""
+        return replace(self, scanner=Scanner(self.scores, self.thresholds.clip(max=0).tolist()))
 
 
 def log_odds(probabilities: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -13,7 +13,7 @@ class Annotate(Options, command="annotate"):
     """Find the edges whose elements hold variants or overlap regions, or that reach some genes.
 
     Variants are ranked by their PIP, their element's probability for the gene and the TF's binding.
-    With `genome` and `motifs`, also find the motif sites that each variant creates or destroys.
+    With `genome` and `motifs`, also find the TFs whose binding each variant changes.
     """
 
     network: Source = NETWORK.but(
@@ -50,6 +50,9 @@ class Annotate(Options, command="annotate"):
     motifs: Source = common.MOTIFS.but(needs="genome")
     motif_tfs: Source = common.MOTIF_TFS
     motif_p_value: float = common.P_VALUE
+    min_odds_ratio: float = number(
+        "Also list a TF whose odds of binding change by this factor; 1 lists all.", 2.0, least=1
+    )
     expression: Source = file(
         "Says which TFs are expressed.", unset="the network's TFs", needs="motifs"
     )

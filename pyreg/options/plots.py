@@ -98,7 +98,7 @@ class Variants(Options, command="plot variants"):
 
 
 class Logos(Options, command="plot logos"):
-    """Draw the motifs that variants change most, each over the two alleles' sequences."""
+    """Draw the motifs that the likeliest variants change most, each over the two alleles."""
 
     effects: Source = kinds.main_file(
         "The table of effects from annotate, or the result of explain."

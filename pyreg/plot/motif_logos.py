@@ -11,6 +11,7 @@ from matplotlib.textpath import TextPath
 from matplotlib.transforms import Bbox, BboxTransform
 from scipy.special import entr
 
+from pyreg.annotation.effects import strongest_first
 from pyreg.command import command
 from pyreg.core.errors import InputError
 from pyreg.core.record import Record
@@ -26,6 +27,10 @@ _COLUMNS = [
     *texts("query", "motif", "TF", "effect", "ref", "alt", "strand", "ref_site", "alt_site"),
     *numbers("ref_score", "alt_score"),
     Column("motif_index", "integer"),
+    *(
+        Column(name, "number", required=False, blank_ok=True)
+        for name in ("pip", "ref_probability", "alt_probability", "probability_change")
+    ),
 ]
 _BASE_COLOURS = {"A": style.GREEN, "C": style.BLUE, "G": style.ORANGE, "T": style.VERMILION}
 _ALLELE_LEVELS = {"ref": -0.35, "alt": -0.8}
@@ -38,6 +43,8 @@ def logos(options: Logos, record: Record) -> Figure:
     rows = OpenResult(options.effects).table("effects", _COLUMNS, record)
     rows = choose(rows, "query", options.queries, options.effects)
     require_rows(rows, "changed sites", options.effects)
+    if "probability_change" in rows:
+        rows = strongest_first(rows).copy()
     site = ["query", "motif_index", "alt_site"]
     rows["TF"] = rows.groupby(site)["TF"].transform(", ".join)
     rows = rows.drop_duplicates(site)
@@ -53,7 +60,8 @@ def logos(options: Logos, record: Record) -> Figure:
         _draw_alleles(axes, row)
         query, tfs, effect = (style.label(text, 22) for text in (row.query, row.TF, row.effect))
         change = f"{style.label(row.ref, 9)} > {style.label(row.alt, 9)}"
-        axes.set_title(f"{query} ({change})\n{tfs} site {effect}", loc="left", size=9)
+        pip = f", PIP {row.pip:.2g}" if getattr(row, "pip", np.nan) >= 0 else ""
+        axes.set_title(f"{query} ({change}){pip}\n{tfs} site {effect}", loc="left", size=9)
         motif = f"{style.label(row.motif, 44)}, {row.strand[:1]} strand"
         axes.set_xlabel(motif, size=8, color=style.GREY)
     return style.finish(figure, options.output, record)
@@ -96,5 +104,7 @@ def _draw_alleles(axes: Axes, row: Any) -> None:
             weight = "bold" if differs else "normal"
             axes.text(position, y, base, color=colour, weight=weight, size=size, **style.CENTRED)
     beside = axes.get_yaxis_transform()
-    for score, y in zip((row.ref_score, row.alt_score), _ALLELE_LEVELS.values(), strict=True):
-        axes.text(1.01, y, f"score {score:.1f}", transform=beside, va="center", size=8)
+    for allele, y in _ALLELE_LEVELS.items():
+        bound = getattr(row, f"{allele}_probability", None)
+        text = f"score {getattr(row, f'{allele}_score'):.1f}" if bound is None else f"P {bound:.2f}"
+        axes.text(1.01, y, text, transform=beside, va="center", size=8)

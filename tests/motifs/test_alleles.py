@@ -10,7 +10,7 @@ from pyreg.motifs.scoring import prepare
 def effects(word, left, ref, alt, right):
     motifs = Motifs([word], [word_motif(word)], [1.3 * len(word)])
     change = Change(left.rjust(80, "C"), ref, alt, right.ljust(80, "C"))
-    found = motif_changes([change], prepare(motifs), 1)
+    found = motif_changes([change], prepare(motifs))
     return found[["effect", "strand", "offset", "ref_site", "alt_site"]].to_numpy().tolist()
 
 
@@ -61,7 +61,7 @@ def test_snps_equal_the_twin(simd_path):
             if max(best) >= motifs.thresholds[motif] and abs(best[0] - best[1]) > 1e-9:
                 expected[row, motif] = best
 
-    found = motif_changes(changes, prepare(motifs), 2).set_index(["change", "motif"])
+    found = motif_changes(changes, prepare(motifs)).set_index(["change", "motif"])
     assert found.index.tolist() == list(expected) and found["effect"].nunique() == 4
     np.testing.assert_allclose(
         found[["ref_score", "alt_score"]], list(expected.values()), atol=1e-9

@@ -1,0 +1,92 @@
+"""The probability that TFs bind an element, with each allele of a variant in it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyreg._native.likelihood import MAX_COLUMNS
+from pyreg.io.reference.genome import Genome
+from pyreg.model.intervals import Intervals
+from pyreg.motifs.binding import SiteEvidence, binding_probability, choose_motifs
+from pyreg.motifs.likelihood import SiteModel, Windows, makeup
+from pyreg.motifs.tf_motifs import TfMotifs
+
+# The elements' usual makeup is taken from about so many of them.
+_USUAL_ELEMENTS = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class AlleleBinding:
+    """A cell type's elements, and its TFs with one motif each. Threads may share one.
+
+    Attributes:
+        tf_motifs: All the TFs.
+        distinct: The first TF of each motif; these are the columns of `probabilities`.
+    """
+
+    genome: Genome
+    elements: Intervals
+    openness: NDArray[np.float64]
+    tf_motifs: TfMotifs
+    distinct: TfMotifs
+    model: SiteModel
+    usual_makeup: NDArray[np.float64]
+
+    @classmethod
+    def of(
+        cls,
+        genome: Genome,
+        elements: Intervals,
+        openness: NDArray[np.float64],
+        tf_motifs: TfMotifs,
+        threads: int | None,
+    ) -> "AlleleBinding":
+        """`openness` is from `openness_quantiles`. Some element must lie on the genome."""
+        sizes = np.nan_to_num(genome.lengths(elements.chrom)).astype(np.int64)
+        inside = elements.start < sizes
+        elements = replace(elements, end=np.minimum(elements.end, sizes))[inside]
+        windows = Windows.around(genome, elements, None)
+        chosen, _ = choose_motifs(genome, windows, tf_motifs, threads)
+        distinct = chosen.take(np.unique(chosen.first, return_index=True)[1])
+        model = SiteModel([chosen.motifs.probabilities[i] for i in distinct.first])
+        spread = windows.spans[elements.genomic_order()[:: len(elements) // _USUAL_ELEMENTS + 1]]
+        usual = makeup(genome.sequences(spread)).mean(axis=0, dtype=np.float64)
+        return cls(genome, elements, openness[inside], chosen, distinct, model, usual)
+
+    def homes(self, variants: Intervals) -> NDArray[np.int64]:
+        """Each variant's element: of those that it overlaps, the one with the nearest middle."""
+        variant, element = variants.overlap_pairs(self.elements)
+        away = np.abs(self.elements.centres[element] - variants.start[variant])
+        order = np.lexsort([self.elements.lengths[element], -self.openness[element], away, variant])
+        return element[order[np.searchsorted(variant, np.arange(len(variants)))]]
+
+    def probabilities(self, variants: pd.DataFrame) -> list[NDArray[np.float32]]:
+        """Variants by motifs, for `ref` at `start` and for `alt`. `home` is from `homes`."""
+        home, start = variants["home"].to_numpy(), variants["start"].to_numpy(np.int64)
+        end = start + variants["ref"].map(len).to_numpy(np.int64)
+        windows = Windows.around(self.genome, self.elements[home], None)
+        # A site over a variant at the element's edge must be seen whole.
+        sizes = self.genome.lengths(windows.spans.chrom).astype(np.int64)
+        low = np.minimum(windows.spans.start, start - MAX_COLUMNS).clip(0)
+        high = np.maximum(windows.spans.end, end + MAX_COLUMNS).clip(max=sizes)
+        windows = replace(windows, spans=replace(windows.spans, start=low, end=high))
+        sequences, weights = self.genome.sequences(windows.spans), windows.weights()
+
+        # The bases around an indel keep their weights, so the sites that it only moves cancel.
+        changed, moved = [], []
+        own = np.split(weights, np.cumsum(high - low)[:-1])
+        rows = zip(sequences, own, start - low, end - low, variants["alt"], strict=True)
+        for bases, weight, first, last, alt in rows:
+            changed.append(bases[:first] + alt + bases[last:])
+            within = np.minimum(first + np.arange(len(alt)), last - 1)
+            moved += [weight[:first], weight[within], weight[last:]]
+
+        made_of = makeup(sequences)
+        found = []
+        for allele, weight in ((sequences, weights), (changed, np.concatenate(moved))):
+            factors = self.model.weighted_log_factors(allele, weight, made_of[:, 0])
+            evidence = SiteEvidence(self.distinct, self.model, factors, made_of, self.usual_makeup)
+            found.append(binding_probability(evidence, self.openness[home]))
+        return found
