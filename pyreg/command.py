@@ -122,7 +122,7 @@ def _start(options: Options, later: Collection[Path] = ()) -> Record:
         if kind != "output":
             check_output(path, record, folder=kind == "folder")
         elif path is not None and keyword == "output":
-            check_destination(path, record)
+            check_destination(path, record, folder=getattr(options, "writes_folder", False))
     is_kept = getattr(options, "collect", True) or outputs.get("output") is not None
     require(is_kept, "`collect=False` needs an `output` to write to")
     return record

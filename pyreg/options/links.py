@@ -229,6 +229,10 @@ class Export(Options, command="export"):
     track_line: bool = kinds.switch("For interact: start with the line of a custom track.", False)
     collect: bool = common.COLLECT
 
+    @property
+    def writes_folder(self) -> bool:
+        return self.format == "ldsc"
+
     def check(self) -> None:
         require(self.peaks is None or self.format == "h5ad", "`peaks` goes with the format h5ad")
         require(

@@ -24,7 +24,6 @@ from pyreg.io.export.ldsc import UNNAMED, element_groups, write_ldsc
 from pyreg.io.export.pair_matrices import connections, write_varp
 from pyreg.io.links.read import on_all_peaks, read_links
 from pyreg.io.reference.regions import PLACE_COLUMNS
-from pyreg.io.store.atomic import check_destination
 from pyreg.io.store.h5ad import check_h5ad
 from pyreg.io.store.network_folder import (
     REGULON_COLUMNS,
@@ -60,8 +59,6 @@ def export(options: Export, record: Record) -> pd.DataFrame:
     source, format, output = options.source, options.format, options.output
     if format in ("cicero", "signac", "decoupler"):
         check_output(output, record)
-    elif format == "ldsc":
-        check_destination(output, record, folder=True)
     elif format == "h5ad":
         check_h5ad(output, record)
     elif format == "celloracle" and Path(output).suffix.lower() != ".parquet":
