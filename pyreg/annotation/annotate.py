@@ -49,8 +49,9 @@ class Annotation(Result):
         effects: Given a genome and motifs, a row per alternate allele and family of expressed TFs:
             `query chrom pos ref alt`; `family`, its changed `members`, and the `TF` and `motif`
             that stand for it; `ref_probability alt_probability`, that the TF binds the element;
-            `probability_change`, what `effect_allele` adds to that; and the variant's `trait pip
-            beta`. From `ref` to `alt`: `effect` (created, destroyed, strengthened or weakened);
+            `probability_change`, what `effect_allele` adds to that; `enrichment`, the motif's z in
+            the elements; and the variant's `trait pip beta`.
+            From `ref` to `alt`: `effect` (created, destroyed, strengthened or weakened);
             `change`, which is `alt_score - ref_score`, the best site on each allele; the motif's
             `threshold`; `ref_site alt_site`, both alleles at the better site, read along the motif
             on `strand`, with the change starting at the 0-based column `offset`; `motif_index` in

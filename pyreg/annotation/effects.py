@@ -30,10 +30,13 @@ COLUMNS = [
     *("query", "chrom", "pos", "ref", "alt", "motif", "TF", "effect", "change", "ref_score"),
     *("alt_score", "threshold", "strand", "offset", "ref_site", "alt_site", "motif_index"),
     *("family", "ref_probability", "alt_probability", "effect_allele", "probability_change"),
+    "enrichment",
 ]
 _OF_VARIANT = ["trait", "pip", "beta"]
 _ALLELES_PER_BATCH = 128
 _SITE_CHANGE = np.log(10)
+# Weak sites abound, so they count only for motifs that are enriched in the elements to this z.
+_ENRICHED = 2
 # A TF may stand for its family if its change is at least this share of the family's largest.
 _LEAST_SHARE = 0.5
 _UNUSABLE = {
@@ -88,7 +91,9 @@ def allele_effects(
     binding = AlleleBinding.of(genome, elements, openness, tf_motifs, options.threads)
     usable["home"] = binding.homes(Intervals.of(usable))
     chosen, bound = binding.tf_motifs, binding.distinct.first
-    scoring = prepare(chosen.motifs.take(bound), options.motif_p_value, record).with_weak_sites()
+    scoring = prepare(chosen.motifs.take(bound), options.motif_p_value, record)
+    enrichment = binding.enrichment(options.threads)
+    scoring = scoring.with_weak_sites(np.isnan(enrichment) | (enrichment >= _ENRICHED))
 
     def changed_sites(rows: slice) -> pd.DataFrame:
         ref, alt = binding.probabilities(usable[rows])
@@ -101,6 +106,7 @@ def allele_effects(
             allele=at[0] + rows.start,
             motif_index=bound[at[1]],
             change=found["alt_score"] - found["ref_score"],
+            enrichment=enrichment[at[1]],
             ref_probability=ref[at],
             alt_probability=alt[at],
         )

@@ -7,14 +7,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyreg._native.likelihood import MAX_COLUMNS
+from pyreg.core.parallel import one_thread, ordered_map
 from pyreg.io.reference.genome import Genome
 from pyreg.model.intervals import Intervals
 from pyreg.motifs.binding import SiteEvidence, binding_probability, choose_motifs
 from pyreg.motifs.likelihood import SiteModel, Windows, makeup
 from pyreg.motifs.tf_motifs import TfMotifs
 
-# The elements' usual makeup is taken from about so many of them.
-_USUAL_ELEMENTS = 2048
+# What is usual for the elements is taken from at most so many, and enrichment needs the fewer.
+_MOST_ELEMENTS, _FEWEST_ELEMENTS = 2048, 500
+_FLANK_GAP = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +53,37 @@ class AlleleBinding:
         chosen, _ = choose_motifs(genome, windows, tf_motifs, threads)
         distinct = chosen.take(np.unique(chosen.first, return_index=True)[1])
         model = SiteModel([chosen.motifs.probabilities[i] for i in distinct.first])
-        spread = windows.spans[elements.genomic_order()[:: len(elements) // _USUAL_ELEMENTS + 1]]
-        usual = makeup(genome.sequences(spread)).mean(axis=0, dtype=np.float64)
+        usual = makeup(genome.sequences(_spread(windows.spans))).mean(axis=0, dtype=np.float64)
         return cls(genome, elements, openness[inside], chosen, distinct, model, usual)
+
+    def enrichment(self, threads: int | None) -> NDArray[np.float64]:
+        """For each motif, a z-score of its sites in the elements against the sequence either side.
+
+        What GC and CpG explain is taken out. It is missing where there are too few elements.
+        """
+        spans = self.elements.merged()
+        step = spans.lengths + _FLANK_GAP
+        fits = (spans.start >= step) & (spans.end + step <= self.genome.lengths(spans.chrom))
+        if fits.sum() < _FEWEST_ELEMENTS:
+            return np.full(len(self.distinct), np.nan)
+        spans = _spread(spans[fits])
+
+        def measured(side: int) -> NDArray[np.float64]:
+            shift = side * (spans.lengths + _FLANK_GAP)
+            windows = Windows.around(self.genome, spans.widened(-shift, shift), None)
+            sequences = self.genome.sequences(windows.spans)
+            made_of = makeup(sequences)
+            sites = np.logaddexp(0, self.model.log_factors(sequences, windows, made_of[:, 0]))
+            return np.hstack([made_of, made_of**2, sites], dtype=np.float64)
+
+        before, within, after = ordered_map(measured, [-1, 0, 1], threads=threads)
+        of_makeup, excess = np.hsplit(within - (before + after) / 2, [4])
+        design = np.column_stack([np.ones(len(spans)), of_makeup])
+        with one_thread():
+            inverse = np.linalg.pinv(design)
+            fitted = inverse @ excess
+            error = (excess - design @ fitted).std(axis=0) * np.linalg.norm(inverse[0])
+        return np.divide(fitted[0], error, out=np.zeros_like(error), where=error > 0)
 
     def homes(self, variants: Intervals) -> NDArray[np.int64]:
         """Each variant's element: of those that it overlaps, the one with the nearest middle."""
@@ -90,3 +120,8 @@ class AlleleBinding:
             evidence = SiteEvidence(self.distinct, self.model, factors, made_of, self.usual_makeup)
             found.append(binding_probability(evidence, self.openness[home]))
         return found
+
+
+def _spread(spans: Intervals) -> Intervals:
+    places = np.linspace(0, len(spans) - 1, min(len(spans), _MOST_ELEMENTS)).round()
+    return spans[spans.genomic_order()[places.astype(np.int64)]]

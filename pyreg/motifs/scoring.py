@@ -28,9 +28,10 @@ class Scoring:
     scanner: Scanner
     longest: int
 
-    def with_weak_sites(self) -> "Scoring":
-        """The same thresholds, but the scanner finds every site likelier than the background."""
-        return replace(self, scanner=Scanner(self.scores, self.thresholds.clip(max=0).tolist()))
+    def with_weak_sites(self, motifs: NDArray[np.bool_]) -> "Scoring":
+        """The same thresholds, but for these motifs the scanner finds every site from 0 up."""
+        least = np.where(motifs, self.thresholds.clip(max=0), self.thresholds)
+        return replace(self, scanner=Scanner(self.scores, least.tolist()))
 
 
 def log_odds(probabilities: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -106,5 +106,5 @@ def _draw_alleles(axes: Axes, row: Any) -> None:
     beside = axes.get_yaxis_transform()
     for allele, y in _ALLELE_LEVELS.items():
         bound = getattr(row, f"{allele}_probability", None)
-        text = f"score {getattr(row, f'{allele}_score'):.1f}" if bound is None else f"P {bound:.2f}"
+        text = f"score {getattr(row, f'{allele}_score'):.1f}" if bound is None else f"P {bound:.3f}"
         axes.text(1.01, y, text, transform=beside, va="center", size=8)

@@ -7,7 +7,12 @@ import pytest
 from reference.motif import random_bases, word_motif
 
 import pyreg
-from pyreg.io.reference.motifs import Motifs
+from pyreg.core.record import Record
+from pyreg.io.reference.genome import open_genome
+from pyreg.io.reference.motifs import Motifs, load_motifs
+from pyreg.model.intervals import Intervals
+from pyreg.motifs.allele_binding import AlleleBinding
+from pyreg.motifs.tf_motifs import TfMotifs
 
 BENCH = runpy.run_path(str(Path(__file__).parents[2] / "bench/variant_effects.py"))
 GATA, ETS = "AGATAAGC", "GAGGAAGT"
@@ -93,7 +98,7 @@ def test_in_ery_a_deletion_loses_gata_and_random_snps_do_little(data, library):
     (gata,) = found[is_deletion & found["TF"].str.match(r"GATA\d")].itertuples()
     assert gata.probability_change < 0 and gata.effect == "weakened" and "CTATCT" in gata.ref_site
     assert found["pos"][~is_deletion & (found["probability_change"].abs() >= 0.2)].nunique() < 20
-    assert (~is_deletion).sum() < 30 * 200
+    assert (~is_deletion).sum() < 10 * 200 and gata.enrichment > 4
 
 
 def test_a_table_of_elements_brings_its_openness(genome):
@@ -106,3 +111,12 @@ def test_a_table_of_elements_brings_its_openness(genome):
     )
     assert low.members == "GATA1;GATA2" and not low.in_network
     assert high.ref_probability > low.ref_probability and high.probability_change < 0
+
+
+def test_no_motif_is_enriched_in_random_places(data):
+    start = np.random.default_rng(0).integers(100_000, 26_000_000, 1000)
+    places, record = Intervals.at(["chr20"] * 1000, start, start + 400), Record("test")
+    tfs = TfMotifs.of(load_motifs("jaspar", record), None, None, record).take(range(0, 600, 3))
+    genome = open_genome(data / "hg19/chr20.fa.gz")
+    z = AlleleBinding.of(genome, places, np.full(1000, 0.5), tfs, 1).enrichment(1)
+    assert abs(z.mean()) < 0.5 and 0.7 < z.std() < 1.3 and z.max() < 4
