@@ -101,7 +101,9 @@ def _with_genes(
     more = more[~more.index.isin(pd.MultiIndex.from_frame(rows[pair]))].reset_index()
     more = more.assign(**genes.at(genes.elements, more.assign(element=more["element"] - first)))
     columns = rows.columns
-    parts = [part for part in (rows, more.drop(columns="group")) if len(part)] or [rows]
+    parts = [part for part in (rows, more.drop(columns=["group", "Score", "z"])) if len(part)] or [
+        rows
+    ]
     return pd.concat(parts, ignore_index=True).reindex(columns=columns)
 
 

@@ -131,3 +131,26 @@ def test_monocyte_variants_reach_cebpb(data):
     genes = explain(chr20_elements(data, "Mono"), variants=bed, pip_column=5).genes
     row = genes.set_index(["credible_set", "TG"]).loc["region196", "CEBPB"]
     assert row["query_count"] > 1 and row["evidence"] > row["pip"] * row["probability"] > 0
+
+
+@pytest.mark.parametrize(
+    "source", [{"network": ELEMENTS}, {"network": NETWORK, "elements": ELEMENTS}]
+)
+def test_no_variant_in_an_element(source):
+    result = explain(variants=VARIANTS.assign(pos=900), **source)
+    assert result.triplets.empty and result.genes.empty and "evidence" in result.triplets
+
+
+def test_a_network_takes_the_probabilities_of_its_result(data, tmp_path):
+    sheet = pd.DataFrame({"sample": ["Ery"], "peaks": str(data / "blood/peaks/Ery.narrowPeak.gz")})
+    result = pyreg.network(
+        samples=sheet.assign(expression=str(data / "blood/rna_counts.tsv.gz")),
+        genome=data / "hg19/chr20.fa.gz",
+        genes=data / "hg19/genes.bed.gz",
+        motifs="jaspar",
+        output=tmp_path / "networks",
+    )
+    for source in (result, tmp_path / "networks", tmp_path / "networks/Ery_network.txt"):
+        found = annotate(source, variants=data / "blood/traits/rbc.tsv.gz")
+        first = found[found["pos"] == 55990405].iloc[0]
+        assert first["TG"] == "RBM38" and first["TF"] and first["binding"] == 1

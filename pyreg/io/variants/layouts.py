@@ -68,7 +68,7 @@ def find_variant_layout(
     source: TableSource, p_column: str | int | None, pip_column: str | int | None = None
 ) -> VariantLayout:
     """`p_column` and `pip_column` name (or number, from 1) columns that the file leaves unclear."""
-    layout = _layout(source, p_column)
+    layout = _layout(source, p_column, pip_column is not None)
     if pip_column is None:
         return layout
     if fields := list(layout.positional):
@@ -83,7 +83,7 @@ def find_variant_layout(
     return replace(layout, columns=[*rest, replace(PIP, aliases=(header, "pip"), required=True)])
 
 
-def _layout(source: TableSource, p_column: str | int | None) -> VariantLayout:
+def _layout(source: TableSource, p_column: str | int | None, has_pip: bool) -> VariantLayout:
     if source_name(source).lower().removesuffix(".gz").endswith(".bim"):
         require(p_column is None, "a .bim file has no p-values")
         return VariantLayout([CHROM, POS, *_DETAILS], positional=_BIM_FIELDS)
@@ -96,7 +96,7 @@ def _layout(source: TableSource, p_column: str | int | None) -> VariantLayout:
         p, details = _details(source, names, p_column)
         return VariantLayout([*place, p, *details], p_column=p.name)
     if len(names) >= 3 and all(NUMBER.fullmatch(f) or f in MISSING for f in names[1:3]):
-        return _bed_layout(source, place, names, p_column)
+        return _bed_layout(source, place, names, p_column, has_pip)
     raise InputError(
         "variants need a chromosome and a position (such as CHR and BP), or BED's three columns; "
         f"found {', '.join(first_names(names, 12))}",
@@ -166,7 +166,11 @@ def _number(source: TableSource, names: list[str], column: str | int, option: st
 
 
 def _bed_layout(
-    source: TableSource, place: list[Column], row: list[str], p_column: str | int | None
+    source: TableSource,
+    place: list[Column],
+    row: list[str],
+    p_column: str | int | None,
+    has_pip: bool,
 ) -> VariantLayout:
     """Without a header, the fifth field is a p-value only where two alleles follow it.
 
@@ -186,7 +190,7 @@ def _bed_layout(
         if number <= 3:
             raise InputError("the first three columns are coordinates", source_name(source))
         fields[number - 1] = "p"
-    elif has_alleles and has_number and _could_be_p(row[4]):
+    elif has_alleles and has_number and not has_pip and _could_be_p(row[4]):
         log.info("Reading column 5 of %s as p-values", source_name(source))
         fields[4] = "p"
     return VariantLayout([*place, P, *_DETAILS], positional=tuple(fields))
