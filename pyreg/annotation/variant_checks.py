@@ -74,8 +74,10 @@ def check_variants(options: Annotate | Enrich) -> None:
         require_p_values(first, variants)
     if isinstance(options, Annotate) and (options.min_pip or options.pip_column):
         with silenced():
-            columns = {"p_column": p_column, "pip_column": options.pip_column}
-            require_pips(next(variant_batches(variants, Record("check"), **columns)), variants)
+            batches = variant_batches(
+                variants, Record("check"), p_column=p_column, pip_column=options.pip_column
+            )
+            require_pips(next(batches), variants)
 
 
 @reusable

@@ -4,7 +4,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyreg.io.tables import LINE, Column, Place, convert
-from pyreg.io.tables.layout import NUMBER
 from pyreg.io.variants.layouts import PIP
 from pyreg.io.variants.p_values import null_if_missing
 
@@ -38,11 +37,11 @@ def _set_names(parts: list[pa.Array]) -> pa.Array:
 
 
 def _estimates(text: pa.Array, name: str, place: Place) -> pa.Array:
-    """Missing where a fit failed, which tools spell in many ways."""
+    """Missing where a word stands: tools spell a failed fit in many ways."""
     try:
         numbers = null_if_missing(text).cast(pa.float64())
     except pa.ArrowInvalid:
-        is_number = pc.match_substring_regex(text, f"^{NUMBER.pattern}$")
+        is_word = pc.match_substring_regex(text, "(?i)[a-df-z]|^[^0-9]*$")
         column = Column(name, "number", blank_ok=True)
-        numbers = convert(pc.if_else(is_number, text, None), column, place)
+        numbers = convert(pc.if_else(is_word, None, text), column, place)
     return pc.if_else(pc.is_finite(numbers), numbers, None)
