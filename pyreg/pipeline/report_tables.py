@@ -58,7 +58,7 @@ class Table:
 def findings(results: Results) -> list[Table]:
     regulators = []
     for each in results.of("network"):
-        rows = _read(each.path / "regulators.tsv", ["sample", "TF"], ["rank", "strength"])
+        rows = _read(each.path / "regulators.tsv", ["sample", "TF"], ["rank", "specificity", "strength"])
         regulators.append(_top(rows, ["rank"], MAX_ROWS).query(f"rank <= {_TOP_REGULATORS}"))
     links = [_top_links(each.path) for each in results.of("coaccess")]
     annotations = results.of("annotate")
@@ -85,7 +85,10 @@ def findings(results: Results) -> list[Table]:
         "The TFs whose sites are most surely more open in a group than in the reference, or else "
         "than in the rest. q is the false discovery rate."
     )
-    on_regulators = "A TF's strength is the sum of its scores over all genes."
+    on_regulators = (
+        "Specificity sets a TF's expression and the enrichment of its sites against the other "
+        "groups. Its strength is the sum of its scores over all genes."
+    )
     return [
         Table("Top regulators", regulators, on_regulators),
         Table("TFs that differ", [_leading_tfs(each) for each in results.of("contrast")], on_tfs),
