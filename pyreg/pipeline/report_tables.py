@@ -58,7 +58,9 @@ class Table:
 def findings(results: Results) -> list[Table]:
     regulators = []
     for each in results.of("network"):
-        rows = _read(each.path / "regulators.tsv", ["sample", "TF"], ["rank", "specificity", "strength"])
+        rows = _read(
+            each.path / "regulators.tsv", ["sample", "TF"], ["rank", "specificity", "strength"]
+        )
         regulators.append(_top(rows, ["rank"], MAX_ROWS).query(f"rank <= {_TOP_REGULATORS}"))
     links = [_top_links(each.path) for each in results.of("coaccess")]
     annotations = results.of("annotate")

@@ -98,3 +98,12 @@ def test_without_states_there_is_no_score_through_them():
         coaccess(cells, score="states")
     with pytest.raises(InputError, match="no fit"):
         coaccess(cells, score="states", preset="cicero")
+
+
+def test_no_link_is_lent_to_a_group_in_which_its_peak_is_closed():
+    rng = np.random.default_rng(0)
+    sharing = Sharing.fit(rng.normal(4, 1, (500, 4)), np.full((500, 4), 8.0), np.ones(500))
+    z = np.array([[4, 4, 4, 2.0], [4, 4, 4, 0.5]])
+    presence, _ = sharing.presence(z, np.array([[8, 8, 8, 8.0], [8, 8, 8, 2]]))
+    assert presence[0, 3] > 0.9 and presence[1, 3] < 0.2
+    assert (presence[:, :3] > 0.99).all()

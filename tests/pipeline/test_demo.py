@@ -23,7 +23,7 @@ def test_demo_finds_much_of_the_truth(demo):
     found = pd.read_csv(folder / "recovery.tsv", sep="\t")
     assert all(what in printed for what in found.what)
     assert (found.recall > 0.4).all()
-    assert found.precision[0] > 0.85  # links at q <= 0.1
+    assert found.precision[0] > 0.9  # links at q <= 0.1
     assert (folder / "locus.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -16,6 +16,9 @@ _SPREAD = 0.2
 _PATTERNS = 3
 _ITERATIONS = 30
 _MOST_LOG_RATIO = 60
+# A pair is lent in full down to this share of its accessibility where the link is seen.
+_OPEN_ENOUGH = 1 / 3
+_UNLENT_ODDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Sharing:
     alone: np.ndarray  # the share that each group has to itself
     mixed: np.ndarray  # the share that follows each pattern
     patterns: np.ndarray  # patterns x groups
+    usual_reach: np.ndarray  # of each group, which follows its size and depth
 
     @classmethod
     def fit(cls, z: np.ndarray, reach: np.ndarray, real: np.ndarray) -> Self:
@@ -40,6 +44,7 @@ class Sharing:
             np.full(groups, 0.5 / groups),
             np.full(_PATTERNS, 0.5 / _PATTERNS),
             _first_patterns(z, reach, real),
+            (reach.sum(axis=0) + 1) / (len(reach) + 1),
         )
         for _ in range(_ITERATIONS):
             alone, mixed, present, _ = prior._posterior(ratios)
@@ -53,16 +58,27 @@ class Sharing:
                 own / total,
                 (following + 1 / _PATTERNS) / total,
                 (having + 0.5) / (following[:, None] + 1),
+                prior.usual_reach,
             )
         return prior
 
     def presence(self, z: np.ndarray, reach: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The chance that a group has the link (pairs x groups), and that some group lacks it."""
-        alone, mixed, present, some = self._posterior(_likelihood_ratios(z, reach))
+        ratios = _likelihood_ratios(z, reach)
+        alone, mixed, present, some = self._posterior(ratios)
         each = alone.sum(axis=1) + np.einsum("csp,cgsp->gp", mixed, present)
         # `present` is given some group, whose chance must count only once in the product.
         everywhere = present[:, 0] * (present[:, 1:] * some[:, None]).prod(axis=1)
-        return each.T, 1 - (mixed * everywhere).sum(axis=(0, 1))
+        odds = _UNLENT_ODDS * np.einsum("s,gsp->pg", self.strengths, ratios)
+        unlent, lent = np.minimum(odds / (1 + odds), each.T), self._openness(z, reach)
+        each = lent * each.T + (1 - lent) * unlent
+        return each, 1 - (mixed * everywhere).sum(axis=(0, 1))
+
+    def _openness(self, z: np.ndarray, reach: np.ndarray) -> np.ndarray:
+        """How far a link may be lent. A closed peak cannot speak against one, yet has none."""
+        own, seen = (reach / self.usual_reach) ** 2, np.maximum(z, 0) ** 2
+        needed = _OPEN_ENOUGH * (own * seen).sum(axis=1) / np.maximum(seen.sum(axis=1), 1e-12)
+        return np.minimum(own / np.maximum(needed, 1e-12)[:, None], 1) ** 2
 
     def _posterior(self, ratios: np.ndarray) -> tuple[np.ndarray, ...]:
         """Chances, each x strengths x pairs: of being alone (groups), of each pattern (patterns),
