@@ -94,7 +94,10 @@ class _Runner:
             except InputError as error:
                 if not step.is_extra:
                     raise
-                return Skipped(step.command, str(error).replace("`", ""), step.group, step.query)
+                reason = str(error).replace("`", "")
+                for file in files_in([step.arguments, step.hidden_inputs]):  # it goes in the report
+                    reason = reason.replace(str(file), file.name)
+                return Skipped(step.command, reason, step.group, step.query)
             self._coming |= set(step.outputs.values())
         return step
 

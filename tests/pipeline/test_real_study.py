@@ -19,7 +19,7 @@ variants = "{data}/blood/finemapped_rbc_count.bed"
 def test_progenitors_through_to_the_report(data, tmp_path):
     (tmp_path / "study.toml").write_text(STUDY.format(data=data))
     stages = pyreg.run(tmp_path / "study.toml")
-    assert set(stages.command[stages.status != "done"]) == {"consensus"}  # one sample a group
+    assert set(stages.command[stages.status != "done"]) == {"consensus", "link-genes"}  # bulk RNA
     results = tmp_path / "results"
 
     peaks = pd.read_csv(data / "progenitors/peaks.bed", sep="\t", header=None)
