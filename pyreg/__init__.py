@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from pyreg.annotation.annotate import annotate as annotate
     from pyreg.annotation.annotate import explain as explain
     from pyreg.annotation.enrich import enrich as enrich
+    from pyreg.annotation.traits.traits import traits as traits
     from pyreg.io.links.read import read_links as read_links
     from pyreg.io.reference.gene_lists import read_gmt as read_gmt
     from pyreg.io.reference.motifs import read_motifs as read_motifs
@@ -74,6 +75,7 @@ _MODULES = {
     "run": "pipeline.run",
     "scan": "motifs.scan",
     "tf_activity": "motifs.tf_activity",
+    "traits": "annotation.traits.traits",
 }
 __all__ = ["ConvergenceError", "InputError", "LimitError", "PyregError", *_MODULES]
 

@@ -27,6 +27,7 @@ from pyreg.options import (
     networks,
     plots,
     studies,
+    traits,
 )
 from pyreg.options.kinds import DESTINATIONS, REQUIRED, Option, Options
 
@@ -36,7 +37,7 @@ _IN_HELP_ORDER: tuple[type[Options], ...] = (
     activity.TfActivity,
     *(networks.Scan, motifs.Binding),
     *(networks.Priors, networks.Elements, networks.Network, networks.Consensus),
-    contrast.Contrast,
+    *(contrast.Contrast, traits.Traits),
     *(networks.Architecture, annotation.Annotate, annotation.Enrich, networks.Evaluate),
     *(studies.Report, links.Export, plots.Locus, plots.Groups, plots.Features, plots.Modules),
     *(plots.Tiers, plots.Variants, plots.Logos, plots.Enrichment),

@@ -62,13 +62,11 @@ def pseudobulk(
     record.checks["cells"] = {_name(key): len(members[key]) for key in counts}
 
     def sample(name: str, keys: list[Key]) -> Sample:
-        density = sum(counts[key] for key in keys) / peaks.lengths
-        require(density.any(), f"the cells of {name!r} have no counts in any peak")
-        openness = MEAN_OPENNESS * density / density.mean()
+        total = sum(counts[key] for key in keys)
+        require(total.any(), f"the cells of {name!r} have no counts in any peak")
         sizes = [len(members[key]) for key in keys]
         pooled = sum(n / sum(sizes) * expression[key] for n, key in zip(sizes, keys, strict=True))
-        elements = OpenPeaks(peaks, openness, openness >= MEAN_OPENNESS)
-        return Sample(name, keys[0][0], elements, pooled)
+        return Sample(name, keys[0][0], pooled_peaks(peaks, total), pooled)
 
     samples = [sample(_name(key), [key]) for key in counts]
     groups = list(dict.fromkeys(group for group, _ in counts))
@@ -76,6 +74,13 @@ def pseudobulk(
     if len(groups) >= MIN_PANEL_SAMPLES:
         panel = [sample(g, [key for key in counts if key[0] == g]) for g in groups]
     return samples, panel, cells if "rna" in cells.assays else None
+
+
+def pooled_peaks(peaks: Intervals, counts: np.ndarray) -> OpenPeaks:
+    """`counts` are summed over cells, on any scale."""
+    density = counts / peaks.lengths
+    openness = MEAN_OPENNESS * density / density.mean()
+    return OpenPeaks(peaks, openness, openness >= MEAN_OPENNESS)
 
 
 def _members(cells: Cells, assay: str, options: CellOptions, record: Record) -> dict[Key, Indices]:

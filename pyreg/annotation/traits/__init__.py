@@ -1,0 +1,1 @@
+"""From a trait's variants to its cell types and genes."""

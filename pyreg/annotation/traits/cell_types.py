@@ -1,0 +1,110 @@
+"""Whether the peaks that hold a trait's variants are more open in a group than peaks like them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from pyreg.core.arrays import Indices
+from pyreg.core.parallel import batches
+from pyreg.model.intervals import Intervals
+from pyreg.motifs.deviations import peak_bins
+
+DRAWS = 10_000
+
+_LINKED_WITHIN = 500_000
+_DISTANCES = np.geomspace(2_000, _LINKED_WITHIN, 7)
+_LAGS = 2 ** np.arange(8)
+_PEAKS_PER_BATCH = 1 << 20
+
+
+@dataclass(frozen=True)
+class MatchedPeaks:
+    """Peaks in bins of like accessibility and width. All of them are open in some group.
+
+    Attributes:
+        residuals: Peaks x groups: the openness less that of the bin.
+        spread: Bins x groups: the residuals' standard deviation.
+        correlation: Classes of distance x groups: that of two peaks' residuals.
+    """
+
+    peaks: Intervals
+    bins: Indices
+    residuals: NDArray[np.float32]
+    spread: NDArray[np.float64]
+    correlation: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, peaks: Intervals, openness: np.ndarray) -> "MatchedPeaks":
+        """`peaks` are in genomic order, and `openness` is peaks x groups, each on one scale."""
+        residuals = np.sqrt(openness, dtype=np.float32)
+        mean = residuals.mean(axis=1)
+        # A wide peak catches more variants. The second argument gets the finer cut.
+        bins = peak_bins(peaks.lengths, mean)
+        average = csr_array((1 / np.bincount(bins)[bins], (bins, np.arange(len(bins)))))
+        residuals -= mean[:, None]
+        residuals -= (average @ residuals).astype(np.float32)[bins]
+        spread = np.sqrt(average @ residuals**2)
+
+        scaled = residuals / np.where(spread > 0, spread, 1).astype(np.float32)[bins]
+        places = peaks.offsets()[0] + peaks.centres
+        sums, counts = np.zeros((len(_DISTANCES) + 1, scaled.shape[1])), np.ones(1)
+        for lag in _LAGS[len(peaks) > _LAGS]:
+            apart = np.searchsorted(_DISTANCES, np.abs(places[lag:] - places[:-lag]))
+            classes = (apart == np.arange(len(sums))[:, None]).astype(np.float32)
+            sums += csr_array(classes) @ (scaled[lag:] * scaled[:-lag])
+            counts = counts + np.bincount(apart, minlength=len(sums))
+        correlation = (sums / counts[:, None]).clip(0, 1)
+        correlation[-1] = 0
+        return cls(peaks, bins, residuals, spread, correlation)
+
+    def test(self, weights: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each group's z and one-sided p, for a weight on each peak.
+
+        A few heavy peaks with skewed values make z far from normal, so p comes from drawing each
+        peak anew from its bin. Linked variants lie in neighbouring peaks, which open together
+        where drawn ones do not, so z is first shrunk by the variance that this adds.
+        """
+        from scipy.stats import pearson3, skew  # scipy.stats is slow to import
+
+        held = np.flatnonzero(weights)
+        weights, z, p = weights[held], *np.repeat([[0.0], [1.0]], self.spread.shape[1], axis=1)
+        parts = weights[:, None] * self.spread[self.bins[held]]
+        variance = (parts**2).sum(axis=0)
+        if not (varies := variance > 1e-12 * variance.max()).any():
+            return z, p
+        linked = variance + self._covariance(held, parts)
+        z[varies] = (weights @ self.residuals[held])[varies] / np.sqrt(linked[varies])
+        drawn = self._draws(held, weights, seed)[:, varies] / np.sqrt(variance[varies])
+        reached = (drawn >= z[varies] - 1e-5).sum(axis=0)
+        # Past the last draw, a curve of the same skew.
+        beyond = pearson3.sf(z[varies], np.nan_to_num(skew(drawn)).clip(0))
+        p[varies] = np.minimum((reached + 1) / (DRAWS + 1), np.where(reached, 1, beyond))
+        return z, p
+
+    def _covariance(self, held: Indices, parts: np.ndarray) -> np.ndarray:
+        peaks = self.peaks[held]
+        places, total = peaks.offsets()[0] + peaks.centres, np.zeros(parts.shape[1])
+        for lag in range(1, len(held)):
+            apart = np.abs(places[lag:] - places[:-lag])
+            if not len(near := np.flatnonzero(apart <= _LINKED_WITHIN)):
+                break
+            correlation = self.correlation[np.searchsorted(_DISTANCES, apart[near])]
+            total += 2 * (parts[near] * parts[near + lag] * correlation).sum(axis=0)
+        return total
+
+    def _draws(self, held: Indices, weights: np.ndarray, seed: int) -> np.ndarray:
+        """Draws x groups: the weighted sum of the residuals of matched peaks."""
+        bins, weights = self.bins[held], weights.astype(np.float32)
+        residuals, sizes = (
+            self.residuals[np.argsort(self.bins, kind="stable")],
+            np.bincount(self.bins),
+        )
+        first, random, sums = (np.cumsum(sizes) - sizes)[bins], np.random.default_rng(seed), []
+        for part in batches(DRAWS, max(_PEAKS_PER_BATCH // len(held), 1)):
+            count = part.stop - part.start
+            peaks = first + (random.random((count, len(held))) * sizes[bins]).astype(np.int64)
+            rows = np.tile(weights, count), peaks.ravel(), np.arange(count + 1) * len(held)
+            sums.append(csr_array(rows, (count, len(residuals))) @ residuals)
+        return np.concatenate(sums, dtype=np.float64)

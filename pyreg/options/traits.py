@@ -1,0 +1,70 @@
+"""The command that leads from traits to cell types and genes."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pyreg.core.errors import require
+from pyreg.options import common
+from pyreg.options.contrast import Contrast
+from pyreg.options.kinds import REQUIRED, Destination, Options, Source, file, number, share
+from pyreg.options.networks import Elements
+
+
+def _by_trait(given: Any) -> dict[str, Source]:
+    named = []
+    for each in given if isinstance(given, list | tuple) else [given]:
+        if isinstance(each, Mapping):
+            named += [(str(name), source) for name, source in each.items()]
+        elif not isinstance(each, str | os.PathLike):
+            named.append(("trait", each))
+        elif "=" in os.fspath(each) and not os.path.exists(each):
+            name, _, path = os.fspath(each).partition("=")
+            named.append((name, os.path.expanduser(path)))
+        else:
+            named.append((Path(Path(each).name.removesuffix(".gz")).stem, each))
+    if not 0 < len(named) == len(dict(named)) or any(not name for name, _ in named):
+        raise ValueError
+    return dict(named)
+
+
+class Traits(Options, command="traits"):
+    """Find the groups of cells or samples in whose open peaks each trait's variants lie.
+
+    Variants count by their fine-mapping probability, which is estimated from plain summary
+    statistics where there is none. With `genes`, also list the variants' likely genes by group.
+    """
+
+    cells: Source = Contrast.DECLARED["cells"]
+    samples: Source = file(
+        "In place of `cells`, a sheet of bulk samples: sample and peaks, and optionally group "
+        "and reads."
+    )
+    variants: Source = file(
+        "A trait's fine-mapped variants or summary statistics. In Python, a dict of them by name.",
+        REQUIRED,
+        many=True,
+        metavar="NAME=FILE",
+        expected="one or more tables, each under a name of its own",
+        convert=_by_trait,
+    )
+    genes: Source = common.GENES
+    groupby: str | None = Contrast.DECLARED["groupby"].but()
+    obs: Source = common.OBS.but(needs="cells")
+    peaks: Source = common.COUNTED_PEAKS.but(needs="cells")
+    layer: str | None = common.LAYER.but(needs="cells")
+    min_cells: int = Contrast.DECLARED["min_cells"].but(help="The fewest cells of a group.")
+    pip_column: str | int | None = common.PIP_COLUMN
+    p_column: str | int | None = common.P_COLUMN
+    chain: Source = common.CHAIN
+    lead_p: float = share("In summary statistics, the p-value that makes a locus.", 5e-8)
+    min_pip: float = number("List genes for the variants that reach this.", 0.01, least=0, most=1)
+    reach: int = Elements.DECLARED["reach"].but()
+    output: Destination = common.FOLDER
+    seed: int = common.SEED
+    threads: int | None = common.THREADS
+
+    def check(self) -> None:
+        self.require_one("cells", "samples")
+        require(self.cells is None or self.groupby, "name the cells' groups with `groupby`")
