@@ -10,6 +10,7 @@ from pyreg.options.kinds import REQUIRED, Option, Options, Source, destination, 
 from pyreg.options.link_genes import LinkGenes
 from pyreg.options.links import Coaccess, Compare
 from pyreg.options.networks import Architecture, Consensus, Network, Priors
+from pyreg.options.traits import Traits
 
 
 class Demo(Options, command="demo"):
@@ -76,6 +77,7 @@ TOP_KEYS: dict[str, Option] = {
     **_taken(Architecture, "gene_sets"),
     **{kind: Annotate.DECLARED[kind].but(many=True) for kind in QUERY_KINDS},
     **_taken(Enrich, "sizes chain p_column"),
+    **_taken(Traits, "pip_column"),
 }
 # What a study itself sets to join its stages.
 _WIRING = (
@@ -88,7 +90,7 @@ TABLE_KEYS = {
         k: v for k, v in each.DECLARED.items() if k not in (*TOP_KEYS, *_WIRING)
     }
     for each in (
-        *(Coaccess, Compare, LinkGenes, TfActivity, Contrast),
+        *(Coaccess, Compare, LinkGenes, TfActivity, Contrast, Traits),
         *(Network, Consensus, Architecture, Annotate, Enrich),
     )
 }

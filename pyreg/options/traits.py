@@ -38,8 +38,8 @@ class Traits(Options, command="traits"):
 
     cells: Source = Contrast.DECLARED["cells"]
     samples: Source = file(
-        "In place of `cells`, a sheet of bulk samples: sample and peaks, and optionally group "
-        "and reads."
+        "In place of `cells`, a sheet of bulk samples: sample and peaks, and optionally group, "
+        "reads, and for `genes` expression, columns and scale."
     )
     variants: Source = file(
         "A trait's fine-mapped variants or summary statistics. In Python, a dict of them by name.",
@@ -55,6 +55,7 @@ class Traits(Options, command="traits"):
     peaks: Source = common.COUNTED_PEAKS.but(needs="cells")
     layer: str | None = common.LAYER.but(needs="cells")
     min_cells: int = Contrast.DECLARED["min_cells"].but(help="The fewest cells of a group.")
+    expression_scale: str | None = common.EXPRESSION_SCALE.but(needs="samples")
     pip_column: str | int | None = common.PIP_COLUMN
     p_column: str | int | None = common.P_COLUMN
     chain: Source = common.CHAIN

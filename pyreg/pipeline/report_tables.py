@@ -91,9 +91,18 @@ def findings(results: Results) -> list[Table]:
         "Specificity sets a TF's expression and the enrichment of its sites against the other "
         "groups. Its strength is the sum of its scores over all genes."
     )
+    cell_types = [
+        _top(_read(each.path / "cell_types.tsv", ["trait", "group"], ["z", "q"]), ["q"], MAX_ROWS)
+        for each in results.of("traits")
+    ]
+    on_traits = (
+        "z says how much more open the peaks with a trait's variants are in a group than matched "
+        "peaks, relative to the other groups. q is the false discovery rate."
+    )
     return [
         Table("Top regulators", regulators, on_regulators),
         Table("TFs that differ", [_leading_tfs(each) for each in results.of("contrast")], on_tfs),
+        Table("Cell types of traits", cell_types, on_traits),
         Table("Top links", links, on_links),
         Table("Top variants", variants, on_variants),
     ]

@@ -8,6 +8,7 @@ from typing import Any
 
 from pyreg.annotation.annotate import explain
 from pyreg.annotation.enrich import enrich
+from pyreg.annotation.traits.traits import traits
 from pyreg.core.errors import InputError, no_match, require_extra
 from pyreg.core.record import Record
 from pyreg.io.cells.read import has_rna, is_matrix
@@ -35,7 +36,7 @@ PEAK_GENES, TF_ACTIVITY = "peak_genes.tsv.gz", "tf_activity.h5ad"
 # All that the stages write lies under these names in the output folder.
 OUTPUT_NAMES = (
     *(LINKS, "comparison", PEAK_GENES, TF_ACTIVITY, "contrast", "conditions"),
-    *("priors", "networks", "groups"),
+    *("traits", "priors", "networks", "groups"),
 )
 
 _CELL_KEYS = ("cells", "groupby", "obs", "peaks", "layer")
@@ -86,6 +87,7 @@ def plan(config: Config, found: Callable[[Stage], Any]) -> Iterator[Step]:
     else:
         yield from (Skipped(name, "the study has no cells") for name in ("coaccess", "compare"))
     yield from _contrast_steps(config)
+    yield _traits(config)
 
     lacking = config.lacking("genome", "genes", "motifs")
     if lacking or not (config.given("samples", *_RNA_KEYS) or has_rna(config.inputs["cells"])):
@@ -162,6 +164,17 @@ def _contrast_steps(config: Config) -> Iterator[Step]:
         between = {key: value for key, value in between.items() if key != "reference"}
     needs = ["samples"] if "samples" in config.inputs else ["cells", "groupby"]
     yield step(contrast, [*needs, *species], "contrast", between)
+
+
+def _traits(config: Config) -> Step:
+    is_bulk = "samples" in config.inputs
+    if lacking := config.lacking("variants", *([] if is_bulk else ["groupby"])):
+        return Skipped("traits", f"the study has no {' or '.join(lacking)}")
+    arguments = config.given(*(("samples", "expression_scale") if is_bulk else _CELL_KEYS))
+    arguments |= config.given("variants", "genes", "chain", "p_column", "pip_column", "seed")
+    own, outputs = config.tables["traits"], {"output": config.output / "traits"}
+    hidden = listed_files(config.inputs.get("samples"))
+    return Stage(traits, arguments | own, outputs, hidden_inputs=hidden, is_extra=not own)
 
 
 def _comparison(config: Config, links: Path) -> Step:
@@ -246,7 +259,7 @@ def _group_steps(config: Config, group: str, samples: list[str]) -> Iterator[Ste
                 query |= config.given("chain", "p_column")
                 files |= {"effects": "effects", "gene_summary": "genes"}
                 annotating |= {"elements": config.output / "networks", "group": samples}
-                annotating |= _for_effects(config, samples)
+                annotating |= _for_effects(config, samples) | config.given("pip_column")
             else:
                 enriching.pop("thresholds", None)
             outputs = {keyword: place / f"{file}.tsv" for keyword, file in files.items()}

@@ -40,9 +40,9 @@ def done(stages):
 
 def test_a_second_run_redoes_only_what_changed(folder, tmp_path):
     after_network = {"consensus", "architecture", "annotate", "enrich", "report"}
-    assert (
-        done(run(folder, STUDY)) == {"coaccess", "compare", "network"} | CONTRASTS | after_network
-    )
+    first = {"coaccess", "compare", "traits", "network"} | CONTRASTS
+    assert done(run(folder, STUDY)) == first | after_network
+    assert "Cell types of traits" in (folder / "results/report.html").read_text()
     assert pyreg.read_record(folder / "results/links.tsv.gz")["parameters"]["covariates"] == [
         "donor"
     ]
@@ -53,7 +53,7 @@ def test_a_second_run_redoes_only_what_changed(folder, tmp_path):
 
     rows = (folder / "variants.tsv").read_text().splitlines(keepends=True)
     (folder / "variants.tsv").write_text("".join(rows[:-1]))
-    assert done(run(folder, STUDY)) == {"annotate", "enrich", "report"}
+    assert done(run(folder, STUDY)) == {"traits", "annotate", "enrich", "report"}
 
     (folder / "results/comparison/groups.tsv").write_text("damaged")
     (folder / "results/groups/typeA/consensus.txt").unlink()
@@ -70,6 +70,7 @@ def test_bulk_study_learns_priors_and_follows_the_files_of_its_sheet(folder):
         "compare",
         "link-genes",
         "tf-activity",
+        "traits",
     }
     assert {"contrast", "priors", "network", "consensus", "architecture", "annotate"} < done(stages)
     peaks = folder / pd.read_csv(folder / "samples.tsv", sep="\t").peaks[0]
@@ -112,6 +113,14 @@ def test_conditions_are_contrasted_within_each_group(folder):
 
     run(folder, CELLS)
     assert pyreg.read_record(results / "outdated/1/tf_activity.h5ad")["command"] == "tf-activity"
+
+
+def test_all_variants_share_one_table_of_traits(folder):
+    variants = 'variants = { one = "variants.tsv", two = "variants.tsv" }\n'
+    assert "traits" in done(run(folder, BULK + variants))
+    table = pd.read_csv(folder / "results/traits/cell_types.tsv", sep="\t")
+    assert sorted(table.trait + table.group) == ["onetypeA", "onetypeB", "twotypeA", "twotypeB"]
+    assert len(pd.read_csv(folder / "results/traits/genes.tsv", sep="\t"))
 
 
 def test_group_names_cannot_leave_the_output_folder(folder):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
@@ -13,6 +14,8 @@ from pyreg.motifs.deviations import peak_bins
 
 DRAWS = 10_000
 
+_AROUND = np.array([[10_000], [100_000], [1_000_000]])
+_ROUNDING = 1e-5
 _LINKED_WITHIN = 500_000
 _DISTANCES = np.geomspace(2_000, _LINKED_WITHIN, 7)
 _LAGS = 2 ** np.arange(8)
@@ -24,7 +27,8 @@ class MatchedPeaks:
     """Peaks in bins of like accessibility and width. All of them are open in some group.
 
     Attributes:
-        residuals: Peaks x groups: the openness less that of the bin.
+        residuals: Peaks x groups: the openness less that expected from the bin and from the
+            number of peaks around.
         spread: Bins x groups: the residuals' standard deviation.
         correlation: Classes of distance x groups: that of two peaks' residuals.
     """
@@ -37,18 +41,26 @@ class MatchedPeaks:
 
     @classmethod
     def of(cls, peaks: Intervals, openness: np.ndarray) -> "MatchedPeaks":
-        """`peaks` are in genomic order, and `openness` is peaks x groups, each on one scale."""
+        """`peaks` are in genomic order, and `openness` is peaks x groups, each per million."""
         residuals = np.sqrt(openness, dtype=np.float32)
         mean = residuals.mean(axis=1)
         # A wide peak catches more variants. The second argument gets the finer cut.
         bins = peak_bins(peaks.lengths, mean)
-        average = csr_array((1 / np.bincount(bins)[bins], (bins, np.arange(len(bins)))))
         residuals -= mean[:, None]
-        residuals -= (average @ residuals).astype(np.float32)[bins]
-        spread = np.sqrt(average @ residuals**2)
+        # So does a crowded region, and groups differ in how many of their peaks lie in those.
+        places = peaks.offsets()[0] + peaks.centres
+        first, last = (
+            np.searchsorted(np.sort(places), places + side * _AROUND) for side in (-1, 1)
+        )
+        covariates = np.column_stack([np.ones(len(peaks)), np.log(last - first).T])
+        spread = np.zeros((bins.max() + 1, residuals.shape[1]))
+        for number, rows in pd.Series(bins).groupby(bins).indices.items():
+            fit = np.linalg.lstsq(covariates[rows], residuals[rows], rcond=1e-6)[0]
+            residuals[rows] -= covariates[rows] @ fit
+            spread[number] = residuals[rows].std(axis=0)
+        spread[spread < _ROUNDING] = 0
 
         scaled = residuals / np.where(spread > 0, spread, 1).astype(np.float32)[bins]
-        places = peaks.offsets()[0] + peaks.centres
         sums, counts = np.zeros((len(_DISTANCES) + 1, scaled.shape[1])), np.ones(1)
         for lag in _LAGS[len(peaks) > _LAGS]:
             apart = np.searchsorted(_DISTANCES, np.abs(places[lag:] - places[:-lag]))
@@ -72,7 +84,7 @@ class MatchedPeaks:
         weights, z, p = weights[held], *np.repeat([[0.0], [1.0]], self.spread.shape[1], axis=1)
         parts = weights[:, None] * self.spread[self.bins[held]]
         variance = (parts**2).sum(axis=0)
-        if not (varies := variance > 1e-12 * variance.max()).any():
+        if not (varies := variance > 0).any():
             return z, p
         linked = variance + self._covariance(held, parts)
         z[varies] = (weights @ self.residuals[held])[varies] / np.sqrt(linked[varies])

@@ -13,7 +13,9 @@ from pyreg.networks.infer.weights import stored_pairs
 _LEAST_PROBABILITY = 0.05
 
 
-def likely_genes(hits: pd.DataFrame, peaks: OpenPeaks, genes: Genes, reach: int) -> pd.DataFrame:
+def likely_genes(
+    hits: pd.DataFrame, peaks: OpenPeaks, expression: pd.Series | None, genes: Genes, reach: int
+) -> pd.DataFrame:
     """The `hits`, whose `peak` is a row of `peaks`, with `gene distance probability`."""
     is_open = peaks.openness > 0
     hits, peaks = hits[is_open[hits["peak"]]], peaks[is_open]
@@ -22,9 +24,9 @@ def likely_genes(hits: pd.DataFrame, peaks: OpenPeaks, genes: Genes, reach: int)
     pairs = hits.iloc[hit].assign(
         gene=genes.names.to_numpy()[gene],
         distance=np.abs(hits["start"].to_numpy()[hit] - genes.tss[gene]),
-        probability=Surroundings.of(genes, peaks).probability(gene, own[hit]),
+        probability=Surroundings.of(genes, peaks, expression).probability(gene, own[hit]),
     )
     # A long deletion may touch two peaks.
     pairs = pairs.sort_values("probability", ascending=False, kind="stable")
-    pairs = pairs.drop_duplicates(["variant", "gene"])
+    pairs = pairs[pairs["probability"] > 0].drop_duplicates(["variant", "gene"])
     return pairs[(pairs["probability"] >= _LEAST_PROBABILITY) | ~pairs.duplicated("variant")]

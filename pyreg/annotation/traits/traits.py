@@ -16,13 +16,13 @@ from pyreg.core.stats import benjamini_hochberg
 from pyreg.core.thresholds import CONFIDENT_Q
 from pyreg.io.cells.read import read_cells
 from pyreg.io.reference.genes import read_genes
-from pyreg.io.samples.sheet import read_sample_sheet
+from pyreg.io.samples.sheet import SampleFiles, read_sample_sheet
 from pyreg.io.store.result import Result, save
 from pyreg.model.genes import Genes
 from pyreg.model.intervals import Intervals
 from pyreg.networks.contrast.units import Units, cell_units, sheet_units, with_reads
 from pyreg.networks.infer.pseudobulk import pooled_peaks
-from pyreg.networks.infer.samples import OpenPeaks, on_gene_contigs
+from pyreg.networks.infer.samples import OpenPeaks, on_gene_contigs, sheet_expression
 from pyreg.options.traits import Traits
 
 _GENE_COLUMNS = "trait group query pip gene distance probability chrom pos ref alt"
@@ -40,9 +40,12 @@ def traits(options: Traits, record: Record) -> Stage[TraitTables]:
     group query pip gene distance probability`). Within a trait the surest group comes first.
     """
     genes = None if options.genes is None else read_genes(options.genes, record)
+    expression: dict[str, pd.Series] = {}
     if options.cells is None:
         sheet = read_sample_sheet(options.samples, record, needs_expression=False)
         units = sheet_units(sheet, record)
+        if genes is not None:
+            expression = _expression(sheet, genes, options, record)
     else:
         cells = read_cells(
             options.cells, record, obs=options.obs, peaks=options.peaks, layer=options.layer
@@ -82,12 +85,14 @@ def traits(options: Traits, record: Record) -> Stage[TraitTables]:
         tests.append(test.sort_values(["p", "z"], ascending=[True, False]))
         found.append(table.iloc[row].assign(trait=trait, peak=peak))
     cell_types = pd.concat(tests, ignore_index=True)
-    cell_types.insert(3, "q", benjamini_hochberg(cell_types["p"]))
+    # Within the trait too, or other traits' findings would lower the bar for one that has none.
+    own = cell_types.groupby("trait")["p"].transform(benjamini_hochberg)
+    cell_types.insert(3, "q", np.maximum(own, benjamini_hochberg(cell_types["p"])))
 
     listed = None
     if genes is not None:
         by_group = dict(zip(groups, openness.T, strict=True))
-        listed = _genes(pd.concat(found), peaks, by_group, genes, options, record)
+        listed = _genes(pd.concat(found), peaks, by_group, expression, genes, options, record)
         listed = cell_types[["trait", "group"]].merge(listed)
     result = save(TraitTables(cell_types, listed), record, options.output)
     for trait, rows in cell_types.groupby("trait", sort=False):
@@ -95,6 +100,16 @@ def traits(options: Traits, record: Record) -> Stage[TraitTables]:
         held = f"{rows['peaks'].iloc[0]:,}"
         log.info("%s, with variants in %s peaks, at q <= %s: %s", trait, held, CONFIDENT_Q, passing)
     return result
+
+
+def _expression(
+    sheet: list[SampleFiles], genes: Genes, options: Traits, record: Record
+) -> dict[str, pd.Series]:
+    """The mean of each group's samples that have some."""
+    rows = [row for row in sheet if row.expression is not None]
+    found = sheet_expression(rows, genes, record, options.expression_scale)
+    means = pd.DataFrame(found).T.groupby(np.array([row.group or row.name for row in rows])).mean()
+    return {str(group): mean for group, mean in means.iterrows()}
 
 
 def _by_group(units: Units, groups: list[str], record: Record) -> tuple[Intervals, np.ndarray]:
@@ -115,6 +130,7 @@ def _genes(
     hits: pd.DataFrame,
     peaks: Intervals,
     openness: dict[str, np.ndarray],
+    expression: dict[str, pd.Series],
     genes: Genes,
     options: Traits,
     record: Record,
@@ -127,9 +143,10 @@ def _genes(
     tables = []
     for group, own in openness.items():
         opened = OpenPeaks(peaks, own) if options.cells is None else pooled_peaks(peaks, own)
-        tables.append(likely_genes(hits[~weak], opened, genes, options.reach).assign(group=group))
+        pairs = likely_genes(hits[~weak], opened, expression.get(group), genes, options.reach)
+        tables.append(pairs.assign(group=group))
     table = pd.concat(tables, ignore_index=True)
     lost = len(set(variant[~weak]) - set(table["variant"]))
-    record.leave_out("variants' genes", lost, "no gene within `reach`")
+    record.leave_out("variants' genes", lost, "no expressed gene within `reach`")
     order = np.lexsort((table["distance"], -table["pip"] * table["probability"]))
     return table.iloc[order][_GENE_COLUMNS.split()]
