@@ -117,7 +117,7 @@ def test_conditions_are_contrasted_within_each_group(folder):
 
 def test_all_variants_share_one_table_of_traits(folder):
     variants = 'variants = { one = "variants.tsv", two = "variants.tsv" }\n'
-    assert "traits" in done(run(folder, BULK + variants))
+    assert "traits" in done(run(folder, REFERENCE + 'samples = "samples.tsv"\n' + variants))
     table = pd.read_csv(folder / "results/traits/cell_types.tsv", sep="\t")
     assert sorted(table.trait + table.group) == ["onetypeA", "onetypeB", "twotypeA", "twotypeB"]
     assert len(pd.read_csv(folder / "results/traits/genes.tsv", sep="\t"))

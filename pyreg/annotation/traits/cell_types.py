@@ -60,14 +60,15 @@ class MatchedPeaks:
             spread[number] = residuals[rows].std(axis=0)
         spread[spread < _ROUNDING] = 0
 
-        scaled = residuals / np.where(spread > 0, spread, 1).astype(np.float32)[bins]
-        sums, counts = np.zeros((len(_DISTANCES) + 1, scaled.shape[1])), np.ones(1)
+        # Pairs count by their spread, as they do in a trait's variance.
+        usual = spread.astype(np.float32)[bins]
+        sums, most = np.zeros((2, len(_DISTANCES) + 1, residuals.shape[1]))
         for lag in _LAGS[len(peaks) > _LAGS]:
             apart = np.searchsorted(_DISTANCES, np.abs(places[lag:] - places[:-lag]))
-            classes = (apart == np.arange(len(sums))[:, None]).astype(np.float32)
-            sums += csr_array(classes) @ (scaled[lag:] * scaled[:-lag])
-            counts = counts + np.bincount(apart, minlength=len(sums))
-        correlation = (sums / counts[:, None]).clip(0, 1)
+            classes = csr_array(apart == np.arange(len(sums))[:, None], dtype=np.float32)
+            sums += classes @ (residuals[lag:] * residuals[:-lag])
+            most += classes @ (usual[lag:] * usual[:-lag])
+        correlation = (sums / np.where(most > 0, most, 1)).clip(0, 1)
         correlation[-1] = 0
         return cls(peaks, bins, residuals, spread, correlation)
 

@@ -62,7 +62,7 @@ def pseudobulk(
     record.checks["cells"] = {_name(key): len(members[key]) for key in counts}
 
     def sample(name: str, keys: list[Key]) -> Sample:
-        total = sum(counts[key] for key in keys)
+        total = np.sum([counts[key] for key in keys], axis=0)
         require(total.any(), f"the cells of {name!r} have no counts in any peak")
         sizes = [len(members[key]) for key in keys]
         pooled = sum(n / sum(sizes) * expression[key] for n, key in zip(sizes, keys, strict=True))
