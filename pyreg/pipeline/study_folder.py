@@ -16,7 +16,7 @@ from pyreg.pipeline.ledger import Ledger
 OUTDATED = "outdated"
 REPORT = "report.html"
 # What `annotate` writes beside its edges.tsv.
-_WITH_EDGES = ("queries.tsv", "elements.tsv", "effects.tsv")
+_WITH_EDGES = ("queries.tsv", "genes.tsv", "elements.tsv", "effects.tsv")
 
 
 class StudyFolder:
