@@ -7,10 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pysam
-from common import DATA, PYREG, best_time, print_table, run_measured
-
-import pyreg
-from pyreg.io.reference.genome import Genome
+from common import DATA, PYREG, print_table, run_measured
 
 PEAKS_PER_CONTIG, GENES_PER_CONTIG = 3_000, 400
 MOTIFS, MOTIF_TFS = DATA / "motifs/peca.motifs", DATA / "motifs/motif_tf_human.tsv"
@@ -55,12 +52,6 @@ def measure(folder: Path, motifs: Path, threads: int) -> list[object]:
     return [threads, f"{edges:,}", seconds, memory]
 
 
-def scan_time(folder: Path, peaks: pd.DataFrame) -> float:
-    """Of the peaks alone, on one thread; `network` also scans up to 30,000 background regions."""
-    sequences, library = Genome(folder / "genome.fa").sequences(peaks), pyreg.read_motifs(MOTIFS)
-    return best_time(lambda: pyreg.motif_scores(sequences, library, threads=1), repeats=1)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--contigs", type=int, default=50, help="3,000 peaks and 400 genes each")
@@ -71,13 +62,13 @@ def main() -> None:
             folder = Path(name)
             peaks = write_study(folder, contigs)
             size = [f"{len(peaks):,}", f"{contigs * GENES_PER_CONTIG:,}"]
-            rows.append([*size, "1,466", *measure(folder, MOTIFS, 1), scan_time(folder, peaks)])
+            rows.append([*size, "1,466", *measure(folder, MOTIFS, 1)])
             if contigs == full:
-                rows.append([*size, "1,466", *measure(folder, MOTIFS, 2), ""])
+                rows.append([*size, "1,466", *measure(folder, MOTIFS, 2)])
                 tenth = MOTIFS.read_text().split(">")[1::10]
                 (folder / "tenth.motifs").write_text(">" + ">".join(tenth))
-                rows.append([*size, len(tenth), *measure(folder, folder / "tenth.motifs", 1), ""])
-    header = ["peaks", "genes", "motifs", "threads", "edges", "seconds", "GB", "scan alone (s)"]
+                rows.append([*size, len(tenth), *measure(folder, folder / "tenth.motifs", 1)])
+    header = ["peaks", "genes", "motifs", "threads", "edges", "seconds", "GB"]
     print_table(header, rows)
 
 
