@@ -39,7 +39,9 @@ def pages() -> dict[str, str]:
 def _commands(command: click.Command, parent: click.Context | None, name: str) -> Iterator[str]:
     context = click.Context(command, parent, name, terminal_width=100, **command.context_settings)
     yield f"## {context.command_path}"
-    yield f"```text\n{command.get_help(context)}\n```"
+    # Some releases of click keep the spelling of --help from an earlier call.
+    text = re.sub(r"\n.*--help +Show this message.*", "", command.get_help(context))
+    yield f"```text\n{text}\n```"
     if isinstance(command, click.Group):
         for child in command.list_commands(context):
             yield from _commands(command.get_command(context, child), context, child)

@@ -11,8 +11,8 @@ def test_pbmc_has_confident_links_at_any_thread_count(data):
     given = {"peaks": cells.var, "obs": cells.obs, "groupby": "celltype"}
     one, two = (coaccess(data / "pbmc/fragments.tsv.gz", **given, threads=n) for n in (1, 2))
     assert one.equals(two) and one.attrs == two.attrs
-    # Counting a fragment in every peak that it overlaps would give three times as many.
-    assert 170 <= (one["q"] <= 0.1).sum() <= 300
+    # Groups that borrow nothing have 109, and counting a fragment in each of its peaks gives 338.
+    assert 130 <= (one["q"] <= 0.1).sum() <= 300
     assert one["q"].isna().equals(one["group"] == "Plasma")
 
     called = coaccess(cells, groupby="celltype").query("q <= 0.1 or q_any <= 0.1")

@@ -19,6 +19,7 @@ from pyreg.cli import main
 from pyreg.io.store.checkpoints import Checkpoints
 from pyreg.links.fit import windows
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 windows._BATCH_COST = 1
 fault, store = sys.argv.pop(1), Checkpoints.__setitem__
 

@@ -121,7 +121,7 @@ def test_one_locus_has_no_decoys_and_is_judged_by_theory(made):
 def test_the_command_streams_the_same_table_from_one_multiome_file(made, table, cli, tmp_path):
     both = anndata.concat([made.atac, made.rna], axis=1, merge="same")
     both.var["feature_types"] = ["Peaks"] * made.atac.n_vars + ["Gene Expression"] * made.rna.n_vars
-    both.obs_names = list(map(str, range(len(both))))
+    both.obs = made.atac.obs.set_axis(list(map(str, range(len(both)))))
     both.write_h5ad(tmp_path / "both.h5ad")
     made.genes.to_csv(tmp_path / "genes.bed", sep="\t", header=False, index=False)
     options = ["--groupby", "group", "--covariates", "batch", "-o"]

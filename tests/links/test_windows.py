@@ -57,7 +57,7 @@ def test_matches_are_alike_distinct_and_on_the_same_long_contig():
     places = places_of(ordered(**random_peaks(4000, contigs=3)[["chrom", "start", "end"]]))
     rng = np.random.default_rng(0)
     open_cells = rng.lognormal(4, 1, (4000, 1)) * rng.lognormal(0, 0.3, (4000, 2))
-    matches, peaks = MatchedPeaks(open_cells, places, 500_000, seed=0), np.arange(4000)
+    matches, peaks = MatchedPeaks(open_cells, places, 500_000), np.arange(4000)
     found = np.array([matches.of(peaks, shift) for shift in range(MAX_MATCHES + 1)])
     assert (np.sort(found, axis=1) == peaks).all()
     assert (np.diff(np.sort(found, axis=0), axis=0) > 0).all()
