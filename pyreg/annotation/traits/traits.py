@@ -30,6 +30,8 @@ _GENE_COLUMNS = "trait group query pip gene distance probability chrom pos ref a
 
 @dataclass(frozen=True)
 class TraitTables(Result):
+    """Each trait's `cell_types` and, if genes were given, its `genes`."""
+
     cell_types: pd.DataFrame
     genes: pd.DataFrame | None = None
 
