@@ -8,8 +8,8 @@ import pysam
 import pytest
 
 import pyreg
-from pyreg.io.reference.gene_lists import read_gene_list, read_gmt
 from pyreg.io import text
+from pyreg.io.reference.gene_lists import read_gene_list, read_gmt
 from pyreg.io.tables import Column, read_table
 
 COLUMNS = [Column("gene"), Column("start", "integer"), Column("value", "number")]
