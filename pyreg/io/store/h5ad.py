@@ -14,6 +14,11 @@ from pyreg.io.store.records import is_h5ad
 from pyreg.model.cells import Cells
 
 
+def is_annotated(source: object) -> bool:
+    """Whether it is an AnnData or a MuData, without importing either."""
+    return hasattr(source, "uns") and not isinstance(source, pd.DataFrame)  # it may be a column
+
+
 def check_h5ad(path: PathLike, record: Record) -> None:
     check_destination(path, record)
     if not is_h5ad(path):

@@ -14,18 +14,11 @@ from pyreg.core.record import PathLike, Record, is_path, source_name
 from pyreg.io.store.atomic import check_members, listed_files, safe_file_name
 from pyreg.io.store.networks import TF, TG, load_network
 from pyreg.io.store.records import FOLDER_RECORD, record_in
-from pyreg.io.store.result import OpenResult, Result, Rows, save
+from pyreg.io.store.result import NETWORK_FILES, OpenResult, Result, Rows, save
 from pyreg.io.tables import Column, read_table
 from pyreg.model.network import Network
 from pyreg.model.regulators import ranked, signed_by_samples
 
-_TABLE_FILES = {
-    "samples": "networks.tsv",
-    "regulators": "regulators.tsv",
-    "elements": "element_weights.tsv.gz",
-    "expression": "sample_expression.tsv.gz",
-    "regulons": "regulons.tsv",
-}
 REGULON_COLUMNS = [TF, TG, Column("sign", "number", blank_ok=True), Column("probability", "number")]
 
 
@@ -72,17 +65,17 @@ class Networks(Result):
     regulons: pd.DataFrame
 
     def files(self, folder: Path, record: Record) -> tuple[dict[str, Rows], dict[str, Any]]:
-        own = {name: getattr(self, name) for name in _TABLE_FILES}
+        own = {name: getattr(self, name) for name in NETWORK_FILES}
         tables, entries = _with_other_samples(own, folder, record)
         files = {
             network_file(sample): network.batches(self.networks.threads)
             for sample, network in self.networks.by_sample.items()
         }
-        return files | {_TABLE_FILES[name]: table for name, table in tables.items()}, entries
+        return files | {NETWORK_FILES[name]: table for name, table in tables.items()}, entries
 
 
 def check_files(samples: Sequence[str], record: Record, output: PathLike | None) -> None:
-    names = [*_TABLE_FILES.values(), *map(network_file, samples)]
+    names = [*NETWORK_FILES.values(), *map(network_file, samples)]
     if output is not None:
         check_members(output, names, record)
 
@@ -107,7 +100,7 @@ def read_network(source: Any, sample: str | None = None) -> Network:
     if isinstance(source, Networks):
         return source.networks.by_sample[_chosen(sample, source.samples, source)]
     if holds_networks(source):
-        samples = OpenResult(source).table("networks", [Column("sample")], record)
+        samples = OpenResult(source).table("samples", [Column("sample")], record)
         return load_network(Path(source) / network_file(_chosen(sample, samples, source)), record)
     require(sample is None, "`sample` goes with a result of network, or its folder")
     return load_network(source, record, need_elements=False)
@@ -120,7 +113,7 @@ def read_regulons(source: Any, sample: str | None, record: Record) -> pd.DataFra
     if isinstance(source, Networks):
         samples = source.samples
     elif holds_networks(source):
-        samples = OpenResult(source).table("networks", [Column("sample")], record)
+        samples = OpenResult(source).table("samples", [Column("sample")], record)
     elif "sample" in table:
         samples = table.drop_duplicates("sample")
     else:
@@ -147,7 +140,7 @@ def holds_networks(source: Any) -> bool:
 
 def listed_sample(file: Path) -> str | None:
     """Whose network this is, if it lies in the folder that `network` wrote."""
-    if not (file.parent / _TABLE_FILES["elements"]).is_file():
+    if not (file.parent / NETWORK_FILES["elements"]).is_file():
         return None
     samples = record_in(file.parent / FOLDER_RECORD).get("checks", {}).get("samples", {})
     return next((sample for sample in samples if network_file(sample) == file.name), None)
@@ -185,9 +178,9 @@ def _with_other_samples(
         return tables, {}
     joined = dict(tables)
     for name, new in tables.items():
-        if _TABLE_FILES[name] not in present:
+        if NETWORK_FILES[name] not in present:
             continue
-        file, kinds = folder / _TABLE_FILES[name], {"f": "number", "i": "integer"}
+        file, kinds = folder / NETWORK_FILES[name], {"f": "number", "i": "integer"}
         if name == "expression":
             old = read_table(file, [Column("gene")], record, others=Column("", "number"))
             old = old.set_index("gene").drop(columns=new.columns, errors="ignore")

@@ -31,7 +31,7 @@ def read_record(path: PathLike) -> dict[str, Any]:
     Its keys are `format_version`, `pyreg_version`, `command`, `inputs`, `parameters`, `checks` and
     `left_out`. A result returned as a DataFrame has the same in `.attrs["pyreg"]`.
     """
-    found = _h5ad_record(Path(path)) if is_h5ad(path) else stored_record(path)
+    found = h5ad_record(path) if is_h5ad(path) else stored_record(path)
     if found is None:
         raise InputError("no pyreg record is stored with this", path)
     return found
@@ -57,11 +57,11 @@ def is_h5ad(path: PathLike | None) -> bool:
     return path is not None and Path(path).suffix.lower() == ".h5ad"
 
 
-def _h5ad_record(path: Path) -> dict[str, Any] | None:
+def h5ad_record(path: PathLike) -> dict[str, Any] | None:
     import h5py  # slow to import
 
     with reading(path), h5py.File(path) as file:
-        return _parse(file["uns/pyreg"][()], path) if "uns/pyreg" in file else None
+        return _parse(file["uns/pyreg"][()], Path(path)) if "uns/pyreg" in file else None
 
 
 def record_in(file: Path) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import Any, ClassVar, TypeAlias, TypeVar, cast
 
 import pandas as pd
 import pyarrow as pa
@@ -13,14 +13,23 @@ import pyarrow as pa
 from pyreg.core.errors import InputError
 from pyreg.core.record import PathLike, Record, is_path, source_name
 from pyreg.io.store.atomic import atomic_directory
-from pyreg.io.store.h5ad import write_h5ad
-from pyreg.io.store.records import is_h5ad, stored_record
+from pyreg.io.store.h5ad import is_annotated, write_h5ad
+from pyreg.io.store.records import h5ad_record, is_h5ad, stored_record
 from pyreg.io.store.table_files import table_writer
 from pyreg.io.tables import Column, read_table
+from pyreg.model.links import Links
 
 # A table, or one or more batches of a table that is too long to hold.
 Rows: TypeAlias = pd.DataFrame | pa.Table | Iterator[pd.DataFrame | pa.Table]
 Saved = TypeVar("Saved")
+# The tables of `network`, whose files are not all named after them.
+NETWORK_FILES = {
+    "samples": "networks.tsv",
+    "regulators": "regulators.tsv",
+    "elements": "element_weights.tsv.gz",
+    "expression": "sample_expression.tsv.gz",
+    "regulons": "regulons.tsv",
+}
 
 
 @dataclass(frozen=True)
@@ -44,8 +53,8 @@ def save(result: Saved, record: Record, output: PathLike | Mapping[str, Any] | N
     A `Result` goes to a folder, or to a path for each table. Tables that came in batches are not
     kept, and the record is stored as it stands after the last batch.
     """
-    if hasattr(result, "uns") and not isinstance(result, pd.DataFrame):  # it may be a column
-        result.uns["pyreg"] = json.dumps(record.to_dict())
+    if is_annotated(result):
+        cast(Any, result).uns["pyreg"] = json.dumps(record.to_dict())
         if is_path(output) and is_h5ad(output):
             write_h5ad(result, output, record)
         return result
@@ -97,31 +106,49 @@ def _write(tables: list[tuple[Any, Any]], record: Record) -> None:
 
 @dataclass(frozen=True)
 class OpenResult:
-    """A result however it is handed over: a folder, a file, a DataFrame or a `Result`."""
+    """A result however it is handed over: a folder, a file, or what a function returned.
+
+    Its tables go by the names that they have in Python.
+    """
 
     source: Any
 
     @property
     def record(self) -> dict[str, Any]:
         """Empty if it has none."""
-        if is_path(self.source):
-            return stored_record(self.source) or {}
-        held = self.source.tables().values() if isinstance(self.source, Result) else [self.source]
+        source = self.source
+        if is_path(source):
+            return (h5ad_record if is_h5ad(source) else stored_record)(source) or {}
+        if isinstance(source, Links):
+            return source.record
+        if is_annotated(source):
+            return json.loads(text) if isinstance(text := source.uns.get("pyreg"), str) else {}
+        held = source.tables().values() if isinstance(source, Result) else [source]
         return next((t.attrs.get("pyreg", {}) for t in held if isinstance(t, pd.DataFrame)), {})
+
+    @property
+    def command(self) -> str:
+        """The one that made it, or '' if it has no record."""
+        return self.record.get("command", "")
+
+    def find(self, name: str) -> Any:
+        """The table `name` as a path or an object, or None. A lone table is found by any name."""
+        source = self.source
+        if isinstance(source, Result):
+            return getattr(source, name, None)
+        if not is_path(source) or not Path(source).is_dir():
+            return source
+        files = [f"{name}.tsv", f"{name}.tsv.gz"]
+        if name in NETWORK_FILES and self.command in ("network", ""):
+            files.insert(0, NETWORK_FILES[name])
+        # A user's own file of the same stem may lie beside the result's.
+        files = [file for file in files if file in self.record.get("files", ())] or files
+        return next((path for file in files if (path := Path(source) / file).exists()), None)
 
     def table(
         self, name: str, columns: Sequence[Column], record: Record, **how: Any
     ) -> pd.DataFrame:
-        """The table `name`, read as by `read_table`; a result of one table is that table."""
-        table = self.source
-        if is_path(table) and Path(table).is_dir():
-            # A user's own file of the same stem may lie beside the result's.
-            files = [f"{name}.tsv", f"{name}.tsv.gz"]
-            files = [file for file in files if file in self.record.get("files", ())] or files
-            paths = (Path(table) / file for file in files)
-            table = next((path for path in paths if path.exists()), None)
-        elif not is_path(table) and not isinstance(table, pd.DataFrame):
-            table = getattr(table, name, None)
-        if table is None:
+        """The table `name`, read as by `read_table`."""
+        if (table := self.find(name)) is None:
             raise InputError(f"this result has no table {name!r}", source_name(self.source))
         return read_table(table, columns, record, **how).reset_index(drop=True)
