@@ -1,7 +1,17 @@
 """Options that several commands share."""
 
 from pyreg.core.thresholds import CONFIDENT_Q
-from pyreg.options.kinds import REQUIRED, Option, choice, destination, file, number, text, whole
+from pyreg.options.kinds import (
+    REQUIRED,
+    Option,
+    choice,
+    destination,
+    file,
+    named_lists,
+    number,
+    text,
+    whole,
+)
 
 Q_COLUMNS = ("q", "q_any", "q_diff")
 MOTIF_P_VALUE = 1e-4
@@ -41,6 +51,12 @@ GROUPBY = text("The cells' column of types or tissues.", metavar="COLUMN")
 OBS = file("A table of barcodes and their labels. Only these cells are used.")
 COUNTED_PEAKS = file("The peaks to count a fragments file in.")
 LAYER = text("The layer of ATAC counts to use in place of X.")
+RNA = file("Single-cell RNA.", unset="from `cells`, if there", needs="cells")
+RNA_LAYER = text("The layer of RNA counts.", needs="cells")
+GROUP_EXPRESSION = file(
+    "Bulk RNA with a column per group, in place of single-cell RNA.", needs="cells"
+)
+GROUP_COLUMNS = named_lists("The bulk columns of a group.", needs="expression", metavar="GROUP=A,B")
 EXPRESSION_SCALE = choice(
     "The scale of expression that is not counts, TPM or FPKM; a logarithm is of 1 + x.",
     ("linear", "log", "log2", "log10"),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from pyreg.core.errors import require
-from pyreg.options import common, kinds
+from pyreg.options import common
 from pyreg.options.kinds import REQUIRED, Destination, Options, Source, file, text, whole
 
 
@@ -37,15 +37,11 @@ class Contrast(Options, command="contrast"):
     obs: Source = common.OBS.but(needs="cells")
     peaks: Source = common.COUNTED_PEAKS.but(needs="cells")
     layer: str | None = common.LAYER.but(needs="cells")
-    rna: Source = file("Single-cell RNA.", unset="from `cells`, if there", needs="cells")
-    rna_layer: str | None = text("The layer of RNA counts.", needs="cells")
-    expression: Source = file(
-        "Bulk RNA with a column per group, in place of single-cell RNA.", needs="cells"
-    )
+    rna: Source = common.RNA
+    rna_layer: str | None = common.RNA_LAYER
+    expression: Source = common.GROUP_EXPRESSION
     expression_scale: str | None = common.EXPRESSION_SCALE
-    columns: Mapping[str, Sequence[str]] | None = kinds.named_lists(
-        "The bulk columns of a group.", needs="expression", metavar="GROUP=A,B"
-    )
+    columns: Mapping[str, Sequence[str]] | None = common.GROUP_COLUMNS
     min_cells: int = whole("The fewest cells of a donor in a group, or else of a group.", 10, 1)
     output: Destination = common.FOLDER
     threads: int | None = common.THREADS

@@ -29,7 +29,7 @@ class LinkGenes(Options, command="link-genes"):
     obs: Source = common.OBS
     peaks: Source = common.COUNTED_PEAKS
     layer: str | None = common.LAYER
-    rna_layer: str | None = kinds.text("The layer of RNA counts.")
+    rna_layer: str | None = common.RNA_LAYER
     expression_scale: str | None = common.EXPRESSION_SCALE
     reach: int = whole(
         "How far from a gene's start a peak may lie, in bases.", REACH, 1, MAX_COORDINATE

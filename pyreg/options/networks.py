@@ -79,15 +79,13 @@ class Elements(Options, command="elements"):
     obs: Source = common.OBS.but(needs="cells")
     layer: str | None = common.LAYER.but(needs="cells")
     min_cells: int = whole("The fewest cells that make a group.", 20, 1)
-    rna: Source = file("Single-cell RNA.", unset="from `cells`, if any", needs="cells")
-    rna_layer: str | None = kinds.text("The layer of RNA counts.", needs="cells")
+    rna: Source = common.RNA
+    rna_layer: str | None = common.RNA_LAYER
     peak_gene_tests: bool = _PEAK_GENE_TESTS
     expression: Source = file("Bulk RNA, with a column per group. Silent genes get no enhancers.")
     expression_scale: str | None = common.EXPRESSION_SCALE
-    columns: Mapping[str, Sequence[str]] | None = kinds.named_lists(
-        "The bulk columns whose mean stands for a group. Without `groupby` the group is 'all'.",
-        needs="expression",
-        metavar="GROUP=A,B",
+    columns: Mapping[str, Sequence[str]] | None = common.GROUP_COLUMNS.but(
+        help="The bulk columns whose mean stands for a group. Without `groupby` the group is 'all'."
     )
     priors: Source = _PRIORS
     links: Source = file("Co-accessibility links, as further evidence.")
@@ -132,15 +130,13 @@ class Network(Options, command="network"):
     obs: Source = common.OBS.but(needs="cells")
     peaks: Source = common.COUNTED_PEAKS.but(needs="cells")
     layer: str | None = common.LAYER.but(needs="cells")
-    rna: Source = file("Single-cell RNA.", unset="from `cells`", needs="cells")
-    rna_layer: str | None = kinds.text("The layer of RNA counts.", needs="cells")
+    rna: Source = common.RNA
+    rna_layer: str | None = common.RNA_LAYER
     peak_gene_tests: bool = _PEAK_GENE_TESTS
-    expression: Source = file(
-        "Bulk RNA with a column per group, in place of single-cell RNA.", needs="cells"
-    )
+    expression: Source = common.GROUP_EXPRESSION
     expression_scale: str | None = common.EXPRESSION_SCALE
-    columns: Mapping[str, Sequence[str]] | None = kinds.named_lists(
-        "The bulk columns whose mean stands for a group.", needs="expression", metavar="GROUP=A,B"
+    columns: Mapping[str, Sequence[str]] | None = common.GROUP_COLUMNS.but(
+        help="The bulk columns whose mean stands for a group."
     )
     min_cells: int = whole("The fewest cells that make a sample.", 20, 1)
     preset: str | None = kinds.choice(
