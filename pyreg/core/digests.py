@@ -37,6 +37,8 @@ def _chunks(value: Any, of_path: Callable[[Path], object] | None) -> Iterator[An
     elif sparse.issparse(value):
         parts = value.format, value.shape, value.indptr, value.indices, value.data
         yield from _chunks(parts, of_path)
+    elif hasattr(value, "digests"):  # a matrix on disk
+        yield from _chunks(value.digests, of_path)
     elif hasattr(value, "__array__"):
         array = np.asarray(value)
         yield f"array {array.dtype.str} {array.shape};".encode()

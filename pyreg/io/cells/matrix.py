@@ -1,7 +1,7 @@
 """A cells x features matrix as its format stores it, and loading part of it block by block."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import h5py
@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 
+from pyreg.core.digests import digest
 from pyreg.core.errors import InputError
 from pyreg.core.parallel import batches
 from pyreg.io.cells.sparse import compact, from_arrays, stack_rows, stack_transposed
@@ -109,12 +110,19 @@ class StoredMatrix:
                 yield _canonical(block)
 
         if by_cell:
-            return stack_rows(blocks(), int(features.sum()))
+            is_whole = isinstance(self.values, Compressed) and cells.all()
+            room = self.values.data.size if is_whole else 0
+            return stack_rows(blocks(), int(features.sum()), room)
         return stack_transposed(blocks, int(cells.sum()))
 
 
 class RowsOnDisk:
-    """Stands for what `stored.load` would give, and reads the rows that it is asked for."""
+    """Stands for what `stored.load` would give, and reads the rows that it is asked for.
+
+    Attributes:
+        digests: Of its content, for `digest`.
+        telling: A few of its values, which show their range and whether all are counts.
+    """
 
     def __init__(
         self,
@@ -122,22 +130,41 @@ class RowsOnDisk:
         cells: NDArray[np.bool_],
         features: NDArray[np.bool_],
         source: str,
+        signed: bool = False,
     ) -> None:
-        self._stored, self._features, self._source = stored, features, source
-        self._cells = np.flatnonzero(cells)
-        self.shape = len(self._cells), int(features.sum())
-        self.nnz, self.is_counts = 0, True
+        held = replace(stored.values, indptr=np.asarray(stored.values.indptr))
+        self._stored, self._cells = replace(stored, values=held), np.flatnonzero(cells)
+        self._how = features, source, signed
+        self._convert: Callable[[np.ndarray], np.ndarray] = np.asarray
+        self.shape, self.digests = (len(self._cells), int(features.sum())), []
+        lengths, telling = [np.zeros(1, np.int64)], []
         for span in batches(len(self._cells), CELLS_PER_BLOCK):  # this also checks the values
-            values = self[span].data
-            self.nnz += len(values)
-            self.is_counts &= values.dtype.kind == "u"
+            block = self[span]
+            self.digests.append(digest(block))
+            lengths.append(np.diff(block.indptr))
+            telling += [block.data.min(initial=0), block.data.max(initial=0)]
+            if block.dtype.kind == "f":
+                telling.append(block.data[(block.data != np.floor(block.data)).argmax()])
+        self.indptr, self.telling = np.cumsum(np.concatenate(lengths)), np.array(telling)
+        self.nnz = int(self.indptr[-1])
 
     def __getitem__(self, rows: slice | np.ndarray) -> csr_array:
         """`rows` must ascend."""
         cells = np.zeros(len(self._stored.obs), bool)
         cells[self._cells[rows]] = True
-        with reading(self._source, KeyError, RuntimeError):
-            return self._stored.load(cells, self._features, self._source, signed=False)
+        with reading(self._how[1], KeyError, RuntimeError):
+            block = self._stored.load(cells, *self._how)
+        block.data = self._convert(block.data)
+        return block
+
+    def convert(self, function: Callable[[np.ndarray], np.ndarray]) -> None:
+        """From here on, values go through `function`, which must be monotonic."""
+        self._convert, self.telling = function, function(self.telling)
+        self.digests.append(digest(self.telling))
+
+
+def telling_values(matrix: csr_array | RowsOnDisk) -> np.ndarray:
+    return matrix.telling if isinstance(matrix, RowsOnDisk) else matrix.data
 
 
 def _blocks(

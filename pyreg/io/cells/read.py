@@ -18,7 +18,7 @@ from pyreg.core.record import Record, is_path, source_name
 from pyreg.core.reuse import is_reusing, reusable
 from pyreg.io.cells.annotated import annotated_matrix, find_modality, part
 from pyreg.io.cells.fragments import fragment_matrix
-from pyreg.io.cells.matrix import RowsOnDisk, StoredMatrix
+from pyreg.io.cells.matrix import RowsOnDisk, StoredMatrix, telling_values
 from pyreg.io.cells.obs import read_cell_table
 from pyreg.io.cells.peak_names import locate_peaks
 from pyreg.io.cells.tenx import folder_features, tenx_folder_matrix, tenx_h5_matrix
@@ -94,19 +94,25 @@ def read_rna(
     signed: bool = False,
     linear: bool = False,
     scale: str | None = None,
+    streamed: bool = False,
 ) -> Cells:
     """Read expression, as `read_cells` does accessibility. `signed` admits negative values.
 
     With `linear` the values can be summed: they are counts, or their stated `scale` or recorded
-    logarithm is undone.
+    logarithm is undone. With `streamed` they may stay on disk, as for `stream_cells`.
     """
     name = source_name(source)
-    with _opened(source, "genes", layer, record) as stored:
+    with ExitStack() as stack:
+        stored = stack.enter_context(_opened(source, "genes", layer, record))
         features = _of_kind(stored.var, "genes", name)
         if linear and scale is None:
             stored = prefer_counts(stored, "genes", name, record)
         rows, table, embeddings = _choose_cells(stored, obs, name, record)
-        matrix = stored.load(rows, features, name, signed)
+        if streamed and _format(source) == "hdf5" and stored.is_worth_streaming:
+            matrix = RowsOnDisk(stored, rows, features, name, signed)
+            weakref.finalize(matrix, stack.pop_all().close)
+        else:
+            matrix = stored.load(rows, features, name, signed)
     if linear:
         matrix = linear_cells(matrix, scale, stored.log_base, name, record)
     var = stored.var[features]
@@ -228,8 +234,7 @@ def _load_peaks(
 
 
 def _assay(matrix: csr_array, features: Any, unless_counts: Scale, name: str) -> Assay:
-    is_counts = matrix.is_counts if isinstance(matrix, RowsOnDisk) else are_counts(matrix.data)
-    scale = "counts" if is_counts else unless_counts
+    scale = "counts" if are_counts(telling_values(matrix)) else unless_counts
     return Assay(matrix, np.arange(matrix.shape[0]), features, scale, name)
 
 

@@ -29,18 +29,20 @@ def from_arrays(
     return csr_array((data, indices, indptr), shape=shape)
 
 
-def stack_rows(blocks: Iterable[csr_array], columns: int) -> csr_array:
-    """The blocks one under the other."""
-    data, indices = np.empty(0, np.uint8), np.empty(0, np.int32)
-    lengths = [np.zeros(1, np.int64)]
+def stack_rows(blocks: Iterable[csr_array], columns: int, room: int = 0) -> csr_array:
+    """The blocks one under the other. It is quicker with `room` for all their entries."""
+    data, indices = np.empty(0, np.uint8), np.empty(room, np.int32)
+    lengths, filled = [np.zeros(1, np.int64)], 0
     for block in blocks:
-        filled = len(data)
-        data = _widened(data, block.dtype)
+        data, end = _widened(data, block.dtype), filled + block.nnz
         # Resizing a large array remaps its pages, so there is never a second copy.
-        data.resize(filled + block.nnz, refcheck=False)
-        indices.resize(filled + block.nnz, refcheck=False)
-        data[filled:], indices[filled:] = block.data, block.indices
+        data.resize(end, refcheck=False)
+        if end > len(indices):
+            indices.resize(end, refcheck=False)
+        data[filled:], indices[filled:end] = block.data, block.indices
         lengths.append(np.diff(block.indptr))
+        filled = end
+    indices.resize(filled, refcheck=False)
     indptr = np.cumsum(np.concatenate(lengths))
     return from_arrays(data, indices, indptr, (len(indptr) - 1, columns))
 

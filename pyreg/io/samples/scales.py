@@ -15,7 +15,7 @@ from pyreg.core.errors import InputError
 from pyreg.core.log import log
 from pyreg.core.parallel import batches
 from pyreg.core.record import Record
-from pyreg.io.cells.matrix import StoredMatrix, stored_values
+from pyreg.io.cells.matrix import RowsOnDisk, StoredMatrix, stored_values, telling_values
 
 # Each logarithm is of 1 + x.
 SCALES = {"linear": None, "log": math.e, "log2": 2.0, "log10": 10.0}
@@ -51,7 +51,7 @@ def linear_cells(
     matrix: csr_array, scale: str | None, recorded_base: float | None, source: str, record: Record
 ) -> csr_array:
     """RNA that can be summed over cells."""
-    values = matrix.data
+    values = telling_values(matrix)
     if values.min(initial=0) < _LEAST_SMOOTHED:
         cause = "the RNA is centred or scaled; name a layer of counts with `rna_layer`"
         raise InputError(cause, source)
@@ -72,6 +72,9 @@ def linear_cells(
     if base is None:
         return matrix
     record.checks["rna_log_base"] = base
+    if isinstance(matrix, RowsOnDisk):
+        matrix.convert(lambda logarithms: _unlogged(logarithms, base, source))
+        return matrix
     return csr_array((_unlogged(values, base, source), matrix.indices, matrix.indptr), matrix.shape)
 
 
