@@ -40,6 +40,7 @@ _IN_HELP_ORDER: tuple[type[Options], ...] = (
     *(contrast.Contrast, traits.Traits),
     *(networks.Architecture, annotation.Annotate, annotation.Enrich, networks.Evaluate),
     *(studies.Report, links.Export, plots.Locus, plots.Groups, plots.Features, plots.Modules),
+    *(plots.Regulators, plots.Regulon, plots.Contrast, plots.Traits),
     *(plots.Tiers, plots.Variants, plots.Logos, plots.Enrichment),
 )
 # Each with its public function.

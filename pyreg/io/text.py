@@ -24,7 +24,7 @@ IsCut = Callable[[list[tuple[int, str]], str], bool]
 
 _LINES_COMPARED = 1000
 _DAMAGE: tuple[Any, ...] = (OSError, zlib.error, isal_zlib.error, lzma.LZMAError)
-_BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
 
 @contextmanager
@@ -48,9 +48,9 @@ def check_bgzf_end(path: PathLike) -> None:
     """A bgzip file cut between two blocks is valid gzip; only its end marker tells."""
     with reading(path), open(path, "rb") as raw:
         start = raw.read(14)
-        if start[:4] == _BGZF_END[:4] and start[12:] == _BGZF_END[12:14]:
-            raw.seek(max(raw.seek(0, os.SEEK_END) - len(_BGZF_END), 0))
-            if raw.read() != _BGZF_END:
+        if start[:4] == BGZF_END[:4] and start[12:] == BGZF_END[12:14]:
+            raw.seek(max(raw.seek(0, os.SEEK_END) - len(BGZF_END), 0))
+            if raw.read() != BGZF_END:
                 raise InputError("the file is truncated (no bgzip end marker)", path)
 
 

@@ -34,11 +34,8 @@ def ranked(
     less the mean of the other groups, each counting once, so that replicates do not cancel. A lone
     group is held against the panel's median, if any. PECA2 ranks by strength.
     """
-    group = _groups(samples)
-    enrichment = regulators.pivot(index="TF", columns="sample", values="enrichment")
-    enrichment = enrichment.reindex(columns=group.index).astype(np.float64)
-    own = _level(expression, group).reindex(enrichment.index, fill_value=0)
-    own *= 1 + enrichment.fillna(0)
+    group = group_names(samples)
+    own = _prominence(regulators, group, expression)
     means = own.T.groupby(group).mean().T
     if several := means.shape[1] > 1:
         others = means.rsub(means.sum(axis=1), axis=0) / (means.shape[1] - 1)
@@ -57,6 +54,42 @@ def ranked(
     keys = (table["TF"], -np.where(measured, value, strength), strength == 0, sample)
     table = table.iloc[np.lexsort(keys)].reset_index(drop=True)
     return table.assign(rank=table.groupby("sample").cumcount() + 1)
+
+
+def leading_tfs(
+    regulators: pd.DataFrame, samples: pd.DataFrame, expression: Callable[[], pd.DataFrame]
+) -> pd.DataFrame:
+    """`group TF rank score family measure`: every TF by its rank, groups in the samples' order.
+
+    The score is what the samples' own ranks follow, averaged over a group's replicates. `measure`
+    names it: the specificity, for a lone group the prominence, or for PECA2 the strength.
+    """
+    tfs = regulators.reindex(columns=["sample", "TF", "strength", "specificity", "enrichment"])
+    measure = "specificity" if tfs["specificity"].notna().any() else "strength"
+    group = group_names(samples)
+    if measure == "strength" and tfs["enrichment"].notna().any():
+        own, measure = _prominence(tfs, group, expression()), "prominence"
+        at = own.index.get_indexer(tfs["TF"]), group.index.get_indexer(tfs["sample"])
+        tfs[measure] = own.to_numpy()[at]
+    tfs = tfs.assign(
+        group=pd.Categorical(tfs["sample"].map(group), group.unique()),
+        family=regulators.get("family", tfs["TF"]),
+    )
+    pooled = tfs.groupby(["group", "TF"], observed=True, as_index=False).agg(
+        score=(measure, "mean"), strength=("strength", "sum"), family=("family", "first")
+    )
+    keys = (-pooled["score"], pooled["strength"] == 0, pooled["group"].cat.codes)
+    pooled = pooled.iloc[np.lexsort(keys)].astype({"group": str}).reset_index(drop=True)
+    pooled = pooled.assign(rank=pooled.groupby("group").cumcount() + 1, measure=measure)
+    return pooled[["group", "TF", "rank", "score", "family", "measure"]]
+
+
+def group_names(samples: pd.DataFrame) -> pd.Series:
+    """By sample. A sample without a group is its own."""
+    names = samples["sample"].mask(
+        samples["sample"].isin(samples["group"]), samples["sample"] + " (sample)"
+    )
+    return samples["group"].where(samples["group"] != "", names).set_axis(samples["sample"])
 
 
 def signed(regulons: pd.DataFrame, source: str, covariation: Covariation) -> pd.DataFrame:
@@ -80,7 +113,7 @@ def signed_by_samples(
     regulons = regulons.assign(
         sign=regulons["sign"].mask(stale), sign_from=regulons["sign_from"].mask(stale, "")
     )
-    group = _groups(samples)
+    group = group_names(samples)
     level = _level(expression, group)
     if group.nunique() >= MIN_PANEL_SAMPLES:
         level = level.T.groupby(group).mean().T
@@ -112,11 +145,14 @@ def beyond_chance(correlation: NDArray[np.floating], samples: int) -> NDArray[np
     return np.where(2 * stdtr(freedom, -t) <= _SIGN_P, correlation, np.nan)
 
 
-def _groups(samples: pd.DataFrame) -> pd.Series:
-    """By sample, numbered. A sample without a group is its own."""
-    has_group = samples["group"] != ""
-    names = samples["group"].where(has_group, samples["sample"])
-    return samples.groupby([has_group, names]).ngroup().set_axis(pd.Index(samples["sample"]))
+def _prominence(
+    regulators: pd.DataFrame, group: pd.Series, expression: pd.DataFrame
+) -> pd.DataFrame:
+    """TFs x samples."""
+    enrichment = regulators.pivot(index="TF", columns="sample", values="enrichment")
+    enrichment = enrichment.reindex(columns=group.index).astype(np.float64)
+    level = _level(expression, group).reindex(enrichment.index, fill_value=0)
+    return level * (1 + enrichment.fillna(0))
 
 
 def _level(expression: pd.DataFrame, group: pd.Series) -> pd.DataFrame:

@@ -20,7 +20,7 @@ from pyreg.plot import style
 from pyreg.plot.results import numbers, require_rows, texts
 
 _MOST_COLUMNS = 800
-_MOST_NAMED_TFS = 45
+_NAME_HEIGHT = 0.105  # in inches
 _TIER_COLOURS = dict(zip(TIERS, (style.ORANGE, style.SKY, style.YELLOW), strict=True))
 
 
@@ -47,8 +47,7 @@ def modules(options: Modules, record: Record) -> Figure:
     entries = np.log1p(scores / np.median(scores)), (row[known], column[gene[known]])
     values = sparse.coo_array(entries, shape=(len(tfs), columns)).toarray() / np.bincount(column)
 
-    figure = style.new_figure(9, float(np.clip(1.4 + 0.15 * len(tfs), 3, 8)))
-    axes = figure.subplots()
+    axes = style.panel(options.ax, style.PAGE, float(np.clip(1 + 0.12 * len(tfs), 2.2, 5.6)))
     top, extent = np.quantile(values[values > 0], 0.99), (0, len(genes), len(tfs), 0)
     image = axes.imshow(values, cmap="Blues", aspect="auto", vmax=top, extent=extent)
     axes.spines[:].set_visible(True)
@@ -56,11 +55,13 @@ def modules(options: Modules, record: Record) -> Figure:
     axes.set_xticks(*_mark_modules(genes["module"], axes.axvline))
     axes.set_xlabel(f"{len(genes):,} target genes, by module")
     axes.set_ylabel(f"{len(tfs):,} TFs, by module")
-    named = _spaced(tfs["strength"], len(tfs) / _MOST_NAMED_TFS)
+    named = _spaced(tfs["strength"], len(tfs) * _NAME_HEIGHT / style.inches(axes)[1])
     labels = list(map(style.label, tfs["TF"][named]))
-    axes.secondary_yaxis("right").set_yticks(named + 0.5, labels, size=7)
-    figure.colorbar(image, label="ln(1 + score / median score)", shrink=0.6, extend="max")
-    return style.finish(figure, options.output, record)
+    names = axes.secondary_yaxis("right")
+    names.set_yticks(named + 0.5, labels, size=style.SMALL)
+    gap = style.text_width(labels) + 0.1
+    style.colour_bar(axes, image, "ln(1 + score / median)", gap, extend="max")
+    return style.finish(axes, options, record)
 
 
 def _mark_modules(module: pd.Series, draw_line: Any) -> tuple[np.ndarray, list[str]]:
@@ -68,7 +69,7 @@ def _mark_modules(module: pd.Series, draw_line: Any) -> tuple[np.ndarray, list[s
     sizes = module.value_counts(sort=False)
     ends = sizes.cumsum()
     for end in ends.iloc[:-1]:
-        draw_line(end, color=style.VERMILION, lw=0.8)
+        draw_line(end, color=style.VERMILION, lw=0.5)
     wide = sizes >= len(module) / 50
     return (ends - sizes / 2)[wide].to_numpy(), [f"{number:.0f}" for number in sizes.index[wide]]
 
@@ -94,8 +95,8 @@ def tiers(options: Tiers, record: Record) -> Figure:
     shown = ranked.groupby("tier").head(options.top)
     widest = shown["tier"].value_counts().max()
 
-    figure = style.new_figure(max(5, 1.4 + 0.85 * widest), 4.6)
-    axes = figure.subplots()
+    across = widest * (style.text_width(style.label(tf, 11) for tf in shown["TF"]) + 0.1)
+    axes = style.panel(options.ax, max(style.COLUMN, 0.85 + across), 3.2)
     nodes, titles = {}, []
     for level, tier in enumerate(TIERS):
         names, total = shown.loc[shown["tier"] == tier, "TF"], (tfs["tier"] == tier).sum()
@@ -104,7 +105,7 @@ def tiers(options: Tiers, record: Record) -> Figure:
         box = {"boxstyle": "round,pad=0.35", "fc": _TIER_COLOURS[tier], "ec": style.INK, "lw": 0.5}
         for place, name in enumerate(names):
             x, text = (place + 0.5) / len(names), style.label(name, 11)
-            nodes[name] = axes.text(x, -level, text, size=8, bbox=box, **style.CENTRED)
+            nodes[name] = axes.text(x, -level, text, size=style.SMALL, bbox=box, **style.CENTRED)
     dense = dense[dense["TF"].isin(nodes) & dense["TG"].isin(nodes) & (dense["TF"] != dense["TG"])]
     dense = dense.sort_values("Score", ascending=False, ignore_index=True)
     is_first = ~dense["TF"].duplicated() | ~dense["TG"].duplicated()
@@ -113,11 +114,13 @@ def tiers(options: Tiers, record: Record) -> Figure:
         _draw_arrow(axes, nodes[tf], nodes[target], score / dense["Score"].max())
     axes.set_yticks(-np.arange(len(TIERS)), titles)
     axes.set(xlim=(0, 1), ylim=(-2.35, 0.35), xticks=[])
-    caption = f"{strongest.sum()} of the {len(dense):,} edges among these TFs; darker is stronger"
+    caption = f"{strongest.sum()} of the {len(dense):,} edges among them; darker is stronger"
     axes.set_xlabel(caption, color=style.GREY)
     axes.tick_params(left=False)
     axes.spines[:].set_visible(False)
-    return style.finish(figure, options.output, record)
+    if options.ax is not None:
+        style.scale_text(axes, across, 1)
+    return style.finish(axes, options, record)
 
 
 def _draw_arrow(axes: Axes, source: Any, target: Any, weight: float) -> None:
@@ -130,11 +133,11 @@ def _draw_arrow(axes: Axes, source: Any, target: Any, weight: float) -> None:
         (x2, y2 + lift),
         arrowstyle="-|>",
         connectionstyle=f"arc3,rad={bow}",
-        mutation_scale=8,
+        mutation_scale=6,
         shrinkA=0,
         shrinkB=0,
         color=style.BLUE if y1 == y2 else style.INK,
-        lw=0.4 + weight,
+        lw=0.3 + 0.7 * weight,
         alpha=0.15 + 0.55 * weight,
     )
     axes.add_patch(arrow)

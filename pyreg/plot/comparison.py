@@ -18,7 +18,7 @@ from pyreg.options.plots import Features, Groups
 from pyreg.plot import style
 from pyreg.plot.results import numbers, require_rows, texts
 
-_MOST_NUMBERED_GROUPS = 14
+_NUMBERED_CELL = 0.23  # in inches
 _CLASS_COLOURS = dict(zip(CLASSES, (style.BLUE, style.SKY, style.ORANGE, style.GREY), strict=True))
 _MEASURE_NAMES = {"correlation": "Correlation of scores", "jaccard": "Overlap of links (Jaccard)"}
 _FEATURE_NAMES = {"utr5": "5′ UTR", "utr3": "3′ UTR", "gene_body": "gene body"}
@@ -42,11 +42,15 @@ def groups(options: Groups, record: Record) -> Figure:
     names = names[tree["leaves"]]
     values = np.ma.array(similarity.loc[names, names], mask=np.eye(len(names), dtype=bool))
 
-    side = float(np.clip(0.36 * len(names), 2.2, 9))
-    figure = style.new_figure(side + 5.4, side + 1.7)
-    branches, heat, bars = figure.subplots(1, 3, sharey=True, width_ratios=[0.9, side, 2.2])
+    rows, labels = range(len(names)), list(map(style.label, names))
+    # Long names or many groups widen the figure, rather than crowd it.
+    margin = style.text_width(labels)
+    side = float(np.clip(4.6 - margin, 0.09 * len(names), max(0.28 * len(names), 1.5)))
+    figure = style.new_figure(side + margin + 2.6, side + margin + 0.7)
+    panels = figure.subplots(1, 3, sharey=True, width_ratios=[0.6, side, 1.6])
+    branches, heat, bars = map(style.panel, panels)
     for places, heights in zip(tree["icoord"], tree["dcoord"], strict=True):
-        branches.plot(heights, (np.array(places) - 5) / 10, color=style.INK, lw=0.9)
+        branches.plot(heights, (np.array(places) - 5) / 10, color=style.INK, lw=0.7)
     # The stems below the first merge say nothing, and would take most of the room.
     merges = np.array(tree["dcoord"])[:, 1]
     spread = np.ptp(merges) or 1
@@ -54,17 +58,18 @@ def groups(options: Groups, record: Record) -> Figure:
     branches.axis("off")
 
     image = heat.imshow(values, cmap="cividis", aspect="auto")
-    size = min(9, 60 * side / len(names))
-    rows, labels = range(len(names)), list(map(style.label, names))
-    heat.set_xticks(rows, labels, rotation=45, ha="right", rotation_mode="anchor", size=size)
+    size = style.fitting(side / len(names))
+    heat.set_xticks(rows, labels, rotation=90, size=size)
     heat.set_yticks(rows, labels)
     heat.tick_params(axis="y", labelleft=True, labelsize=size)
     heat.spines[:].set_visible(False)
-    if len(names) <= _MOST_NUMBERED_GROUPS:
+    if side / len(names) >= _NUMBERED_CELL:
         for row, column in np.argwhere(~values.mask):
             value = values[row, column]
-            colour = "black" if image.norm(value) > 0.55 else "white"
-            heat.text(column, row, f"{value:.2f}", color=colour, size=7, **style.CENTRED)
+            colour = (
+                "black" if value > np.average(image.get_clim(), weights=(0.45, 0.55)) else "white"
+            )
+            heat.text(column, row, f"{value:.2f}", color=colour, size=5.5, **style.CENTRED)
     figure.colorbar(image, location="top", aspect=30, label=_MEASURE_NAMES[measure])
 
     counts, done = counts.set_index("group").loc[names], np.zeros(len(names))
@@ -79,7 +84,7 @@ def groups(options: Groups, record: Record) -> Figure:
     tight = {"handlelength": 0.8, "columnspacing": 0.8, "handletextpad": 0.4}
     bars.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, **tight)
     heat.set_ylim(len(names) - 0.5, -0.5)
-    return style.finish(figure, options.output, record)
+    return style.finish(figure, options, record)
 
 
 @command(Features)
@@ -95,12 +100,12 @@ def features(options: Features, record: Record) -> Figure:
     shares = shares.pivot(index="feature", columns="group_count", values="share")
     shares = shares.loc[means.index].fillna(0)
 
-    figure = style.new_figure(9, 1.3 + 0.35 * len(means))
-    left, right = figure.subplots(1, 2, sharey=True)
+    figure = style.new_figure(style.PAGE, 0.8 + 0.22 * len(means))
+    left, right = map(style.panel, figure.subplots(1, 2, sharey=True))
     rows = np.arange(len(means))
     left.barh(rows, means, color=style.PALE)
     row = means.index.get_indexer(density["feature"])
-    left.plot(density["links_per_peak"], row, "o", ms=3, color=style.INK)
+    left.plot(density["links_per_peak"], row, "o", ms=2, color=style.INK)
     left.set_yticks(rows, [style.label(_FEATURE_NAMES.get(name, name)) for name in means.index])
     left.set_xlabel("Links per peak (a dot per group)")
 
@@ -112,4 +117,4 @@ def features(options: Features, record: Record) -> Figure:
     right.set(xlabel="Share of links", xlim=(0, 1))
     ticks = MaxNLocator(integer=True, min_n_ticks=1)
     figure.colorbar(scale, ax=right, label="Groups with the link", ticks=ticks).minorticks_off()
-    return style.finish(figure, options.output, record)
+    return style.finish(figure, options, record)

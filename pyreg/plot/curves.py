@@ -27,13 +27,14 @@ def enrichment(options: Enrichment, record: Record) -> Figure:
     rows = OpenResult(options.table).table("enrichment", [*_COLUMNS, _THRESHOLD], record)
     require_rows(rows, "enrichments", options.table)
     sets = rows["set"].nunique()
+    width = style.COLUMN + style.text_width(map(style.label, rows["set"]))
     if len(rows) > sets and "threshold" in rows:
-        figure = style.new_figure(7, max(3.8, 0.8 + 0.22 * sets))
-        _draw_curves(figure.subplots(), rows)
+        axes = style.panel(options.ax, width, max(2.4, 0.5 + 0.15 * sets))
+        _draw_curves(axes, rows)
     else:
-        figure = style.new_figure(7, 0.9 + 0.4 * len(rows))
-        _draw_bars(figure.subplots(), rows)
-    return style.finish(figure, options.output, record)
+        axes = style.panel(options.ax, width, 0.55 + 0.22 * len(rows))
+        _draw_bars(axes, rows)
+    return style.finish(axes, options, record)
 
 
 def _draw_curves(axes: Axes, rows: pd.DataFrame) -> None:
@@ -43,12 +44,12 @@ def _draw_curves(axes: Axes, rows: pd.DataFrame) -> None:
     for (name, own), (colour, marker) in zip(rows.groupby("set", sort=False), looks, strict=False):
         own = own.sort_values("threshold")
         x, few = -np.log10(own["threshold"]), own["observed"] < _FEW_VARIANTS
-        width = 1.2 if keys else 2.2
-        keys += axes.plot(x, own["fold"], color=colour, marker=marker, ms=5, lw=width)
-        axes.plot(x[few], own["fold"][few], marker, color=colour, mfc="white", ms=5)
+        width = 0.9 if keys else 1.6
+        keys += axes.plot(x, own["fold"], color=colour, marker=marker, ms=3.5, lw=width)
+        axes.plot(x[few], own["fold"][few], marker, color=colour, mfc="white", ms=3.5)
         names.append(style.label(name))
     if (rows["observed"] < _FEW_VARIANTS).any():
-        keys += axes.plot([], [], "o", color=style.GREY, mfc="white", ms=5)
+        keys += axes.plot([], [], "o", color=style.GREY, mfc="white", ms=3.5)
         names.append(f"under {_FEW_VARIANTS} variants")
     axes.axhline(1, color=style.GREY, lw=0.8, ls="--", zorder=1)
     axes.set(xlabel="Threshold on the variants (−log10 p)", ylabel="Fold enrichment")
@@ -61,9 +62,10 @@ def _draw_bars(axes: Axes, rows: pd.DataFrame) -> None:
     notes = [
         f"{r.observed:,.0f} against {r.expected:,.1f}, p = {r.p:.2g}" for r in rows.itertuples()
     ]
-    axes.bar_label(bars, notes, padding=4, size=8, bbox={"fc": "white", "ec": "none", "pad": 1})
+    backing = {"fc": "white", "ec": "none", "pad": 1}
+    axes.bar_label(bars, notes, padding=3, size=style.SMALL, bbox=backing)
     axes.axvline(1, color=style.GREY, lw=0.8, ls="--")
     axes.set_yticks(range(len(rows)), list(map(style.label, rows["set"])))
     axes.set_xlabel("Fold enrichment")
-    axes.margins(x=0.5)
+    axes.margins(x=1)
     axes.invert_yaxis()

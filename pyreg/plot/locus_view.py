@@ -1,16 +1,16 @@
-"""One locus: each group's links as arcs, over the peaks, variants and genes."""
+"""One locus: each group's accessibility and arcs, over the peaks, variants and genes."""
 
 from dataclasses import replace
-from difflib import get_close_matches
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from pyreg.command import command
-from pyreg.core.errors import InputError, LimitError, first_names, require
+from pyreg.core.errors import InputError, LimitError, require
 from pyreg.core.record import Record, source_name
 from pyreg.core.thresholds import CONFIDENT_Q
+from pyreg.io.cells.read import read_peak_set
 from pyreg.io.links.near import read_links_near
 from pyreg.io.links.read import on_all_peaks, read_links
 from pyreg.io.reference.genes import read_gene_features, read_genes
@@ -19,17 +19,19 @@ from pyreg.io.tables import TableSource
 from pyreg.io.variants.read import variant_batches
 from pyreg.model.contigs import match_contigs, require_shared_contigs
 from pyreg.model.genes import Genes
-from pyreg.model.intervals import Intervals
+from pyreg.model.intervals import PLACE, Intervals
 from pyreg.model.links import Links
 from pyreg.options.plots import Locus
 from pyreg.plot import locus_tracks as tracks
 from pyreg.plot import style
-from pyreg.plot.locus_tracks import View
+from pyreg.plot.locus_data import MAX_ARCS, Signal, Ties, View, signal_in, ties_in
+from pyreg.plot.results import chosen_groups, unknown
 
-MAX_ARCS = 200_000
 MAX_GROUPS = 100
 
 _MOST_LANES, _MOST_NAMED_VARIANTS = 6, 12
+_NAMED_PIP = 0.1
+_PEAKS = "the table of peaks"
 
 
 @command(Locus)
@@ -37,7 +39,50 @@ _MOST_LANES, _MOST_NAMED_VARIANTS = 6, 12
 def locus(options: Locus, record: Record) -> Figure:
     genes = None if options.genes is None else read_genes(options.genes, record)
     marked = None if genes is None or options.gene is None else _find_gene(genes, options)
-    view = _given_view(options, marked)
+    view, links, peaks = _given_view(options, marked), None, None
+    if options.links is not None:
+        view, links = _links_in(view, genes, marked, options, record)
+        peaks = links.peaks
+    elif options.peaks is not None:
+        peaks = read_peak_set(options.peaks, record)
+    assert view is not None
+    if genes is not None:
+        other = ("the view", [view.chrom]) if peaks is None else (_PEAKS, peaks.contigs)
+        require_shared_contigs(source_name(options.genes), genes.bodies.contigs, *other)
+    signal, ties = signal_in(view, options, record), None
+    if genes is not None and options.elements is not None:
+        ties = ties_in(view, genes if marked is None else marked, options, record)
+
+    above = [*(signal.by_group if signal else ()), *(ties.by_group if ties else ())]
+    below = [] if links is None else list(links.groups)
+    shown = chosen_groups(options.groups, [*above, *below])
+    _require_few(shown)
+    rows = tracks.signal_rows([group for group in shown if group in above], signal, ties, view)
+    if links is not None:
+        linked, max_q = [group for group in shown if group in below], record.parameters["max_q"]
+        rows += tracks.link_rows(linked, _arcs(links), options.q_column, max_q)
+    if peaks is not None:
+        rows.append(tracks.peak_row(view.of(peaks.frame())))
+    marked_rows = len(rows)
+    if options.variants is not None:
+        peaks = _open_places(view, signal, ties) if peaks is None else peaks
+        contigs = peaks.contigs if genes is None else genes.bodies.contigs
+        sites = _variants_in(view, options.variants, peaks, contigs, record)
+        rows.append(tracks.variant_row(sites, view))
+    if genes is not None:
+        exons = view.of(read_gene_features(options.genes, record).query("feature == 'exon'"))
+        rows.append(tracks.gene_row(_genes_in(view, genes, marked, record), exons, view))
+    figure = tracks.stacked(rows, view)
+    if marked is not None:
+        for axes in figure.axes[:marked_rows]:
+            axes.axvline(marked.tss[0], color=style.VERMILION, lw=0.5, ls=(0, (4, 4)), zorder=0.5)
+    return style.finish(figure, options, record)
+
+
+def _links_in(
+    view: View | None, genes: Genes | None, marked: Genes | None, options: Locus, record: Record
+) -> tuple[View, Links]:
+    """The view, which is chosen here if none was given, and the links to draw in it."""
     if view is None:
         every = read_links(options.links, record)
     else:
@@ -49,9 +94,10 @@ def locus(options: Locus, record: Record) -> Figure:
     if every.peaks.contigs.empty:
         raise InputError("there are no links to draw", every.name)
     every = on_all_peaks(every, options.peaks, record)
-    peaks, shown = every.peaks, list(dict.fromkeys(options.groups or every.groups))
-    if len(shown) > MAX_GROUPS:
-        raise LimitError(f"{len(shown)} groups are past the limit of {MAX_GROUPS}; choose some")
+    peaks = every.peaks
+    shown = [group for group in every.groups if group in (options.groups or [group])]
+    _require_few(shown)
+    shown = shown or list(every.groups)  # a wrong name is refused with all the tracks' names
 
     def selected(links: Links, counts: Record | None) -> Links:
         return links.select(
@@ -62,49 +108,30 @@ def locus(options: Locus, record: Record) -> Figure:
     counts = None if view is None else record
     view = view or _best_view([selected(every, record), every], options)
     require_shared_contigs("the view", [view.chrom], every.name, peaks.contigs)
-    visible = peaks.overlaps(view.place)
-    links = selected(replace(every.among(visible), name="the view"), counts)
+    links = selected(replace(every.among(peaks.overlaps(view.place)), name="the view"), counts)
     if marked is not None and options.promoter_only:
         rows = marked.promoter_pairs(peaks)[0]
         links = links.where(lambda batch: batch["row1"].isin(rows) | batch["row2"].isin(rows))
-    table = _arcs(links)
+    return view, links
 
-    heights = [float(np.clip(4.5 / len(shown), 0.42, 1.4))] * len(shown) + [0.2]
-    if options.variants is not None:
-        sites = _variants_in(view, options.variants, peaks, record)
-        heights.append(0.2 + 0.15 * (sites["lane"].max() + 1 if len(sites) else 1))
-    if genes is not None:
-        require_shared_contigs(
-            source_name(options.genes), genes.bodies.contigs, "the table of peaks", peaks.contigs
-        )
-        bodies = _genes_in(view, genes, marked, record)
-        heights.append(0.3 * (bodies["lane"].max() + 1 if len(bodies) else 1))
-    figure = style.new_figure(tracks.WIDTH, sum(heights) + 0.06 * len(heights) + 1.0)
-    panels = list(figure.subplots(len(heights), sharex=True, height_ratios=heights))
-    remaining = iter(panels)
-    for group in shown:
-        tracks.draw_arcs(tracks.track(next(remaining), group), table, group, options.q_column)
-    blocks = peaks[visible].frame()
-    tracks.draw_blocks(tracks.track(next(remaining), "peaks"), blocks, 0, 1, style.INK)
-    if options.variants is not None:
-        tracks.draw_variants(tracks.track(next(remaining), "variants"), sites, view)
-    if genes is not None:
-        exons = view.of(read_gene_features(options.genes, record).query("feature == 'exon'"))
-        tracks.draw_genes(tracks.track(next(remaining), "genes"), bodies, exons, view)
-    if marked is not None:
-        for axes in panels[: len(shown) + 1]:
-            axes.axvline(marked.tss[0], color=style.VERMILION, lw=0.8, ls=(0, (3, 3)))
-    tracks.draw_scale(panels[-1], view)
-    tracks.draw_legend(figure, table, options.q_column, record.parameters["max_q"])
-    return style.finish(figure, options.output, record)
+
+def _require_few(groups: list[str]) -> None:
+    if len(groups) > MAX_GROUPS:
+        raise LimitError(f"{len(groups)} groups are past the limit of {MAX_GROUPS}; choose some")
+
+
+def _open_places(view: View, signal: Signal | None, ties: Ties | None) -> Intervals:
+    """What stands for the peaks where none are given."""
+    parts = [] if ties is None else [ties.elements]
+    parts += signal.by_group.values() if signal and signal.has_peaks else []
+    return Intervals.of(pd.concat(parts)) if parts else view.place[:0]
 
 
 def _find_gene(genes: Genes, options: Locus) -> Genes:
     gene = str(options.gene)
     if (row := genes.find([gene])) >= 0:
         return genes[row]
-    alike = ", ".join(get_close_matches(gene, genes.names.tolist()) or first_names(genes.names))
-    raise InputError(f"no gene {gene!r}; there are {alike}", source_name(options.genes))
+    raise InputError(unknown("gene", gene, genes.names), source_name(options.genes))
 
 
 def _given_view(options: Locus, gene: Genes | None) -> View | None:
@@ -152,21 +179,26 @@ def _arcs(links: Links) -> pd.DataFrame:
     return links.named(pd.concat(batches))
 
 
-def _variants_in(view: View, source: TableSource, peaks: Intervals, record: Record) -> pd.DataFrame:
-    parts, contigs = [], set()
-    for batch in variant_batches(source, record, contigs=peaks.contigs):
-        frame = batch.select(["chrom", "start", "end", "name"]).to_pandas()
-        contigs |= set(frame["chrom"].unique())
+def _variants_in(
+    view: View, source: TableSource, peaks: Intervals, contigs: pd.Index, record: Record
+) -> pd.DataFrame:
+    parts, own = [], set()
+    contigs = contigs.union([view.chrom])
+    for batch in variant_batches(source, record, contigs=contigs):
+        wanted = [name for name in (*PLACE, "name", "pip") if name in batch.column_names]
+        frame = batch.select(wanted).to_pandas()
+        own |= set(frame["chrom"].unique())
         parts.append(view.of(frame))
-    require_shared_contigs(
-        source_name(source), sorted(contigs), "the table of peaks", peaks.contigs
-    )
+    require_shared_contigs(source_name(source), sorted(own), "the other tracks", contigs)
     sites = (
         pd.concat(parts).drop_duplicates(["start", "name"]).sort_values("start", ignore_index=True)
     )
     sites["in_peak"] = Intervals.of(sites).overlaps(peaks)
-    # Among many variants, only those in peaks are named; among more, none.
-    named = sites["in_peak"] | (len(sites) <= _MOST_NAMED_VARIANTS)
+    # Among many variants, only the likeliest or those in peaks are named; among more, none.
+    named = sites["in_peak"]
+    if "pip" in sites:
+        named = (sites["pip"] >= _NAMED_PIP) & (sites["pip"].rank(ascending=False) <= 5)
+    named = named | (len(sites) <= _MOST_NAMED_VARIANTS)
     named &= named.sum() <= _MOST_NAMED_VARIANTS
     sites["text"] = sites["name"].map(style.label).where(named, "")
     sites["lane"] = tracks.lanes(sites[named], view).reindex(sites.index, fill_value=0)

@@ -50,21 +50,24 @@ def logos(options: Logos, record: Record) -> Figure:
     rows = rows.drop_duplicates(site)
     rows = rows.iloc[np.argsort(rows.groupby("query").cumcount(), kind="stable")].head(options.top)
 
-    columns = min(len(rows), 2)
-    lines = -(-len(rows) // columns)
-    figure = style.new_figure(4.6 * columns, 2.6 * lines)
-    figure.set_layout_engine("constrained", hspace=0.12, wspace=0.06)
-    for place, row in enumerate(rows.itertuples(), 1):
-        axes = figure.add_subplot(lines, columns, place)
+    panels = [options.ax]
+    if options.ax is None:
+        columns = min(len(rows), 2)
+        lines = -(-len(rows) // columns)
+        figure = style.new_figure(style.COLUMN * columns, 1.9 * lines)
+        figure.set_layout_engine("constrained", hspace=0.12, wspace=0.06)
+        panels = [figure.add_subplot(lines, columns, place + 1) for place in range(len(rows))]
+    for ax, row in zip(panels, rows.itertuples(), strict=False):
+        axes = style.panel(ax)
         _draw_logo(axes, _matrix(library, row))
         _draw_alleles(axes, row)
         query, tfs, effect = (style.label(text, 22) for text in (row.query, row.TF, row.effect))
         change = f"{style.label(row.ref, 9)} > {style.label(row.alt, 9)}"
         pip = f", PIP {row.pip:.2g}" if getattr(row, "pip", np.nan) >= 0 else ""
-        axes.set_title(f"{query} ({change}){pip}\n{tfs} site {effect}", loc="left", size=9)
+        axes.set_title(f"{query} ({change}){pip}\n{tfs} site {effect}", loc="left", size=style.FONT)
         motif = f"{style.label(row.motif, 44)}, {row.strand[:1]} strand"
-        axes.set_xlabel(motif, size=8, color=style.GREY)
-    return style.finish(figure, options.output, record)
+        axes.set_xlabel(motif, size=style.SMALL, color=style.GREY)
+    return style.finish(axes, options, record)
 
 
 def _matrix(library: Motifs, row: Any) -> np.ndarray:
@@ -94,7 +97,7 @@ def _draw_logo(axes: Axes, probabilities: np.ndarray) -> None:
 
 
 def _draw_alleles(axes: Axes, row: Any) -> None:
-    size = min(11, 250 / len(row.ref_site))
+    size = style.fitting(style.inches(axes)[0] / len(row.ref_site))
     for position, bases in enumerate(zip(row.ref_site, row.alt_site, strict=False)):
         differs = bases[0] != bases[1]
         if differs:
@@ -107,4 +110,4 @@ def _draw_alleles(axes: Axes, row: Any) -> None:
     for allele, y in _ALLELE_LEVELS.items():
         bound = getattr(row, f"{allele}_probability", None)
         text = f"score {getattr(row, f'{allele}_score'):.1f}" if bound is None else f"P {bound:.3f}"
-        axes.text(1.01, y, text, transform=beside, va="center", size=8)
+        axes.text(1.01, y, text, transform=beside, va="center", size=style.SMALL)

@@ -29,14 +29,15 @@ _COLUMNS = [
 ]
 _ARROWS = {"created": "↑", "strengthened": "↑", "destroyed": "↓", "weakened": "↓"}
 _WIDTH, _ROW_HEIGHT = 9.5, 0.68
-# In inches: each column's left and right side, heading and colour.
+# Each column's left and right side, heading and colour.
 _LAYERS = {
     "query": (0.05, 1.85, "Variants", "#F9D9C4"),
     "RE": (3.0, 6.7, "Elements, and the TFs that bind them", "#E3F1FA"),
     "TG": (8.1, 9.45, "Genes", "#CDEBE2"),
 }
-_TIE: Any = {"arrowstyle": "-|>", "mutation_scale": 9, "color": style.GREY}
+_TIE: Any = {"arrowstyle": "-|>", "mutation_scale": 7, "color": style.GREY}
 _BACKING = {"color": "white", "pad": 0.5}
+_SMALL: Any = {"size": style.SMALL}
 _PER_ELEMENT = 3
 _TF_LETTERS = 46
 # A variant or gene with less of its element's best evidence is not drawn.
@@ -86,27 +87,29 @@ def variants(options: Variants, record: Record) -> Figure:
         wanted = tied["RE"].map(levels["RE"]).groupby(tied[side], sort=False).mean()
         levels[side] = _spread(wanted.sort_values(kind="stable").index, height)
 
-    figure = Figure((_WIDTH, height + 0.7))
-    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, _WIDTH), ylim=(height + 0.35, -0.35))
+    size = style.PAGE, (height + 0.7) * style.PAGE / _WIDTH
+    axes = style.panel(Figure(size).add_axes((0, 0, 1, 1)) if options.ax is None else options.ax)
+    axes.set(xlim=(0, _WIDTH), ylim=(height + 0.35, -0.35))
     axes.axis("off")
     for layer, level in levels.items():
         _draw_layer(axes, layer, level)
     if "pip" in rows:
         for name, pip in ties["query"].groupby("query")["pip"].max().dropna().items():
             place = _LAYERS["query"][1] + 0.04, levels["query"][name] - 0.08
-            axes.text(*place, f"PIP {pip:.2g}", size=7.5, va="bottom", bbox=_BACKING)
+            axes.text(*place, f"PIP {pip:.2g}", size=style.SMALL, va="bottom", bbox=_BACKING)
     for side, tied in ties.items():
         for name, element, score in tied[[side, "RE", "strength"]].itertuples(index=False):
             ends = [(side, levels[side][name]), ("RE", levels["RE"][element])]
             (first, y1), (second, y2) = ends if side == "query" else ends[::-1]
-            width = 0.8 if side == "query" else 0.6 + 2 * score / (rows["strength"].max() or 1)
+            width = 0.6 if side == "query" else 0.5 + 1.5 * score / (rows["strength"].max() or 1)
             points = (_LAYERS[first][1], y1), (_LAYERS[second][0], y2)
             axes.add_patch(FancyArrowPatch(*points, lw=width, **_TIE))
     for element, own in rows[rows["TF"] != ""].groupby("RE"):
         _draw_tfs(axes, own, levels["RE"][element] + 0.12)
     caption = _caption(rows, elements, sides)
-    axes.text(_WIDTH / 2, height + 0.17, caption, size=8, color=style.GREY, **style.CENTRED)
-    return style.finish(figure, options.output, record)
+    axes.text(_WIDTH / 2, height + 0.17, caption, _SMALL, color=style.GREY, **style.CENTRED)
+    style.scale_text(axes, *size)
+    return style.finish(axes, options, record)
 
 
 def _variant_names(rows: pd.DataFrame) -> pd.Series:
@@ -129,8 +132,8 @@ def _draw_layer(axes: Axes, layer: str, levels: pd.Series) -> None:
     axes.barh(levels, right - left, thickness, left, color=colour, ec=style.GREY, lw=0.5)
     slant = "italic" if layer == "TG" else "normal"
     for name, y in levels.items():
-        text = style.label(name, int((right - left) * 13))
-        axes.text(middle, y - 0.11 * is_element, text, size=8.5, style=slant, **style.CENTRED)
+        text = style.label(name, int((right - left) * 12))
+        axes.text(middle, y - 0.11 * is_element, text, style=slant, **style.CENTRED)
 
 
 def _draw_tfs(axes: Axes, rows: pd.DataFrame, y: float) -> None:
@@ -144,8 +147,8 @@ def _draw_tfs(axes: Axes, rows: pd.DataFrame, y: float) -> None:
     words = [(name, changed if mark else plain) for name, mark in zip(fitting, marks, strict=False)]
     if len(fitting) < len(names):
         words.append((f"+{len(names) - len(fitting)}", {"color": style.GREY}))
-    areas: list[Any] = [TextArea(text, textprops={"size": 8} | look) for text, look in words]
-    line = HPacker(children=areas, sep=7, pad=0)
+    areas: list[Any] = [TextArea(text, textprops=_SMALL | look) for text, look in words]
+    line = HPacker(children=areas, sep=5, pad=0)
     axes.add_artist(AnnotationBbox(line, (sum(_LAYERS["RE"][:2]) / 2, y), frameon=False))
 
 

@@ -33,7 +33,7 @@ def test_a_command_passes_on_the_defaults_of_its_function(declared):
             words += [*flag, getattr(parameter.type, "choices", ["x"])[0]]
     parsed = command.make_context("test", words).params
     for name, keyword in inspect.signature(function).parameters.items():
-        if keyword.default is not keyword.empty and name not in ("output", "collect"):
+        if keyword.default is not keyword.empty and name not in ("output", "collect", "ax"):
             assert parsed[name] == keyword.default, name
         assert f"\n    {name}: " in function.__doc__
 

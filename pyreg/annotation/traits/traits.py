@@ -64,7 +64,7 @@ def traits(options: Traits, record: Record) -> Stage[TraitTables]:
     variants, bases = {}, {}
     for trait, table in options.variants.items():
         variants[trait], bases[trait] = variants_in(units.features, trait, table, options, record)
-    record.checks["probabilities_from"] = bases
+    record.checks |= {"probabilities_from": bases, "groups": groups}
     yield groups
 
     if options.cells is None:

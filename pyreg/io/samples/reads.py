@@ -23,7 +23,7 @@ from pyreg.model.contigs import contig_key
 from pyreg.model.intervals import PLACE, Intervals
 
 # Unmapped, secondary, failed and duplicate reads, which `samtools bedcov` skips too.
-_SKIPPED_FLAGS = 0x704
+SKIPPED_FLAGS = 0x704
 # Flag, contig, position and CIGAR. Without the bases, htslib never looks for a CRAM's reference.
 _CRAM_FIELDS = b"required_fields=0x2e"
 _CRAM_END = b"EOF"
@@ -50,7 +50,7 @@ def contig_lengths(path: PathLike) -> dict[str, int] | None:
     if not _is_alignment(path):
         _refuse_bedgraph(path)
         return None
-    with _alignments(path) as file:
+    with alignments(path) as file:
         return dict(zip(file.references, file.lengths, strict=True))
 
 
@@ -60,10 +60,10 @@ def read_spans(path: PathLike, contigs: Iterable[str], threads: int = 1) -> Iter
         yield from _fragment_spans(path)
         return
     wanted = set(map(contig_key, contigs))
-    with _alignments(path, threads) as file:
+    with alignments(path, threads) as file:
         for contig in file.references:
             if contig_key(contig) in wanted:
-                yield from _read_spans(file, contig)
+                yield from contig_spans(file, contig)
 
 
 def _is_alignment(path: PathLike) -> bool:
@@ -90,7 +90,7 @@ def _refuse_bedgraph(path: PathLike) -> None:
 
 
 @contextmanager
-def _alignments(path: PathLike, threads: int = 1) -> Iterator[pysam.AlignmentFile]:
+def alignments(path: PathLike, threads: int = 1) -> Iterator[pysam.AlignmentFile]:
     check_bgzf_end(path)
     with reading(path, ValueError):
         with open(path, "rb") as raw:
@@ -110,8 +110,8 @@ def _alignments(path: PathLike, threads: int = 1) -> Iterator[pysam.AlignmentFil
             yield file
 
 
-def _read_spans(file: pysam.AlignmentFile, contig: str) -> Iterator[Spans]:
-    reads = file.fetch(contig)
+def contig_spans(file: pysam.AlignmentFile, contig: str, *stretch: int) -> Iterator[Spans]:
+    reads = file.fetch(contig, *stretch)  # type: ignore[arg-type]
     while True:
         fields = (
             (read.flag, read.reference_start, read.reference_end or 0)
@@ -120,7 +120,7 @@ def _read_spans(file: pysam.AlignmentFile, contig: str) -> Iterator[Spans]:
         flag, start, end = np.fromiter(chain.from_iterable(fields), np.int64).reshape(-1, 3).T
         if not len(flag):
             return
-        used = (flag & _SKIPPED_FLAGS == 0) & (end > start)
+        used = (flag & SKIPPED_FLAGS == 0) & (end > start)
         yield Spans(contig, start[used], end[used], int((~used).sum()))
 
 

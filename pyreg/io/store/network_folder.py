@@ -15,9 +15,9 @@ from pyreg.io.store.atomic import check_members, listed_files, safe_file_name
 from pyreg.io.store.networks import TF, TG, load_network
 from pyreg.io.store.records import FOLDER_RECORD, record_in
 from pyreg.io.store.result import NETWORK_FILES, OpenResult, Result, Rows, save
-from pyreg.io.tables import Column, read_table
+from pyreg.io.tables import Column, optional, read_table
 from pyreg.model.network import Network
-from pyreg.model.regulators import ranked, signed_by_samples
+from pyreg.model.regulators import group_names, leading_tfs, ranked, signed_by_samples
 
 REGULON_COLUMNS = [TF, TG, Column("sign", "number", blank_ok=True), Column("probability", "number")]
 
@@ -132,6 +132,34 @@ def read_regulons(source: Any, sample: str | None, record: Record) -> pd.DataFra
             tf, gene = table.loc[bad.idxmax(), ["TF", "TG"]]
             raise InputError(f"{tf} > {gene} has {cause}", source_name(source))
     return table
+
+
+def read_leading_tfs(source: Any, record: Record) -> pd.DataFrame:
+    """`leading_tfs` of a result of network, or of its folder."""
+    columns = [Column("sample"), TF, Column("strength", "number"), optional("family")]
+    columns += [
+        Column(name, "number", required=False, blank_ok=True)
+        for name in ("specificity", "enrichment")
+    ]
+    samples = _samples(source, record)
+
+    def expression() -> pd.DataFrame:
+        others = Column("", "number")
+        return OpenResult(source).table("expression", [Column("gene")], record, others=others)
+
+    return leading_tfs(OpenResult(source).table("regulators", columns, record), samples, expression)
+
+
+def sample_groups(source: Any, record: Record) -> pd.Series:
+    """The group of each sample of a result of network, or of its folder."""
+    return group_names(_samples(source, record))
+
+
+def _samples(source: Any, record: Record) -> pd.DataFrame:
+    if not holds_networks(source):
+        raise InputError("expected the result of network, or its folder", source_name(source))
+    columns = [Column("sample"), Column("group", blank_ok=True)]
+    return OpenResult(source).table("samples", columns, record)
 
 
 def holds_networks(source: Any) -> bool:

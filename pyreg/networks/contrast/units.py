@@ -42,7 +42,7 @@ class Units:
 def cell_units(
     cells: Cells,
     record: Record,
-    groupby: str,
+    groupby: str | None,
     donor: str | None = None,
     within: str | None = None,
     *,
@@ -53,7 +53,7 @@ def cell_units(
     """The sum of each group's cells by donor. Without donors they are dealt into `pools`."""
     measured, what = cells.assays[assay], "cells" if assay == "atac" else "RNA cells"
     columns = zip(LABELS, (within, groupby, donor), strict=True)
-    labels = pd.DataFrame({name: _ordered(cells, column) for name, column in columns})
+    labels = pd.DataFrame({name: ordered_labels(cells, column) for name, column in columns})
     labels = labels.iloc[measured.rows].reset_index(drop=True)
     barcodes = cells.obs.index[measured.rows]
     remedy = "Give coarser groups, or lower `min_cells`."
@@ -91,7 +91,7 @@ def cell_units(
     return Units(table, values, measured.features, measured.scale == "counts", not donor)
 
 
-def _ordered(cells: Cells, column: str | None) -> pd.Categorical:
+def ordered_labels(cells: Cells, column: str | None) -> pd.Categorical:
     """The labels, ordered as their categories are or else as they first appear."""
     if column is None:
         return pd.Categorical([""] * len(cells))
