@@ -19,6 +19,7 @@ from pyreg.plot import style
 from pyreg.plot.results import numbers, require_rows, texts
 
 _NUMBERED_CELL = 0.23  # in inches
+_NO_LINKS = "no group has a link that counts, so there is nothing to compare"
 _CLASS_COLOURS = dict(zip(CLASSES, (style.BLUE, style.SKY, style.ORANGE, style.GREY), strict=True))
 _MEASURE_NAMES = {"correlation": "Correlation of scores", "jaccard": "Overlap of links (Jaccard)"}
 _FEATURE_NAMES = {"utr5": "5′ UTR", "utr3": "3′ UTR", "gene_body": "gene body"}
@@ -35,6 +36,7 @@ def groups(options: Groups, record: Record) -> Figure:
     counts = comparison.table("groups", texts("group") + classes, record)
     names = overlap["group1"].unique()
     require(len(names) > 1, "clustering needs two groups or more")
+    require(counts.drop(columns="group").any(axis=None), _NO_LINKS)
     clustered_by = comparison.record.get("parameters", {}).get("cluster_by", "jaccard")
     measure = clustered_by if overlap["jaccard"].any() else "jaccard"
     similarity = overlap.pivot(index="group1", columns="group2", values=measure).loc[names, names]
@@ -57,7 +59,9 @@ def groups(options: Groups, record: Record) -> Figure:
     branches.set_xlim(merges.max() + 0.05 * spread, max(merges.min() - 0.25 * spread, -0.01))
     branches.axis("off")
 
-    image = heat.imshow(values, cmap="cividis", aspect="auto")
+    low, high = values.min(), values.max()
+    low, high = (low, high) if low < high else (min(low, 0), 1)
+    image = heat.imshow(values, cmap="cividis", aspect="auto", vmin=low, vmax=high)
     size = style.fitting(side / len(names))
     heat.set_xticks(rows, labels, rotation=90, size=size)
     heat.set_yticks(rows, labels)
@@ -66,9 +70,7 @@ def groups(options: Groups, record: Record) -> Figure:
     if side / len(names) >= _NUMBERED_CELL:
         for row, column in np.argwhere(~values.mask):
             value = values[row, column]
-            colour = (
-                "black" if value > np.average(image.get_clim(), weights=(0.45, 0.55)) else "white"
-            )
+            colour = "black" if value > 0.45 * low + 0.55 * high else "white"
             heat.text(column, row, f"{value:.2f}", color=colour, size=5.5, **style.CENTRED)
     figure.colorbar(image, location="top", aspect=30, label=_MEASURE_NAMES[measure])
 
@@ -96,6 +98,7 @@ def features(options: Features, record: Record) -> Figure:
     columns = texts("feature") + numbers("group_count", "share")
     shares = comparison.table("conservation", columns, record)
     require_rows(density, "features", options.comparison)
+    require(density["links_per_peak"].any(), _NO_LINKS)
     means = density.groupby("feature")["links_per_peak"].mean().sort_values()
     shares = shares.pivot(index="feature", columns="group_count", values="share")
     shares = shares.loc[means.index].fillna(0)

@@ -79,7 +79,7 @@ def lanes(items: pd.DataFrame, view: View) -> pd.Series:
 
 
 def signal_rows(
-    groups: list[str], signal: Signal | None, ties: Ties | None, view: View
+    groups: list[str], signal: Signal | None, ties: Ties | None, view: View, height: float
 ) -> list[Row]:
     """Accessibility stands on a group's line, and the arcs to genes hang from it."""
     steps, pairs = (
@@ -92,7 +92,7 @@ def signal_rows(
         scale = f"0–{most:,.{max(0, 2 - int(np.log10(most)))}f}" if most else "no"
         key.append(_key(f"{scale} {signal.measure}", _SIGNAL, 4))
     if ties and pairs:
-        has_arcs = any(map(len, pairs.values()))
+        pairs = pairs if (has_arcs := any(map(len, pairs.values()))) else {}
         text = style.label(ties.caption, 70)
         key.append(_key(f"{text}; deeper is likelier" if has_arcs else f"no {text}", _TIE, 1))
 
@@ -100,14 +100,16 @@ def signal_rows(
         if group in steps:
             _draw_signal(axes, steps[group], view)
         if group in pairs:
-            _draw_ties(axes, pairs[group], most or 1)
+            _draw_ties(axes, pairs[group], 0.97 * down * unit)
         axes.axhline(0, color=style.GREY, lw=0.3)
-        axes.set_ylim(-(most or 1) * (1.02 if group in pairs else 0.02), (most or 1) * tops[group])
+        axes.set_ylim(-down * unit, up * unit)
+        axes.yaxis.set_label_coords(-0.01, (down + 0.1 * up) / (down + up) if pairs else 0.3)
 
-    tops = {group: 1 if group in steps else 0.1 for group in groups}
-    half = float(np.clip(3.2 / max(len(groups), 1), 0.16, 0.5))
-    heights = [half * ((group in steps) + (group in pairs)) for group in groups]
-    rows = [Row(g, height, partial(draw, g)) for g, height in zip(groups, heights, strict=True)]
+    unit, up, down = most or 1, 1 if steps else 0.1, 0.65 if pairs else 0.02
+    rows = [
+        Row(group, height * (1.4 if steps and pairs else 1), partial(draw, group))
+        for group in groups
+    ]
     return [row._replace(key=key) for row in rows[:1]] + rows[1:]
 
 
@@ -137,7 +139,9 @@ def _arcs(left: pd.Series, right: pd.Series, heights: np.ndarray) -> np.ndarray:
     return np.stack([x, heights[:, None] * np.sin(angle)], axis=2)
 
 
-def link_rows(groups: list[str], links: pd.DataFrame, q_column: str, max_q: float) -> list[Row]:
+def link_rows(
+    groups: list[str], links: pd.DataFrame, q_column: str, max_q: float, height: float
+) -> list[Row]:
     key = []
     if links[q_column].notna().any():
         for limit, colour, width in _SHADES[max_q <= CONFIDENT_Q :][::-1]:
@@ -149,7 +153,8 @@ def link_rows(groups: list[str], links: pd.DataFrame, q_column: str, max_q: floa
         else "no links here" + f" with {q_column} ≤ {max_q:g}" * (max_q < 1)
     )
     key.insert(0, _key(scale, "none", 0))
-    height = float(np.clip(3.2 / max(len(groups), 1), 0.2, 0.9)) if len(links) else 0.14
+    if links.empty:
+        groups, height = groups if len(groups) == 1 else ["links"], 0.1
     rows = [Row(group, height, partial(_draw_links, links, group, q_column)) for group in groups]
     return [row._replace(key=key) for row in rows[:1]] + rows[1:]
 

@@ -57,10 +57,12 @@ def locus(options: Locus, record: Record) -> Figure:
     below = [] if links is None else list(links.groups)
     shown = chosen_groups(options.groups, [*above, *below])
     _require_few(shown)
-    rows = tracks.signal_rows([group for group in shown if group in above], signal, ties, view)
-    if links is not None:
-        linked, max_q = [group for group in shown if group in below], record.parameters["max_q"]
-        rows += tracks.link_rows(linked, _arcs(links), options.q_column, max_q)
+    above, below = ([group for group in shown if group in part] for part in (above, below))
+    height = float(np.clip(3.4 / (len(above) + len(below)), 0.15, 0.6))
+    rows = tracks.signal_rows(above, signal, ties, view, height)
+    if links is not None and below:
+        max_q = record.parameters["max_q"]
+        rows += tracks.link_rows(below, _arcs(links), options.q_column, max_q, height)
     if peaks is not None:
         rows.append(tracks.peak_row(view.of(peaks.frame())))
     marked_rows = len(rows)

@@ -123,7 +123,7 @@ def heading(axes: Axes, title: str, note: str) -> None:
 
 def colour_bar(axes: Axes, scale: Any, text: str, gap: float = 0.08, **how: Any) -> None:
     """It belongs to the axes, `gap` inches to their right, so it moves none of the user's."""
-    height = min(0.8, inches(axes)[1])
+    height = min(1.1, inches(axes)[1])
     corner = axes.figure.dpi_scale_trans + ScaledTranslation(1, 1, axes.transAxes)  # type: ignore[arg-type]
     own = axes.inset_axes((gap, -height, 0.08, height), transform=corner)
     bar = axes.figure.colorbar(scale, own, label=text, ticks=MaxNLocator(4), **how)

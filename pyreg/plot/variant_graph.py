@@ -132,7 +132,7 @@ def _draw_layer(axes: Axes, layer: str, levels: pd.Series) -> None:
     axes.barh(levels, right - left, thickness, left, color=colour, ec=style.GREY, lw=0.5)
     slant = "italic" if layer == "TG" else "normal"
     for name, y in levels.items():
-        text = style.label(name, int((right - left) * 12))
+        text = style.label(name, int((right - left) * 11))
         axes.text(middle, y - 0.11 * is_element, text, style=slant, **style.CENTRED)
 
 
