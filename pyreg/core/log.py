@@ -1,21 +1,21 @@
 """The package's logger: summaries at INFO, what was left out at WARNING."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 log = logging.getLogger("pyreg")
 
 
 @contextmanager
-def silenced() -> Iterator[None]:
-    """Drop messages meanwhile. Progress bars still show."""
-
-    def drop(_: logging.LogRecord) -> bool:
-        return False
-
-    log.addFilter(drop)
+def filtered(is_shown: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
+    """Meanwhile, messages must pass this, before any earlier filter. Progress bars still show."""
+    log.filters.insert(0, is_shown)
     try:
         yield
     finally:
-        log.removeFilter(drop)
+        log.removeFilter(is_shown)
+
+
+def silenced() -> AbstractContextManager[None]:
+    return filtered(lambda _: False)

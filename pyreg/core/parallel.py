@@ -53,7 +53,7 @@ def batches(count: int, size: int) -> list[slice]:
 
 def progress(description: str | None, total: int | None = None, **settings: Any) -> tqdm:
     """A bar on stderr that appears once work has lasted a while, and is sparing in log files."""
-    interval = 0.2 if sys.stderr.isatty() else 10.0
+    interval = 0.2 if sys.stderr.isatty() else 60.0
     return tqdm(
         desc=description,
         total=total or None,

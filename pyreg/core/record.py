@@ -85,23 +85,28 @@ class Record:
         *,
         of: int | None = None,
         remedy: str = "",
+        large: bool = False,
     ) -> None:
         """Count `count` of `what` (a plural) as dropped, and say so on screen.
 
         Give `of`, how many there were, wherever losing most of them points to a mistake. That
-        case is then set apart from the usual messages, with its `remedy`.
+        case is then set apart from the usual messages, with its `remedy`. A loss is `large`, and
+        reaches a study's summary, if it is a tenth of them or is said to be, as a whole group is.
         """
         if count == 0:
             return
         shown = first_names(examples)
         cause = reason + (f" (such as {', '.join(shown)})" if shown else "")
         entry = {"what": what, "count": int(count), "reason": reason, "examples": shown}
+        if large or (of is not None and 10 * count >= of):
+            entry["large"] = True
         if of is not None and 2 * count > of:
             entry |= {"of": int(of), "remedy": remedy}
             lost = f"most of the {what} are left out, {count:,} of {of:,}"
-            log.warning("WARNING: %s: %s.%s", lost, cause, f"\n  {remedy}" if remedy else "")
+            message = f"WARNING: {lost}: {cause}." + (f"\n  {remedy}" if remedy else "")
         else:
-            log.warning("Left out %s %s: %s", f"{count:,}", what, cause)
+            message = f"Left out {count:,} {what}: {cause}"
+        log.warning("%s", message, extra={"loss": entry}, stacklevel=2)
         self._count(entry)
 
     def _count(self, entry: dict[str, Any]) -> None:

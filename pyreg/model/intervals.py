@@ -61,6 +61,12 @@ class Intervals:
     def concat(parts: Iterable["Intervals"]) -> "Intervals":
         return Intervals.of(pd.concat(part.frame() for part in parts))
 
+    @staticmethod
+    def distinct(parts: Iterable["Intervals"]) -> "Intervals":
+        """Each interval that is in some part, once."""
+        every = Intervals.concat(parts)
+        return every[~every.repeated()]
+
     def __len__(self) -> int:
         return len(self.start)
 

@@ -25,8 +25,10 @@ class Ledger:
         try:
             stored = json.loads(self._path.read_bytes())
             self._stages, self._known = dict(stored["stages"]), dict(stored["digests"])
+            self._skips = dict(stored.get("skips", {}))
         except (OSError, ValueError, KeyError, TypeError):
-            self._stages, self._known = {}, {}  # without it, everything is simply made again
+            # Without it, everything is simply made again.
+            self._stages, self._known, self._skips = {}, {}, {}
 
     def key(self, *ingredients: Any) -> str:
         """A digest of parameters in which each Path stands for its content."""
@@ -55,9 +57,17 @@ class Ledger:
         self._stages[stage] = {"state": self.key(key, outputs), "note": note}
         self._save()
 
+    def skip(self, key: str, reason: str) -> None:
+        """Note why a stage cannot use the inputs of this key. It is stored with the next change."""
+        self._skips[key] = reason
+
+    def why_skipped(self, key: str) -> str:
+        return self._skips.get(key, "")
+
     def _save(self) -> None:
+        content = {"stages": self._stages, "digests": self._known, "skips": self._skips}
         with atomic_file(self._path, self._record) as temporary:
-            temporary.write_text(json.dumps({"stages": self._stages, "digests": self._known}))
+            temporary.write_text(json.dumps(content))
 
     def _digest(self, path: Path) -> Any:
         if path.is_dir():

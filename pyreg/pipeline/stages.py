@@ -1,7 +1,7 @@
 """Which stages a study has, and what each is made from."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -32,11 +32,17 @@ from pyreg.options.annotation import QUERY_KINDS
 from pyreg.pipeline.config import Config, files_in
 
 LINKS = "links.tsv.gz"
-PEAK_GENES, TF_ACTIVITY = "peak_genes.tsv.gz", "tf_activity.h5ad"
+PEAK_GENES, TF_ACTIVITY, CONDITIONS = "peak_genes.tsv.gz", "tf_activity.h5ad", "conditions"
 # All that the stages write lies under these names in the output folder.
 OUTPUT_NAMES = (
-    *(LINKS, "comparison", PEAK_GENES, TF_ACTIVITY, "contrast", "conditions"),
+    *(LINKS, "comparison", PEAK_GENES, TF_ACTIVITY, "contrast", CONDITIONS),
     *("traits", "priors", "networks", "groups"),
+)
+
+# In an order in which they can be done.
+COMMANDS = (
+    *("coaccess", "compare", "link-genes", "tf-activity", "contrast", "traits", "priors"),
+    *("network", "consensus", "architecture", "annotate", "enrich", "report"),
 )
 
 _CELL_KEYS = ("cells", "groupby", "obs", "peaks", "layer")
@@ -55,6 +61,7 @@ class Stage:
     hidden_inputs: list[Any] = field(default_factory=list)  # such as those that a sheet lists
     why_not: Callable[[], str] = str  # asked when the earlier stages are done
     is_extra: bool = False  # not asked for, so skipped if it cannot use the study's inputs
+    keeps_samples: bool = False  # its folder adds to the samples of earlier runs
 
     @property
     def command(self) -> str:
@@ -136,45 +143,49 @@ def _covariates(config: Config) -> dict[str, list[str]]:
     return {"covariates": list(config.given("donor", "condition").values())}
 
 
-def _contrast_steps(config: Config) -> Iterator[Step]:
-    def step(function: Any, needs: list[str], name: str, own: dict[str, Any]) -> Step:
-        command, declared = function.options.COMMAND, function.options.DECLARED
-        if lacking := config.lacking(*needs):
-            return Skipped(command, f"the study has no {' or '.join(lacking)}", query=topic(name))
-        shared = config.given(*declared.keys() - {"samples"})
-        hidden: list[Any] = _library(config) * ("motifs" in declared)
-        if "samples" in needs:
-            shared = config.given(*needs, "motif_tfs", "genes", "expression_scale")
-            hidden += listed_files(config.inputs["samples"])
-        is_extra = name != "conditions" and not config.tables[function.__name__]
-        outputs = {"output": config.output / name}
-        return Stage(function, shared | own, outputs, "", topic(name), hidden, is_extra=is_extra)
+def _added(
+    config: Config, function: Any, needs: list[str], name: str, arguments: dict[str, Any]
+) -> Step:
+    """A stage that the study does wherever it has what it `needs`, and that suits it."""
+    declared = function.options
+    if lacking := config.lacking(*needs):
+        return Skipped(declared.COMMAND, f"the study has no {' or '.join(lacking)}")
+    hidden = [*listed_files(arguments.get("samples")), *_library(config) * ("motifs" in arguments)]
+    is_extra = not config.tables[function.__name__]
+    outputs = {"output": config.output / name}
+    return Stage(function, arguments, outputs, hidden_inputs=hidden, is_extra=is_extra)
 
-    def topic(name: str) -> str:
-        return name * (name == "conditions")
+
+def _contrast_steps(config: Config) -> Iterator[Step]:
+    def for_cells(function: Any) -> dict[str, Any]:
+        return config.given(*function.options.DECLARED.keys() - {"samples"})
 
     tables, species = config.tables, ["genome", "motifs"]
-    pairing = _covariates(config) | tables["link_genes"]
-    yield step(link_genes, ["cells", "genes"], PEAK_GENES, pairing)
-    yield step(tf_activity, ["cells", *species], TF_ACTIVITY, tables["tf_activity"])
+    pairing = for_cells(link_genes) | _covariates(config) | tables["link_genes"]
+    yield _added(config, link_genes, ["cells", "genes"], PEAK_GENES, pairing)
+    scoring = for_cells(tf_activity) | tables["tf_activity"]
+    yield _added(config, tf_activity, ["cells", *species], TF_ACTIVITY, scoring)
+
     between = tables["contrast"]
     if "condition" in config.inputs:
         within = {"groupby": config.inputs["condition"], "within": config.inputs.get("groupby")}
-        yield step(contrast, species, "conditions", between | within)
+        step = _added(config, contrast, species, CONDITIONS, for_cells(contrast) | between | within)
+        step = replace(step, query=CONDITIONS)
+        yield replace(step, is_extra=False) if isinstance(step, Stage) else step
         between = {key: value for key, value in between.items() if key != "reference"}
-    needs = ["samples"] if "samples" in config.inputs else ["cells", "groupby"]
-    yield step(contrast, [*needs, *species], "contrast", between)
+    needs, given = ["cells", "groupby"], for_cells(contrast)
+    if "samples" in config.inputs:
+        needs = ["samples"]
+        given = config.given("samples", *species, "motif_tfs", "genes", "expression_scale")
+    yield _added(config, contrast, [*needs, *species], "contrast", given | between)
 
 
 def _traits(config: Config) -> Step:
     is_bulk = "samples" in config.inputs
-    if lacking := config.lacking("variants", *([] if is_bulk else ["groupby"])):
-        return Skipped("traits", f"the study has no {' or '.join(lacking)}")
     arguments = config.given(*(("samples", "expression_scale") if is_bulk else _CELL_KEYS))
     arguments |= config.given("variants", "genes", "chain", "p_column", "pip_column", "seed")
-    own, outputs = config.tables["traits"], {"output": config.output / "traits"}
-    hidden = listed_files(config.inputs.get("samples"))
-    return Stage(traits, arguments | own, outputs, hidden_inputs=hidden, is_extra=not own)
+    needs = ["variants", *([] if is_bulk else ["groupby"])]
+    return _added(config, traits, needs, "traits", arguments | config.tables["traits"])
 
 
 def _comparison(config: Config, links: Path) -> Step:
@@ -219,7 +230,8 @@ def _network_steps(config: Config, links: Path) -> Iterator[Step]:
     if "cells" in given:
         arguments["links"] = links
     hidden = [*listed_files(given.get("samples")), *_library(config)]
-    yield Stage(network, arguments, {"output": config.output / "networks"}, hidden_inputs=hidden)
+    outputs = {"output": config.output / "networks"}
+    yield Stage(network, arguments, outputs, hidden_inputs=hidden, keeps_samples=True)
 
 
 def _replicates(config: Config, samples: dict[str, str | None]) -> dict[str, list[str]]:

@@ -115,6 +115,28 @@ def test_conditions_are_contrasted_within_each_group(folder):
     assert pyreg.read_record(results / "outdated/1/tf_activity.h5ad")["command"] == "tf-activity"
 
 
+def test_a_run_of_many_samples_says_little(folder, caplog):
+    sheet = pd.read_csv(folder / "samples.tsv", sep="\t").drop(columns="group")
+    for peaks in sheet.peaks:
+        with (folder / peaks).open("a") as file:
+            file.write("chrUn\t100\t600\t.\t0\t.\t5\t-1\t-1\t250\n")
+    sheet = sheet.iloc[np.arange(14) % 6].rename(columns={"sample": "column"})
+    sheet.assign(sample=[f"s{n}" for n in range(14)]).to_csv(folder / "many.csv", index=False)
+    with caplog.at_level("INFO", "pyreg"):
+        run(folder, REFERENCE + 'samples = "many.csv"\nvariants = "variants.tsv"\n')
+    assert len(caplog.text.splitlines()) <= 50 and "architecture, 14 times" in caplog.text
+    losses = pyreg.read_record(folder / "results/networks")["left_out"]
+    assert [loss["count"] for loss in losses if loss["examples"] == ["chrUn"]] == [1]
+    assert "chrUn" not in caplog.text
+
+
+def test_a_skipped_stage_is_not_loaded_again(folder, monkeypatch):
+    first = run(folder, REFERENCE + CELLS).set_index("command")
+    monkeypatch.setattr("pyreg.pipeline.runner.load", None)
+    again = run(folder, REFERENCE + CELLS).set_index("command")
+    assert again.reason["link-genes"] == first.reason["link-genes"] != ""
+
+
 def test_all_variants_share_one_table_of_traits(folder):
     variants = 'variants = { one = "variants.tsv", two = "variants.tsv" }\n'
     assert "traits" in done(run(folder, REFERENCE + 'samples = "samples.tsv"\n' + variants))

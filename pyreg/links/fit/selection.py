@@ -38,7 +38,8 @@ def plan_fit(cells: Cells, options: Coaccess, preset: Preset, record: Record) ->
     kept = np.ones(len(barcodes), bool)
 
     def leave_out(unfit: np.ndarray, reason: str) -> None:
-        record.leave_out("cells", int((kept & unfit).sum()), reason, barcodes[kept & unfit])
+        lost = barcodes[kept & unfit]
+        record.leave_out("cells", len(lost), reason, lost, of=len(barcodes))
         kept[unfit] = False
 
     labels = pd.Series("all", barcodes) if groupby is None else cells.labels(groupby)
@@ -100,7 +101,7 @@ def _large_groups(labels: np.ndarray, kept: np.ndarray, record: Record) -> dict[
     rows = {name: kept[members[name]] for name in large}
     small = [name for name in members if name not in rows]
     reason = f"in groups of fewer than {MIN_CELLS_PER_GROUP} cells"
-    record.leave_out("cells", sum(len(members[name]) for name in small), reason, small)
+    record.leave_out("cells", sum(len(members[name]) for name in small), reason, small, large=True)
     return rows
 
 

@@ -122,7 +122,7 @@ def _planned(atac: Units, options: Contrast, record: Record) -> list[tuple[str, 
     every = list(comparisons(atac.labels, reference))
     alone = [f"{group} in {within}" for within, group, is_met in every if not is_met]
     require(len(alone) < len(every), "no value of `within` has two groups to compare")
-    record.leave_out("contrasts", len(alone), "nothing to compare with", alone)
+    record.leave_out("contrasts", len(alone), "nothing to compare with", alone, large=True)
     return [(within, group) for within, group, is_met in every if is_met]
 
 

@@ -14,6 +14,7 @@ from pyreg.core.errors import InputError
 from pyreg.core.record import Record
 from pyreg.io.reference.genome import Genome
 from pyreg.io.samples.priors import Priors
+from pyreg.model.intervals import Intervals
 from pyreg.model.network import Network
 from pyreg.model.pair_values import PairValues
 from pyreg.motifs.binding import SiteEvidence, site_evidence
@@ -47,6 +48,7 @@ class SampleNetwork:
     elements: pd.DataFrame
     checks: dict[str, int]
     left_out: dict[tuple[str, str], pd.Index]  # names, by what they are and the reason
+    unused: dict[str, Intervals]  # peaks, by the reason
 
 
 @dataclass(frozen=True)
@@ -220,6 +222,10 @@ class Inference:
                 ("genes", "no open element"): genes[~reached],
                 ("genes", "not expressed or not measured"): genes[reached & (gene_level == 0)],
                 ("TFs", "not expressed"): tfs[tf_level == 0],
+            },
+            unused={
+                "no signal or reads": sample.peaks.elements[closed],
+                "no gene to weigh them for": sample.peaks.elements[~used & ~closed],
             },
         )
 

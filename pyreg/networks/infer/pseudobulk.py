@@ -95,7 +95,7 @@ def _members(cells: Cells, assay: str, options: CellOptions, record: Record) -> 
         range(len(cells)),
     ).iloc[cells.assays[assay].rows]
     unlabelled = cells.obs.index[labels.index[labels.isna().any(axis=1)]]
-    record.leave_out(what, len(unlabelled), "no group or donor", unlabelled)
+    record.leave_out(what, len(unlabelled), "no group or donor", unlabelled, of=len(labels))
     groups = labels.dropna().groupby(["group", "donor"])
     members = {key: rows.index.to_numpy() for key, rows in groups}
     small = {key: len(rows) for key, rows in members.items() if len(rows) < least}
@@ -103,7 +103,7 @@ def _members(cells: Cells, assay: str, options: CellOptions, record: Record) -> 
     reason = f"their group and donor has fewer than {least}"
     remedy = "Give coarser groups, or lower `min_cells`."
     lost, names = sum(small.values()), map(_name, small)
-    record.leave_out(what, lost, reason, names, of=len(labels), remedy=remedy)
+    record.leave_out(what, lost, reason, names, of=len(labels), remedy=remedy, large=True)
     return {key: rows for key, rows in members.items() if key not in small}
 
 
@@ -164,7 +164,9 @@ def _with_expression(
     lacking = [_name(key) for key in keys if key not in found]
     reason = f"no expression under their name in {source}"
     remedy = f"It has {', '.join(first_names(offered, 20))}. Name the groups alike in both."
-    record.leave_out("samples", len(lacking), reason, lacking, of=len(keys), remedy=remedy)
+    record.leave_out(
+        "samples", len(lacking), reason, lacking, of=len(keys), remedy=remedy, large=True
+    )
     return found
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from pyreg.core.record import Record
 from pyreg.io.samples.priors import Priors
 from pyreg.io.store.network_folder import Networks, NetworkTables, compared, network_file
+from pyreg.model.intervals import Intervals
 from pyreg.model.regulators import GENE_SAMPLE, Covariation, beyond_chance, over_panel, signed
 from pyreg.networks.infer.inference import SampleNetwork
 from pyreg.networks.infer.samples import Sample
@@ -84,15 +85,14 @@ def over_priors(priors: Priors) -> Covariation:
 
 def _account(results: dict[str, SampleNetwork], record: Record) -> None:
     record.checks["samples"] = {name: result.checks for name, result in results.items()}
-    summed = f", summed over {len(results)} samples" if len(results) > 1 else ""
-    for check, reason in [
-        ("closed_elements", "no signal or reads"),
-        ("distant_elements", "no gene to weigh them for"),
-    ]:
-        record.leave_out("peaks", sum(r.checks[check] for r in results.values()), reason + summed)
-    for what, reason in next(iter(results.values())).left_out:
-        names = np.concatenate([result.left_out[what, reason] for result in results.values()])
-        record.leave_out(what, len(names), reason + summed, names)
+    first, *others = every = list(results.values())
+    where = f", in one or more of the {len(every)} samples" if others else ""
+    for reason in first.unused:
+        peaks = Intervals.distinct(result.unused[reason] for result in every)
+        record.leave_out("peaks", len(peaks), reason + where)
+    for what, reason in first.left_out:
+        names = pd.unique(np.concatenate([result.left_out[what, reason] for result in every]))
+        record.leave_out(what, len(names), reason + where, names)
 
 
 def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pyreg.core.arrays import Indices
 from pyreg.core.cluster import cluster_map, connect
 from pyreg.core.errors import InputError, first_names
+from pyreg.core.log import log, silenced
 from pyreg.core.parallel import resolve_threads
 from pyreg.core.record import PathLike, Record, source_name
 from pyreg.io.reference.genome import Genome
@@ -79,14 +80,25 @@ def sheet_samples(
 ) -> list[Sample]:
     """The checked samples. Their peaks' signal stands for the openness until `with_openness`."""
     expression, samples = sheet_expression(sheet, genes, record, scale), []
-    for row in sheet:
-        peaks = OpenPeaks(*read_peak_calls(row.peaks, record))
-        if genome is not None:
-            peaks = peaks[genome.covers(peaks.elements, record, "peaks", row.peaks)]
-        on_gene_contigs(genes, row.peaks, peaks.elements, record)
+    calls = [OpenPeaks(*read_peak_calls(row.peaks, record)) for row in sheet]
+
+    def placed(peaks: Intervals, source: object, notes: Record) -> NDArray[np.bool_]:
+        kept = genome.covers(peaks, notes, "peaks", source) if genome else np.ones(len(peaks), bool)
+        on_gene_contigs(genes, source, peaks[kept], notes)
+        return kept
+
+    mostly_lost = []
+    for row, peaks in zip(sheet, calls, strict=True):
+        with silenced():  # each file is checked, and a peak that several lose counts once
+            peaks = peaks[placed(peaks.elements, row.peaks, notes := Record("check"))]
+        mostly_lost += [row.name] * any("of" in entry for entry in notes.left_out)
         if row.reads is not None:
             check_reads(row.reads, peaks.elements)
         samples.append(Sample(row.name, row.group, peaks, expression[row.name]))
+    placed(Intervals.distinct(each.elements for each in calls), "the peak files", record)
+    if 0 < len(mostly_lost) < len(sheet):
+        cause = "on contigs that the genome or the genes lack, unlike the other samples'"
+        log.warning("WARNING: most peaks of %s are %s.", ", ".join(first_names(mostly_lost)), cause)
     return samples
 
 
