@@ -78,6 +78,7 @@ class Regulators(Options, command="plot regulators"):
 
     networks: Source = _NETWORKS
     top: int | None = _TOP
+    tfs: Sequence[str] | None = kinds.names("The TFs to show, in place of `top`.", flag="tf")
     groups: Sequence[str] | None = _GROUPS
     ax: Any = _AX
     output: Destination = _FIGURE

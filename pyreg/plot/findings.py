@@ -4,6 +4,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pyreg.command import command
+from pyreg.core.errors import InputError
 from pyreg.core.record import Record
 from pyreg.core.thresholds import CONFIDENT_Q
 from pyreg.io.store.network_folder import read_leading_tfs
@@ -12,7 +13,7 @@ from pyreg.io.tables import optional
 from pyreg.options.plots import Contrast, Regulators, Traits
 from pyreg.plot import style
 from pyreg.plot.heat_maps import draw_values, top_names
-from pyreg.plot.results import chosen_groups, numbers, require_rows, texts, wide
+from pyreg.plot.results import chosen_groups, numbers, require_rows, texts, unknown, wide
 
 
 @command(Regulators)
@@ -22,7 +23,11 @@ def regulators(options: Regulators, record: Record) -> Figure:
     require_rows(tfs, "TFs", options.networks)
     groups = chosen_groups(options.groups, tfs["group"])
     tfs = tfs.set_index("group").loc[groups].reset_index()
-    values = wide(tfs, "group", "TF", "score")[top_names(tfs["TF"], tfs["rank"], options.top)]
+    values = wide(tfs, "group", "TF", "score")
+    for name in options.tfs or ():
+        if name not in values:
+            raise InputError(unknown("TF", name, values))
+    values = values[list(options.tfs or top_names(tfs["TF"], tfs["rank"], options.top))]
     axes = draw_values(options.ax, _by_peak(values), tfs["measure"].iloc[0].capitalize())
     return style.finish(axes, options, record)
 
