@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from pyreg.core.arrays import Indices
 from pyreg.core.errors import InputError, first_names
-from pyreg.core.names import name_key
+from pyreg.core.names import name_key, natural_order
 from pyreg.core.parallel import batches
 from pyreg.model.intervals import Intervals
 
@@ -106,6 +106,24 @@ class Cells:
         text = text.where(values.notna().to_numpy() & (text != "").to_numpy())
         _check_labels(pd.Series(text.dropna().unique(), dtype=object), column)
         return text
+
+    def ordered_labels(self, column: str | None, absent: str = "") -> pd.Categorical:
+        """`labels` in the user's order: that of the column's categories, or else the natural one.
+
+        Without a column, every cell is labelled `absent`.
+        """
+        if not column:
+            return pd.Categorical.from_codes(np.zeros(len(self), np.int8), [absent])
+        labels, stored = self.labels(column), self.obs.iloc[:, self.find_column(column)]
+        if isinstance(stored.dtype, pd.CategoricalDtype):
+            order = labels.iloc[np.argsort(stored.cat.codes.to_numpy())].dropna().unique()
+            return pd.Categorical(labels, order)
+        return pd.Categorical(labels, natural_order(labels.dropna().unique()))
+
+    def barcode_order(self) -> Indices:
+        """cell2 before cell10, so that no sum or draw depends on the order of the input."""
+        names = self.obs.index.to_numpy(str)
+        return np.lexsort((names, np.char.str_len(names)))
 
     def blocks(
         self, size: int = CELLS_PER_BLOCK, *, assay: str = "atac", among: Indices | None = None

@@ -28,7 +28,7 @@ class Links:
 
     Attributes:
         peaks: The peaks, with their names: in genomic order, contigs as in the file.
-        groups: The groups' names, in the file's order.
+        groups: The groups' names, in the order of the cells' groups, or else in the file's.
         q_columns: Those of `q`, `q_any` and `q_diff` that hold a value.
         name: What messages call the source.
         record: The record that came with the table, or an empty one.

@@ -24,7 +24,7 @@ from pyreg.io.samples.sheet import read_sample_sheet
 from pyreg.model.cells import Cells
 from pyreg.model.contigs import contig_key, require_shared_contigs
 from pyreg.model.intervals import Intervals
-from pyreg.networks.contrast.units import cell_units, ordered_labels, sheet_labels
+from pyreg.networks.contrast.units import cell_units, sheet_labels
 from pyreg.networks.infer.samples import highest_over
 
 # A read counts in every bin of so many bases that it reaches into.
@@ -175,7 +175,7 @@ def _of_fragments(
     if how.obs is None:
         raise InputError("fragments need `obs`, a table of the barcodes that are cells", path)
     table = read_cell_table(how.obs, record)
-    labels = ordered_labels(Cells(table, {}), how.groupby)
+    labels = Cells(table, {}).ordered_labels(how.groupby)
     has_label = labels.codes >= 0
     require(has_label.any(), f"no cell has a label in {how.groupby!r}")
     record.leave_out("cells", int((~has_label).sum()), "no label", table.index[~has_label])

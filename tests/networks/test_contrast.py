@@ -145,7 +145,7 @@ def test_without_donors_the_test_is_said_to_be_about_the_cells(world, caplog):
     result = world.contrast(world.cells([0]), groupby="group")
     assert "about these cells" in caplog.text
     assert "about these cells" in result.tfs.attrs["pyreg"]["checks"]["test"]
-    assert list(result.groups["group"]) == ["treated", "control"]
+    assert list(result.groups["group"]) == ["control", "treated"]
 
 
 def test_the_order_of_cells_and_the_threads_change_nothing(world):
@@ -204,7 +204,7 @@ def test_bulk_expression_beside_cells(world):
     bulk.loc[bulk["gene"].isin(["TF0", "SILENT"]), ["drug", "control"]] = 0
     cells = world.cells([0], tfs=(0, 1), paired=True)
     result = world.contrast(cells, groupby="group", expression=bulk, columns={"treated": ["drug"]})
-    assert list(result.tfs.query("rank == 1")["TF"]) == ["WEAK", "TF1"]
+    assert list(result.tfs.query("rank == 1")["TF"]) == ["TF1", "WEAK"]
 
 
 def test_reads_measure_the_peaks_that_a_sample_did_not_call(world, tmp_path):
@@ -255,7 +255,7 @@ def test_a_type_that_lacks_a_side_is_counted(world):
     [
         ({}, "groupby"),
         ({"groupby": "seed"}, "needs two groups"),
-        ({"groupby": "group", "reference": "ctrl"}, "none of the groups: treated, control"),
+        ({"groupby": "group", "reference": "ctrl"}, "none of the groups: control, treated"),
         ({"groupby": "group", "within": "donor"}, "no value of `within`"),
         ({"groupby": "group", "donor": "donor", "min_cells": 13}, "lower `min_cells`"),
     ],

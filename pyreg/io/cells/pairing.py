@@ -57,7 +57,9 @@ def with_rna(
         log.info("The RNA %s; grouping its cells by their own labels.", cause)
         both = _joined(cells, rna, np.full(len(rna), -1))
         for column in columns:
-            labels = np.concatenate([cells.labels(column), rna.labels(column)])
+            sides = [each.ordered_labels(column) for each in (cells, rna)]
+            order = dict.fromkeys([*sides[0].categories, *sides[1].categories])
+            labels = pd.Categorical(np.concatenate(sides), list(order))
             both.obs.isetitem(both.find_column(column), labels)
         return both
     if is_numbered:

@@ -79,12 +79,13 @@ def open_chunks(
     notes.input_paths += [Path(source).absolute()] if is_path(source) else []
     peaks, row = survey.finish()
     made, in_order = OpenResult(source).record, _ordered(reread, survey, row)
-    names = pd.Index(list(survey.groups.known))
+    names = _in_users_order(list(survey.groups.known), source, made)
+    code = names.get_indexer(list(survey.groups.known)).astype(np.int32)
 
     def read(among: Mask | None) -> Batches:
         rows = np.arange(len(peaks)) if among is None else np.flatnonzero(among)
         for batch in in_order(rows):
-            yield _completed(_once_each(batch, len(names), name), peaks, made)
+            yield _completed(_once_each(batch, len(names), name), peaks, code, made)
 
     # A short table is checked at once, and held.
     held = list(read(None)) if survey.rows <= spill.BATCH_ROWS else None
@@ -98,6 +99,15 @@ def open_chunks(
         read if held is None else lambda _: (batch.copy() for batch in held),
         parse_region_names,
     )
+
+
+def _in_users_order(groups: list[str], source: TableSource, made: dict[str, Any]) -> pd.Index:
+    """Rows in genomic order do not show it: the first pairs may be missing from some groups."""
+    column = source.get("group") if isinstance(source, pd.DataFrame) else None
+    stated = made.get("checks", {}).get("cells_per_group", ())
+    if column is not None and isinstance(column.dtype, pd.CategoricalDtype):
+        stated = map(str, column.cat.categories)
+    return pd.Index(list(dict.fromkeys([*(name for name in stated if name in groups), *groups])))
 
 
 def _kept(tables: Batches) -> _Reread:
@@ -174,9 +184,12 @@ def _once_each(batch: pd.DataFrame, groups: int, source: str) -> pd.DataFrame:
     return batch.take(np.delete(np.arange(len(batch)), later))
 
 
-def _completed(batch: pd.DataFrame, peaks: Intervals, made: dict[str, Any]) -> pd.DataFrame:
+def _completed(
+    batch: pd.DataFrame, peaks: Intervals, code: np.ndarray, made: dict[str, Any]
+) -> pd.DataFrame:
     """In the columns of `Links.batches`."""
     columns = {name: batch[name].to_numpy() for name in ("row1", "row2", "group", "score")}
+    columns["group"] = code[columns["group"]]
     columns |= {
         q: batch[q].to_numpy() if q in batch else np.full(len(batch), np.nan) for q in Q_COLUMNS
     }

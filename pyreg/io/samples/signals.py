@@ -141,4 +141,5 @@ def _group_means(
     rna = read_rna(source, record, obs=obs, signed=True)
     labels = rna.labels(groupby)
     record.leave_out("RNA cells", int(labels.isna().sum()), "no group", labels.index[labels.isna()])
-    return rna.aggregate(labels, assay="rna", mean=True), [rna.genes["gene"], rna.genes["gene_id"]]
+    means = rna.aggregate(labels, assay="rna", mean=True)[rna.ordered_labels(groupby).categories]
+    return means, [rna.genes["gene"], rna.genes["gene_id"]]

@@ -23,7 +23,7 @@ from pyreg.links.fit.link_table import LinkTable
 from pyreg.links.fit.metacells import find_metacells, supplied_metacells
 from pyreg.links.fit.model import Model, make_model
 from pyreg.links.fit.presets import PRESETS
-from pyreg.links.fit.selection import plan_fit
+from pyreg.links.fit.selection import FitPlan, plan_fit
 from pyreg.links.fit.states import with_states
 from pyreg.links.fit.windows import places_of
 from pyreg.options.links import Coaccess
@@ -62,7 +62,7 @@ def coaccess(options: Coaccess, record: Record) -> Stage[pd.DataFrame]:
         elif preset.on_metacells:
             points = stored_embedding(cells, options.embedding, record)
             check_embedding(points, plan.rows)
-    yield list(plan.rows)
+    yield plan.order
 
     with one_thread(), connect(options.scheduler) as client, ExitStack() as stack:
         with _timed("checkpoints"):
@@ -89,7 +89,7 @@ def coaccess(options: Coaccess, record: Record) -> Stage[pd.DataFrame]:
         with _timed("windows and decoys"):
             numbers, pool = fit_genome(plan, places, groups, model, pieces, client, options)
         with _timed("q-values and writing"):
-            _describe(record, model, calibrated, groups, len(plan.windows))
+            _describe(record, model, calibrated, groups, plan)
 
             def finished() -> Iterator[Piece]:
                 return (pieces[number] for number in numbers)
@@ -126,7 +126,7 @@ def _require_states(groups: list[Group], record: Record) -> None:
 
 
 def _describe(
-    record: Record, model: Model, calibrated: bool, groups: list[Group], windows: int
+    record: Record, model: Model, calibrated: bool, groups: list[Group], plan: FitPlan
 ) -> None:
     names = [group.name for group in groups]
     alike = len(set(model.l1)) == 1
@@ -134,8 +134,9 @@ def _describe(
     record.parameters |= {"l1": l1, "l2": model.l2, "calibrated": calibrated}
     if model.preset.joint:
         record.parameters["omega1"], record.parameters["omega2"] = omegas(model.l1[0], model.l2)
+    groups = [groups[names.index(name)] for name in plan.order]
     record.checks |= {
-        "windows_converged": windows,
+        "windows_converged": len(plan.windows),
         "cells_per_group": {group.name: group.cells for group in groups},
         "cell_states": {group.name: group.states for group in groups},
     }

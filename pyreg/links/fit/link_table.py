@@ -37,6 +37,7 @@ class LinkTable:
         """Without a `decoy_pool`, no q is asked for."""
         self._record, self._pieces = record, pieces
         self._names = [group.name for group in groups]
+        self._order = [self._names.index(name) for name in plan.order]
         self._testable = np.array([group.testable for group in groups])
         self._peaks = pa.Table.from_pandas(plan.peaks.frame().assign(name=plan.peaks.names))
         self._shown, self._outside = plan.shown, 0
@@ -86,6 +87,11 @@ class LinkTable:
         if self._q is not None and shown.any():
             q = self._q.of(piece)[:, shown]
         piece = {key: piece[key][shown] for key in ("left", "right", "group", "score")}
+        if self._order != sorted(self._order):
+            rows = np.lexsort(
+                (np.argsort(self._order)[piece["group"]], piece["right"], piece["left"])
+            )
+            piece, q = {key: values[rows] for key, values in piece.items()}, q[:, rows]
         group = piece["group"]
         self._links += np.bincount(group[~np.isnan(piece["score"])], minlength=len(self._names))
         self._passing += np.bincount(group[q[0] <= CONFIDENT_Q], minlength=len(self._names))
@@ -105,10 +111,8 @@ class LinkTable:
     def _summarise(self) -> None:
         self._record.leave_out("links", self._outside, "a peak outside `region`")
         has_q = self._testable & (self._q is not None)
-        links = dict(zip(self._names, self._links.tolist(), strict=True))
-        passing = {
-            name: self._passing[k] if has_q[k] else None for k, name in enumerate(self._names)
-        }
+        links = {self._names[k]: int(self._links[k]) for k in self._order}
+        passing = {self._names[k]: self._passing[k] if has_q[k] else None for k in self._order}
         self._record.checks |= {
             "links_per_group": links,
             f"links_at_q_{CONFIDENT_Q}": passing,

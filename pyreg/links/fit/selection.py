@@ -23,13 +23,15 @@ MIN_CELLS_PER_GROUP = 10
 
 @dataclass(frozen=True)
 class FitPlan:
-    rows: dict[str, np.ndarray]  # each group's cells, in order of barcode
+    # Each group's cells, in order of barcode. By name, so that no number depends on `order`.
+    rows: dict[str, np.ndarray]
     covariates: pd.DataFrame  # a row for each cell
     columns: np.ndarray  # the peaks' numbers among those of the cells
     peaks: Intervals  # in genomic order
     copies: np.ndarray  # which of `peaks` repeat another
     windows: list[np.ndarray]  # rows of `peaks`
     shown: np.ndarray  # which of `peaks` lie in the region asked for
+    order: list[str]  # the groups, as the user has them
 
 
 def plan_fit(cells: Cells, options: Coaccess, preset: Preset, record: Record) -> FitPlan:
@@ -42,8 +44,8 @@ def plan_fit(cells: Cells, options: Coaccess, preset: Preset, record: Record) ->
         record.leave_out("cells", len(lost), reason, lost, of=len(barcodes))
         kept[unfit] = False
 
-    labels = pd.Series("all", barcodes) if groupby is None else cells.labels(groupby)
-    leave_out(labels.isna().to_numpy(), f"no label in {groupby}")
+    labels = cells.ordered_labels(groupby, "all")
+    leave_out(labels.isna(), f"no label in {groupby}")
     table = pd.DataFrame(
         {name: as_covariate(cells.labels(name), name, record) for name in options.covariates or ()},
         index=pd.RangeIndex(len(barcodes)),
@@ -51,10 +53,8 @@ def plan_fit(cells: Cells, options: Coaccess, preset: Preset, record: Record) ->
     for name, values in table.items():
         leave_out(values.isna().to_numpy(), f"no value in {name}")
     leave_out(cells.depths() == 0, "no counts")
-    # By barcode, cell2 before cell10, so that no sum or draw depends on the order of the input.
-    names = barcodes.to_numpy(str)
-    order = np.lexsort((names, np.char.str_len(names)))
-    rows = _large_groups(labels.to_numpy(), order[kept[order]], record)
+    order = cells.barcode_order()
+    rows = _large_groups(np.asarray(labels), order[kept[order]], record)
 
     used = np.concatenate(list(rows.values()))
     columns = cells.peaks.genomic_order()
@@ -75,7 +75,8 @@ def plan_fit(cells: Cells, options: Coaccess, preset: Preset, record: Record) ->
     alone = np.delete(peaks.names, np.concatenate(windows))
     record.leave_out("peaks", len(alone), "alone in their windows", alone)
     shown = _in_region(peaks, options.region)
-    return FitPlan(rows, table, columns[fitted], peaks, copies[fitted], windows, shown)
+    groups = [name for name in labels.categories if name in rows]
+    return FitPlan(rows, table, columns[fitted], peaks, copies[fitted], windows, shown, groups)
 
 
 def _in_region(peaks: Intervals, region: str | None) -> np.ndarray:

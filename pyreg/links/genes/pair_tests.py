@@ -45,7 +45,8 @@ def pair_tests(
     """
     names, workers = list(paired.groups), resolve_threads(threads)
     counts = list(ordered_map(partial(Counts.of, paired), paired.groups.values(), threads=workers))
-    decoys = Decoys(pairs, np.column_stack([each.open_cells for each in counts]))
+    # By name, so that the groups' order does not change the matches.
+    decoys = Decoys(pairs, np.column_stack([counts[k].open_cells for k in np.argsort(names)]))
     record.checks["cells_per_group"] = {name: len(rows) for name, rows in paired.groups.items()}
     record.checks["decoys"] = int(decoys.usable.sum())
     if decoys.usable.sum() < len(pairs):

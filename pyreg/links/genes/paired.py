@@ -39,7 +39,7 @@ class PairedCells:
         rna, count = cells.assays["rna"], cells.matrix.shape[0]
         rna_rows = np.full(len(cells), -1)
         rna_rows[rna.rows] = np.arange(len(rna.rows))
-        labels = cells.labels(groupby) if groupby else pd.Series("all", cells.obs.index)
+        labels = cells.ordered_labels(groupby, "all")
         table = pd.DataFrame(dict(covariates), pd.RangeIndex(len(cells)))
         depths = np.pad(cells.depths(), (0, len(cells) - count)), np.diff(rna.matrix.indptr)
         kept = np.ones(len(cells), bool)
@@ -47,14 +47,15 @@ class PairedCells:
             "no ATAC": np.arange(len(cells)) >= count,
             "no RNA": rna_rows < 0,
             "no counts in the ATAC or in the RNA": (depths[0] == 0) | (depths[1][rna_rows] == 0),
-            f"no label in {groupby}": labels.isna().to_numpy(),
+            f"no label in {groupby}": labels.isna(),
             **{f"no value in {name}": table[name].isna().to_numpy() for name in table},
         }.items():
             lost = cells.obs.index[kept & unfit]
             record.leave_out("cells", len(lost), reason, lost)
             kept &= ~unfit
-        rows = np.flatnonzero(kept)
-        members = pd.Series(rows).groupby(labels.to_numpy()[rows]).indices
+        order = cells.barcode_order()
+        rows = order[kept[order]]
+        members = pd.Series(rows).groupby(np.asarray(labels)[rows]).indices
         small = {
             name: len(own)
             for name, own in members.items()
@@ -64,7 +65,8 @@ class PairedCells:
         reason += ", and two more for each label of a covariate" if covariates else ""
         remedy = "Give coarser groups, or covariates with fewer labels."
         record.leave_out("cells", sum(small.values()), reason, small, of=len(rows), remedy=remedy)
-        groups = {name: rows[members[name]] for name in sorted(members) if name not in small}
+        large = [name for name in labels.categories if name in members and name not in small]
+        groups = {name: rows[members[name]] for name in large}
         if len(groups) > MAX_GROUPS:
             raise LimitError(f"there are {len(groups):,} groups, and the limit is {MAX_GROUPS}")
         return cls(cells, rna_rows, groups, table)

@@ -53,7 +53,7 @@ def cell_units(
     """The sum of each group's cells by donor. Without donors they are dealt into `pools`."""
     measured, what = cells.assays[assay], "cells" if assay == "atac" else "RNA cells"
     columns = zip(LABELS, (within, groupby, donor), strict=True)
-    labels = pd.DataFrame({name: ordered_labels(cells, column) for name, column in columns})
+    labels = pd.DataFrame({name: cells.ordered_labels(column) for name, column in columns})
     labels = labels.iloc[measured.rows].reset_index(drop=True)
     barcodes = cells.obs.index[measured.rows]
     remedy = "Give coarser groups, or lower `min_cells`."
@@ -89,16 +89,6 @@ def cell_units(
     table = members.size().index.to_frame(index=False).astype(str)
     values = csr_array(vstack(sums))
     return Units(table, values, measured.features, measured.scale == "counts", not donor)
-
-
-def ordered_labels(cells: Cells, column: str | None) -> pd.Categorical:
-    """The labels, ordered as their categories are or else as they first appear."""
-    if column is None:
-        return pd.Categorical([""] * len(cells))
-    labels = cells.labels(column)
-    stored = cells.obs.iloc[:, cells.find_column(column)]
-    order = np.argsort(stored.cat.codes) if hasattr(stored, "cat") else np.arange(len(cells))
-    return pd.Categorical(labels, labels.iloc[np.asarray(order)].dropna().unique())
 
 
 def sheet_labels(sheet: Sequence[SampleFiles]) -> pd.DataFrame:

@@ -89,14 +89,14 @@ def _members(cells: Cells, assay: str, options: CellOptions, record: Record) -> 
     donor = _donor(options)
     labels = pd.DataFrame(
         {
-            "group": cells.labels(options.groupby).to_numpy() if options.groupby else "all",
-            "donor": cells.labels(donor).to_numpy() if donor else "",
+            "group": cells.ordered_labels(options.groupby, "all"),
+            "donor": cells.ordered_labels(donor),
         },
         range(len(cells)),
     ).iloc[cells.assays[assay].rows]
     unlabelled = cells.obs.index[labels.index[labels.isna().any(axis=1)]]
     record.leave_out(what, len(unlabelled), "no group or donor", unlabelled, of=len(labels))
-    groups = labels.dropna().groupby(["group", "donor"])
+    groups = labels.dropna().groupby(["group", "donor"], observed=True)
     members = {key: rows.index.to_numpy() for key, rows in groups}
     small = {key: len(rows) for key, rows in members.items() if len(rows) < least}
     require(len(small) < len(members), f"no group and donor has {least} {what}; see `min_cells`")
