@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pyreg.annotation.builds import BuildHints
 from pyreg.annotation.summaries import joined
 from pyreg.annotation.variant_checks import BuildCheck, read_variants
 from pyreg.core.arrays import Indices
@@ -93,9 +94,10 @@ def match_variants(
     check = genome and BuildCheck(genome, name)
     known = [*elements.chrom.unique(), *(genome.sizes if genome else ())]
     passing: Counter[str] = Counter()  # by contig
-    kept, outside = [], []
+    kept, outside, hints = [], [], BuildHints()
     for batch in read_variants(options, known, record):
         passing.update(dict.fromkeys(batch["chrom"].unique().to_pylist(), 0))
+        hints.add(batch)
         if check:
             check.add(batch)
         if max_p is not None:
@@ -117,8 +119,11 @@ def match_variants(
     # Only the whole file shows whether `01` is `1` or a contig of its own.
     contigs, counts = pd.Series(list(passing)), np.array(list(passing.values()))
     shared = on_shared_contigs("variants", name, contigs, network, elements.chrom, record, counts)
+    hints.check(name, elements, network)
     rows, examples = (pa.concat_tables(tables).to_pandas() for tables in (kept, outside))
     rows = rows[rows["chrom"].isin(contigs[shared])].reset_index(drop=True)
+    if "trait" not in rows:
+        rows = rows.rename(columns={"molecular_trait": "trait"})
     names = examples["name"][examples["chrom"].isin(contigs[shared])]
     reason = "in no element of the network"
     record.leave_out("variants", counts[shared].sum() - len(rows), reason, names)

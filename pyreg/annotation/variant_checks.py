@@ -1,5 +1,6 @@
 """Reading variants, and checking their places and alleles against the genome."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from pyreg.annotation.builds import AUTOSOMES, GRCH37
 from pyreg.core.errors import InputError, first_names
 from pyreg.core.log import log, silenced
 from pyreg.core.parallel import progress
@@ -15,7 +17,7 @@ from pyreg.core.record import PathLike, Record, source_name
 from pyreg.core.reuse import is_reusing, reusable
 from pyreg.io.reference.genome import Genome, SizesSource, check_ends, open_genome, read_sizes
 from pyreg.io.tables import TableSource
-from pyreg.io.variants.layouts import is_association_catalog
+from pyreg.io.variants.layouts import is_association_catalog, named_columns
 from pyreg.io.variants.liftover import lifted_batches
 from pyreg.io.variants.read import is_human, places, require_p_values, require_pips, variant_batches
 from pyreg.model.contigs import match_contigs, require_shared_contigs
@@ -26,6 +28,7 @@ MAX_ALLELE_LENGTH = 1000
 # On the wrong build neither allele matches for half of SNPs, and the stated one not for 3 in 4.
 _MOST_WRONG = {("mismatch",): 0.2, ("mismatch", "swapped"): 0.5}
 _FEWEST_TO_BLAME_THE_BUILD = 3
+_FEW_MISMATCHES = 0.1
 _SAMPLE_SIZE = 5000
 _ADVICE = "the variants seem to be of another genome build, which `chain` can lift over"
 _DISAGREEMENTS = {
@@ -33,19 +36,13 @@ _DISAGREEMENTS = {
     "swapped": "state a reference allele that is not the genome's, and were turned round",
 }
 _BASES = re.compile(f"[ACGT]{{1,{MAX_ALLELE_LENGTH}}}")
-_GRCH37_AUTOSOMES = (
-    249250621, 243199373, 198022430, 191154276, 180915260, 171115067, 159138663, 146364022,
-    141213431, 135534747, 135006516, 133851895, 115169878, 107349540, 102531392, 90354753,
-    81195210, 78077248, 59128983, 63025520, 48129895, 51304566,
-)  # fmt: skip
 
 
 def read_variants(
     options: Annotate | Enrich, contigs: Iterable[str], record: Record
 ) -> Iterator[pa.Table]:
-    columns = {name: getattr(options, name, None) for name in ("p_column", "pip_column")}
     batches = lifted_batches(
-        options.variants, record, chain=options.chain, contigs=contigs, **columns
+        options.variants, record, chain=options.chain, contigs=contigs, **named_columns(options)
     )
     with progress("Reading variants", unit=" rows", unit_scale=True) as bar:
         for batch in batches:
@@ -58,7 +55,7 @@ def check_variants(options: Annotate | Enrich) -> None:
 
     A study checks the whole file, once. A lone command is about to, so one batch is enough.
     """
-    variants, chain, p_column = options.variants, options.chain, options.p_column
+    variants, chain, named = options.variants, options.chain, named_columns(options)
     if isinstance(options, Annotate):
         genome, sizes, needs_p = options.genome, None, options.max_p is not None
     else:
@@ -67,31 +64,27 @@ def check_variants(options: Annotate | Enrich) -> None:
         _refuse_catalog_on_grch37(variants, open_genome(genome))
     with silenced():  # the reading that counts says what is left out
         if is_reusing():
-            first = _checked_sample(variants, chain, p_column, genome, sizes)
+            first = _checked_sample(variants, chain, json.dumps(named), genome, sizes)
         else:
-            first = next(variant_batches(variants, Record("check"), p_column=p_column))
+            first = next(variant_batches(variants, Record("check"), **named))
     if needs_p:
         require_p_values(first, variants)
-    if isinstance(options, Annotate) and (options.min_pip or options.pip_column):
-        with silenced():
-            batches = variant_batches(
-                variants, Record("check"), p_column=p_column, pip_column=options.pip_column
-            )
-            require_pips(next(batches), variants)
+    if isinstance(options, Annotate) and options.min_pip:
+        require_pips(first, variants)
 
 
 @reusable
 def _checked_sample(
     source: TableSource,
     chain: PathLike | None,
-    p_column: str | int | None,
+    named: str,
     genome: PathLike | None,
     sizes: SizesSource | None,
 ) -> pa.Table:
     name, record = source_name(source), Record("check")
     lengths = {} if genome is None else open_genome(genome).sizes
     lengths = lengths if sizes is None else read_sizes(sizes, record)
-    sample = _sample(source, chain, p_column, is_human(lengths))
+    sample = _sample(source, chain, named, is_human(lengths))
     spans, reference = places(sample), source_name(genome or sizes)
     if lengths:
         require_shared_contigs(name, spans.chrom, reference, lengths)
@@ -106,13 +99,14 @@ def _checked_sample(
 
 
 @reusable
-def _sample(
-    source: TableSource, chain: PathLike | None, p_column: str | int | None, human: bool
-) -> pa.Table:
-    """Of each contig, the rows that `BuildCheck` would take and those that reach furthest."""
+def _sample(source: TableSource, chain: PathLike | None, named: str, human: bool) -> pa.Table:
+    """Of each contig, the rows that `BuildCheck` would take and those that reach furthest.
+
+    `named` is `named_columns` as JSON, which can be a key for reuse.
+    """
     seen: Counter[str] = Counter()
     kept, record, contigs = [], Record("check"), ["X"] if human else []
-    for batch in lifted_batches(source, record, chain=chain, p_column=p_column, contigs=contigs):
+    for batch in lifted_batches(source, record, chain=chain, contigs=contigs, **json.loads(named)):
         spans = batch.select(["chrom", "end"]).to_pandas(strings_to_categorical=True)
         by_contig = spans.groupby("chrom", observed=True)["end"]
         number = by_contig.cumcount() + spans["chrom"].map(seen.__getitem__).to_numpy(int)
@@ -124,7 +118,7 @@ def _sample(
 
 def _refuse_catalog_on_grch37(source: TableSource, genome: Genome) -> None:
     """The Catalog's associations have no reference alleles to check, but their build is known."""
-    if set(genome.sizes.values()) & set(_GRCH37_AUTOSOMES) and is_association_catalog(source):
+    if set(genome.sizes.values()) & set(AUTOSOMES[GRCH37]) and is_association_catalog(source):
         raise InputError(
             f"the GWAS Catalog is on GRCh38, but {genome.path} is GRCh37 (hg19): another genome "
             "build. Give `chain`, or if the positions are lifted already, rename CHR_POS to POS",
@@ -213,6 +207,9 @@ class BuildCheck:
         """The variants that were checked. Raises if too many disagree with the genome."""
         checked = pd.concat(self._checked, ignore_index=True)
         compared = checked[checked["alleles"].isin(["match", "swapped", "mismatch"])]
+        # A file's REF may be only the commoner allele, but on its own build one of the two matches.
+        if (compared["alleles"] == "mismatch").sum() <= _FEW_MISMATCHES * len(compared):
+            return checked
         for kinds, limit in _MOST_WRONG.items():
             wrong = compared[compared["alleles"].isin(kinds)]
             if len(wrong) >= _FEWEST_TO_BLAME_THE_BUILD and len(wrong) > limit * len(compared):

@@ -1,6 +1,6 @@
 """The commands that explain variants, regions and genes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from pyreg.options import common, kinds
 from pyreg.options.kinds import REQUIRED, Destination, Options, Source, file, number, whole
@@ -45,6 +45,7 @@ class Annotate(Options, command="annotate"):
     )
     p_column: str | int | None = common.P_COLUMN
     pip_column: str | int | None = common.PIP_COLUMN
+    variant_columns: Mapping[str, Sequence[str]] | None = common.VARIANT_COLUMNS
     chain: Source = common.CHAIN
     genome: Source = file("The network's genome, to check the alleles against.", needs="variants")
     motifs: Source = common.MOTIFS.but(needs="genome")
@@ -100,6 +101,7 @@ class Enrich(Options, command="enrich"):
         metavar="P,P,...",
     )
     p_column: str | int | None = common.P_COLUMN
+    variant_columns: Mapping[str, Sequence[str]] | None = common.VARIANT_COLUMNS
     chain: Source = common.CHAIN
     seed: int = common.SEED
     output: Destination = common.TABLE

@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+from typing import Any
+
 from pyreg.core.thresholds import CONFIDENT_Q
 from pyreg.options.kinds import (
     REQUIRED,
@@ -75,7 +77,7 @@ MAX_Q = number(
 Q_COLUMN = choice("The q that selects links.", Q_COLUMNS, "q")
 MIN_SCORE = number("Use only what scores above this.", 0.0)
 
-VARIANTS = file("Variants: VCF, GWAS-VCF, GWAS Catalog, GWAS-SSF, PLINK or BED.")
+VARIANTS = file("Variants: VCF, BED, or a table of association, QTL or fine-mapping results.")
 P_COLUMN = text(
     "The variants' p-value column, by name or number from 1, where it is not recognised.",
     needs="variants",
@@ -84,4 +86,24 @@ P_COLUMN = text(
 PIP_COLUMN = P_COLUMN.but(
     help="The column of fine-mapping probabilities, by name or number.", unset="pip"
 )
+_ROLES = (
+    "chrom pos start end id ref alt effect_allele other_allele p mlog10p lnp z beta odds_ratio se "
+    "pip credible_set locus trait test"
+)
+
+
+def _by_role(given: Any) -> dict[str, list[str]]:
+    named = named_lists("").convert(given)
+    if not named.keys() <= set(_ROLES.split()) or not all(named.values()):
+        raise ValueError
+    return named
+
+
+VARIANT_COLUMNS = named_lists(
+    "A column of the variants by name or number from 1, or none, where it is not recognised or "
+    f"is mistaken. Of several, the first that a file has counts. The roles: {_ROLES}.",
+    needs="variants",
+    flag="variant_column",
+    metavar="ROLE=NAME",
+).but(expected=f"columns under some of the roles {_ROLES}", convert=_by_role)
 CHAIN = file("A UCSC chain file that lifts the variants to the elements' build.", needs="variants")

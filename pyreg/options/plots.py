@@ -1,6 +1,6 @@
 """The figures."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +56,7 @@ class Locus(Options, command="plot locus"):
     )
     genes: Source = common.GENES
     variants: Source = common.VARIANTS
+    variant_columns: Mapping[str, Sequence[str]] | None = common.VARIANT_COLUMNS
     peaks: Source = common.ALL_PEAKS
     groups: Sequence[str] | None = _GROUPS
     promoter_only: bool = kinds.switch("Show only the links at the promoter of `gene`.", False)

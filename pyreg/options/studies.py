@@ -76,7 +76,7 @@ TOP_KEYS: dict[str, Option] = {
     "panel": Priors.DECLARED["samples"],
     **_taken(Architecture, "gene_sets"),
     **{kind: Annotate.DECLARED[kind].but(many=True) for kind in QUERY_KINDS},
-    **_taken(Enrich, "sizes chain p_column"),
+    **_taken(Enrich, "sizes chain p_column variant_columns"),
     **_taken(Traits, "pip_column"),
 }
 # What a study itself sets to join its stages.

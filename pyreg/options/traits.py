@@ -1,7 +1,7 @@
 """The command that leads from traits to cell types and genes."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +42,8 @@ class Traits(Options, command="traits"):
         "reads, and for `genes` expression, columns and scale."
     )
     variants: Source = file(
-        "A trait's fine-mapped variants or summary statistics. In Python, a dict of them by name.",
+        "Fine-mapped variants or summary statistics, of one trait or with a column `trait`. "
+        "In Python, a dict of them by name.",
         REQUIRED,
         many=True,
         metavar="NAME=FILE",
@@ -55,10 +56,16 @@ class Traits(Options, command="traits"):
     peaks: Source = common.COUNTED_PEAKS.but(needs="cells")
     layer: str | None = common.LAYER.but(needs="cells")
     min_cells: int = Contrast.DECLARED["min_cells"].but(help="The fewest cells of a group.")
-    expression_scale: str | None = common.EXPRESSION_SCALE.but(needs="samples")
+    rna: Source = common.RNA.but(help="Single-cell RNA, so that `genes` lists only expressed ones.")
+    rna_layer: str | None = common.RNA_LAYER
+    expression: Source = common.GROUP_EXPRESSION
+    columns: Mapping[str, Sequence[str]] | None = common.GROUP_COLUMNS
+    expression_scale: str | None = common.EXPRESSION_SCALE
     pip_column: str | int | None = common.PIP_COLUMN
     p_column: str | int | None = common.P_COLUMN
+    variant_columns: Mapping[str, Sequence[str]] | None = common.VARIANT_COLUMNS
     chain: Source = common.CHAIN
+    genome: Source = file("The peaks' genome, to check the variants' build by their alleles.")
     lead_p: float = share("In summary statistics, the p-value that makes a locus.", 5e-8)
     min_pip: float = number("List genes for the variants that reach this.", 0.01, least=0, most=1)
     reach: int = Elements.DECLARED["reach"].but()
@@ -69,3 +76,6 @@ class Traits(Options, command="traits"):
     def check(self) -> None:
         self.require_one("cells", "samples")
         require(self.cells is None or self.groupby, "name the cells' groups with `groupby`")
+        require(self.rna is None or self.expression is None, "give `rna` or `expression`, not both")
+        for name in ("rna", "expression"):
+            require(self.is_given("genes") or not self.is_given(name), f"`{name}` needs `genes`")

@@ -183,7 +183,10 @@ def _contrast_steps(config: Config) -> Iterator[Step]:
 def _traits(config: Config) -> Step:
     is_bulk = "samples" in config.inputs
     arguments = config.given(*(("samples", "expression_scale") if is_bulk else _CELL_KEYS))
-    arguments |= config.given("variants", "genes", "chain", "p_column", "pip_column", "seed")
+    arguments |= config.given("variants", "genes", "genome", "chain", "seed")
+    arguments |= config.given("p_column", "pip_column", "variant_columns")
+    if not is_bulk and "genes" in config.inputs:
+        arguments |= config.given(*_RNA_KEYS, "columns", "expression_scale")
     needs = ["variants", *([] if is_bulk else ["groupby"])]
     return _added(config, traits, needs, "traits", arguments | config.tables["traits"])
 
@@ -268,7 +271,7 @@ def _group_steps(config: Config, group: str, samples: list[str]) -> Iterator[Ste
             enriching = {"elements": own, "sizes": config.inputs["genome"]}
             enriching |= config.tables["enrich"]
             if kind == "variants":
-                query |= config.given("chain", "p_column")
+                query |= config.given("chain", "p_column", "variant_columns")
                 files |= {"effects": "effects", "gene_summary": "genes"}
                 annotating |= {"elements": config.output / "networks", "group": samples}
                 annotating |= _for_effects(config, samples) | config.given("pip_column")

@@ -15,7 +15,6 @@ from pyreg.io.links.near import read_links_near
 from pyreg.io.links.read import on_all_peaks, read_links
 from pyreg.io.reference.genes import read_gene_features, read_genes
 from pyreg.io.reference.regions import parse_region_names
-from pyreg.io.tables import TableSource
 from pyreg.io.variants.read import variant_batches
 from pyreg.model.contigs import match_contigs, require_shared_contigs
 from pyreg.model.genes import Genes
@@ -69,7 +68,7 @@ def locus(options: Locus, record: Record) -> Figure:
     if options.variants is not None:
         peaks = _open_places(view, signal, ties) if peaks is None else peaks
         contigs = peaks.contigs if genes is None else genes.bodies.contigs
-        sites = _variants_in(view, options.variants, peaks, contigs, record)
+        sites = _variants_in(view, options, peaks, contigs, record)
         rows.append(tracks.variant_row(sites, view))
     if genes is not None:
         exons = view.of(read_gene_features(options.genes, record).query("feature == 'exon'"))
@@ -182,11 +181,13 @@ def _arcs(links: Links) -> pd.DataFrame:
 
 
 def _variants_in(
-    view: View, source: TableSource, peaks: Intervals, contigs: pd.Index, record: Record
+    view: View, options: Locus, peaks: Intervals, contigs: pd.Index, record: Record
 ) -> pd.DataFrame:
-    parts, own = [], set()
+    source, parts, own = options.variants, [], set()
     contigs = contigs.union([view.chrom])
-    for batch in variant_batches(source, record, contigs=contigs):
+    for batch in variant_batches(
+        source, record, contigs=contigs, variant_columns=options.variant_columns
+    ):
         wanted = [name for name in (*PLACE, "name", "pip") if name in batch.column_names]
         frame = batch.select(wanted).to_pandas()
         own |= set(frame["chrom"].unique())

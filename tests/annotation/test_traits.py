@@ -15,6 +15,7 @@ BED = ["chrom", "start", "end", "name", "score", "strand"]
 STARTS = 10_000 + 50_000 * np.arange(COUNT)
 OPEN = np.random.default_rng(0).random((COUNT, 4)) < 0.4
 SIGNAL = OPEN * np.random.default_rng(1).lognormal(2, 1, OPEN.shape)
+SILENT_AND_ON = [(5000, "SILENT"), (20_000, "ON")]
 ONLY_A = np.flatnonzero(OPEN[:, 0] & (OPEN.sum(axis=1) == 1))[::8]
 
 
@@ -70,6 +71,14 @@ def test_cells_of_unequal_groups(tmp_path):
     first = result.genes.iloc[0, :7].to_list()
     assert first == ["trait", "A", f"1:{start + 100}", 0.5, "NEAR", 99, 1]
     assert set(result.genes.group) == {"A"}
+
+    # Of two genes further off, the nearer is silent in A.
+    rows = [("chr1", start + at, start + at + 900, gene, 0, "+") for at, gene in SILENT_AND_ON]
+    levels = np.where(kinds[:, None] == 0, [0, 5], [5, 5]).astype(np.float32)
+    rna = anndata.AnnData(levels, obs, pd.DataFrame(index=["SILENT", "ON"]))
+    given = {"variants": variants(ONLY_A[:1], pip=0.5), "genes": pd.DataFrame(rows, columns=BED)}
+    assert pyreg.traits(cells, groupby="type", **given).genes.gene[0] == "SILENT"
+    assert list(pyreg.traits(cells, groupby="type", rna=rna, **given).genes.gene) == ["ON"]
 
 
 @pytest.mark.parametrize("columns", [["p"], ["beta", "se"], ["p", "beta", "se"]])
@@ -166,3 +175,58 @@ def test_blood_traits_find_their_cell_types(data):
     genes = result.genes.query("trait == 'rbc' and group == 'Ery' and pos == 55990405").gene
     assert genes.iloc[0] == "RBM38"
     assert "SPO11" not in set(genes)  # near, but expressed only in the testis
+
+
+def test_red_cells_lead_in_the_single_cells_of_their_progenitors(data):
+    cells, blood = data / "progenitors", data / "blood"
+    result = pyreg.traits(
+        cells,
+        obs=cells / "cells.tsv",
+        groupby="celltype",
+        variants={name: blood / f"traits/{name}.tsv.gz" for name in ("rbc", "lymphocytes")},
+    )
+    order = result.cell_types.groupby("trait").group.agg(list)
+    assert order["rbc"][:2] == ["MEP", "CMP"] and order["lymphocytes"][0] == "CLP"
+
+
+@pytest.mark.parametrize("evidence", [{"pip": 0.8}, {"p": 1e-9}])
+def test_a_files_traits_stay_apart(sheet, evidence):
+    only_b = np.flatnonzero(OPEN[:, 1] & (OPEN.sum(axis=1) == 1))[::8]
+    parts = {"a": variants(ONLY_A, **evidence), "b": variants(only_b, **evidence)}
+    parts["outside"] = parts["a"].assign(pos=5)[:1]
+    table = pd.concat(part.assign(trait=name) for name, part in parts.items())
+    result = pyreg.traits(samples=sheet, variants={"all": table})
+    assert passing(result) == [("a", "A"), ("b", "B")]
+    pd.testing.assert_frame_equal(
+        result.cell_types, pyreg.traits(samples=sheet, variants=parts).cell_types
+    )
+    clashing = pyreg.traits(samples=sheet, variants={"all": table, "a": table[:1]})
+    assert list(clashing.cell_types.trait.unique()) == ["all/a", "b", "outside", "a"]
+    pooled = pyreg.traits(samples=sheet, variants=table, variant_columns={"trait": "none"})
+    assert set(pooled.cell_types.trait) == {"trait"}
+
+
+def test_another_build_is_refused_until_it_is_lifted(sheet, tmp_path):
+    # Only GRCh37 has the end of chr19, and only GRCh38 that of chr17.
+    extra = "chr19\t59000000\t59000500\t9\nchr17\t81000000\t81000500\t9\n"
+    (tmp_path / "A.tsv").write_text((sheet.parent / "A.tsv").read_text() + extra)
+    (own := tmp_path / "s.tsv").write_text(f"sample\tpeaks\nA\tA.tsv\nB\t{sheet.parent}/B.tsv\n")
+    table = pd.DataFrame({"chrom": ["17"], "pos": 83_000_100, "pip": 1.0})
+    elements = pd.read_csv(tmp_path / "A.tsv", sep="\t").assign(gene="G", probability=0.5)
+    cause = r"17:83,000,100 exists only in GRCh38.*chr19:59,000,001.*`chain`"
+    with pytest.raises(InputError, match=cause):
+        pyreg.traits(samples=own, variants=table)
+    with pytest.raises(InputError, match=cause):
+        pyreg.annotate(elements, variants=table)
+    (chain := tmp_path / "c.chain").write_text(
+        "chain 9 chr17 83257441 + 83000000 83001000 chr17 81195210 + 81000000 81001000 1\n1000\n\n"
+    )
+    assert set(pyreg.traits(samples=own, variants=table, chain=chain).cell_types.peaks) == {1}
+
+
+def test_with_a_genome_the_alleles_tell_the_build(sheet, tmp_path):
+    (genome := tmp_path / "g.fa").write_text(">chr1\n" + "C" * 200_000 + "\n")
+    table = variants(range(4), pip=0.5, ref="C", alt="T")
+    assert len(pyreg.traits(samples=sheet, variants=table, genome=genome).cell_types) == 4
+    with pytest.raises(InputError, match="another genome build"):
+        pyreg.traits(samples=sheet, variants=table.assign(ref="A"), genome=genome)

@@ -139,10 +139,20 @@ def test_a_skipped_stage_is_not_loaded_again(folder, monkeypatch):
 
 def test_all_variants_share_one_table_of_traits(folder):
     variants = 'variants = { one = "variants.tsv", two = "variants.tsv" }\n'
+    variants += 'variant_columns = { trait = "none" }\n'
     assert "traits" in done(run(folder, REFERENCE + 'samples = "samples.tsv"\n' + variants))
     table = pd.read_csv(folder / "results/traits/cell_types.tsv", sep="\t")
     assert sorted(table.trait + table.group) == ["onetypeA", "onetypeB", "twotypeA", "twotypeB"]
     assert len(pd.read_csv(folder / "results/traits/genes.tsv", sep="\t"))
+
+
+def test_a_study_names_its_variants_columns(folder):
+    table = pd.read_csv(folder / "variants.tsv", sep="\t")
+    table = table.rename(columns={"chrom": "k", "pos": "at"})
+    table.to_csv(folder / "renamed.tsv", sep="\t", index=False)
+    keys = 'variants = "renamed.tsv"\nvariant_columns = { chrom = "k", pos = "at" }\n'
+    stages = done(run(folder, REFERENCE + 'samples = "samples.tsv"\n' + keys))
+    assert {"traits", "annotate", "enrich"} <= stages
 
 
 def test_group_names_cannot_leave_the_output_folder(folder):

@@ -1,6 +1,7 @@
 """Whether the peaks that hold a trait's variants are more open in a group than peaks like them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ _AROUND = np.array([[10_000], [100_000], [1_000_000]])
 _ROUNDING = 1e-5
 _LINKED_WITHIN = 500_000
 _DISTANCES = np.geomspace(2_000, _LINKED_WITHIN, 7)
-_LAGS = 2 ** np.arange(8)
+_LAGS = 2 ** np.arange(9)
 _PEAKS_PER_BATCH = 1 << 20
 
 
@@ -52,7 +53,9 @@ class MatchedPeaks:
         first, last = (
             np.searchsorted(np.sort(places), places + side * _AROUND) for side in (-1, 1)
         )
-        covariates = np.column_stack([np.ones(len(peaks)), np.log(last - first).T])
+        crowding = np.log(last - first).T
+        crowding -= crowding.mean(axis=0)
+        covariates = np.column_stack([np.ones(len(peaks)), crowding, crowding**2])
         spread = np.zeros((bins.max() + 1, residuals.shape[1]))
         for number, rows in pd.Series(bins).groupby(bins).indices.items():
             fit = np.linalg.lstsq(covariates[rows], residuals[rows], rcond=1e-6)[0]
@@ -60,12 +63,15 @@ class MatchedPeaks:
             spread[number] = residuals[rows].std(axis=0)
         spread[spread < _ROUNDING] = 0
 
-        # Pairs count by their spread, as they do in a trait's variance.
+        # Pairs count as they do in the variance of linked variants: by their spread, and by their
+        # widths. Each lag stands for those up to the next.
+        widths = (peaks.lengths / peaks.lengths.mean()).astype(np.float32)
         usual = spread.astype(np.float32)[bins]
         sums, most = np.zeros((2, len(_DISTANCES) + 1, residuals.shape[1]))
         for lag in _LAGS[len(peaks) > _LAGS]:
             apart = np.searchsorted(_DISTANCES, np.abs(places[lag:] - places[:-lag]))
-            classes = csr_array(apart == np.arange(len(sums))[:, None], dtype=np.float32)
+            counts = widths[lag:] * widths[:-lag] * np.float32(lag)
+            classes = csr_array((counts, (apart, np.arange(len(apart)))), (len(sums), len(apart)))
             sums += classes @ (residuals[lag:] * residuals[:-lag])
             most += classes @ (usual[lag:] * usual[:-lag])
         correlation = (sums / np.where(most > 0, most, 1)).clip(0, 1)
@@ -92,8 +98,12 @@ class MatchedPeaks:
         drawn = self._draws(held, weights, seed)[:, varies] / np.sqrt(variance[varies])
         reached = (drawn >= z[varies] - 1e-5).sum(axis=0)
         # Past the last draw, a curve of the same skew.
-        beyond = pearson3.sf(z[varies], np.nan_to_num(skew(drawn)).clip(0))
-        p[varies] = np.minimum((reached + 1) / (DRAWS + 1), np.where(reached, 1, beyond))
+        slant = np.nan_to_num(skew(drawn)).clip(0)
+        beyond = pearson3.sf(z[varies], slant)
+        alone = np.minimum((reached + 1) / (DRAWS + 1), np.where(reached, 1, beyond))
+        # Peaks that move as one are fewer, and so their sum is more skewed.
+        added = pearson3.sf(z[varies], slant * np.sqrt(linked[varies] / variance[varies])) - beyond
+        p[varies] = np.minimum(alone + added.clip(0), 1)
         return z, p
 
     def _covariance(self, held: Indices, parts: np.ndarray) -> np.ndarray:
@@ -107,13 +117,15 @@ class MatchedPeaks:
             total += 2 * (parts[near] * parts[near + lag] * correlation).sum(axis=0)
         return total
 
+    @cached_property
+    def _by_bin(self) -> tuple[NDArray[np.float32], Indices]:
+        """The residuals in the order of their bins, and the bins' sizes."""
+        return self.residuals[np.argsort(self.bins, kind="stable")], np.bincount(self.bins)
+
     def _draws(self, held: Indices, weights: np.ndarray, seed: int) -> np.ndarray:
         """Draws x groups: the weighted sum of the residuals of matched peaks."""
         bins, weights = self.bins[held], weights.astype(np.float32)
-        residuals, sizes = (
-            self.residuals[np.argsort(self.bins, kind="stable")],
-            np.bincount(self.bins),
-        )
+        residuals, sizes = self._by_bin
         first, random, sums = (np.cumsum(sizes) - sizes)[bins], np.random.default_rng(seed), []
         for part in batches(DRAWS, max(_PEAKS_PER_BATCH // len(held), 1)):
             count = part.stop - part.start

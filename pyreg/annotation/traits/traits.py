@@ -1,13 +1,15 @@
 """Traits x groups, and each trait's likely genes."""
 
+from collections import Counter
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 
 from pyreg.annotation.traits.cell_types import MatchedPeaks
 from pyreg.annotation.traits.genes import likely_genes
-from pyreg.annotation.traits.variants import variants_in
+from pyreg.annotation.traits.variants import TraitVariants, variants_in
 from pyreg.command import Stage, stage
 from pyreg.core.errors import first_names, require
 from pyreg.core.log import log
@@ -16,15 +18,17 @@ from pyreg.core.stats import benjamini_hochberg
 from pyreg.core.thresholds import CONFIDENT_Q
 from pyreg.io.cells.read import read_cells
 from pyreg.io.reference.genes import read_genes
-from pyreg.io.samples.sheet import SampleFiles, read_sample_sheet
+from pyreg.io.samples.sheet import read_sample_sheet
 from pyreg.io.store.result import Result, save
 from pyreg.model.genes import Genes
 from pyreg.model.intervals import Intervals
+from pyreg.networks.contrast import inputs
 from pyreg.networks.contrast.units import Units, cell_units, sheet_units, with_reads
 from pyreg.networks.infer.pseudobulk import pooled_peaks
-from pyreg.networks.infer.samples import OpenPeaks, on_gene_contigs, sheet_expression
+from pyreg.networks.infer.samples import OpenPeaks, on_gene_contigs
 from pyreg.options.traits import Traits
 
+_TRAITS_SHOWN = 50
 _GENE_COLUMNS = "trait group query pip gene distance probability chrom pos ref alt"
 
 
@@ -42,50 +46,49 @@ def traits(options: Traits, record: Record) -> Stage[TraitTables]:
     group query pip gene distance probability`). Within a trait the surest group comes first.
     """
     genes = None if options.genes is None else read_genes(options.genes, record)
-    expression: dict[str, pd.Series] = {}
     if options.cells is None:
         sheet = read_sample_sheet(options.samples, record, needs_expression=False)
-        units = sheet_units(sheet, record)
-        if genes is not None:
-            expression = _expression(sheet, genes, options, record)
+        if genes is None:
+            units, rna = sheet_units(sheet, record), None
+        else:
+            units, rna = inputs.of_sheet(sheet, options, genes, record)
     else:
-        cells = read_cells(
-            options.cells, record, obs=options.obs, peaks=options.peaks, layer=options.layer
-        )
-        cells.require_counts()
-        units = cell_units(cells, record, str(options.groupby), min_cells=options.min_cells)
-        del cells
+        units, rna = _of_cells(options, genes, record)
     groups = list(units.labels["group"].unique())
     cause = f"groups are set against each other, and there is only {groups[0]}"
     require(len(groups) > 1, f"{cause}; for one set of peaks, use enrich")
     if genes is not None:
         source = source_name(options.samples if options.cells is None else options.cells)
         on_gene_contigs(genes, source, units.features, record)
-    variants, bases = {}, {}
-    for trait, table in options.variants.items():
-        variants[trait], bases[trait] = variants_in(units.features, trait, table, options, record)
+    files = {
+        label: variants_in(units.features, label, table, options, record)
+        for label, table in options.variants.items()
+    }
+    bases = {label: each.basis for label, each in files.items()}
     record.checks |= {"probabilities_from": bases, "groups": groups}
     yield groups
 
     if options.cells is None:
         units = with_reads(units, sheet, record, options.threads)
     peaks, openness = _by_group(units, groups, record)
-    matched, tests, found = MatchedPeaks.of(peaks, openness), [], []
-    for trait, table in variants.items():
-        if bases[trait] == "positions":
-            log.warning(
-                "%s has no probabilities or p-values, so the variants of a locus count alike. If "
-                "a column holds them, name it with `pip_column` or `p_column`.",
-                trait,
-            )
-        row, peak = Intervals.of(table).overlap_pairs(peaks)
-        shares = table["pip"].to_numpy()[row] / np.bincount(row)[row]
-        weights = np.bincount(peak, shares, len(peaks))
+    for label in (label for label, basis in bases.items() if basis == "positions"):
+        log.warning(
+            "%s has no probabilities or p-values, so the variants of a locus count alike. If "
+            "a column holds them, name it with `pip_column` or `p_column`.",
+            label,
+        )
+    names, variants = _named(files)
+    row, peak = Intervals.of(variants).overlap_pairs(peaks)
+    hits = variants.iloc[row].assign(variant=row, peak=peak)
+    shares = hits["pip"].to_numpy() / np.bincount(row)[row]
+    matched, tests, of_trait = MatchedPeaks.of(peaks, openness), [], hits.groupby("trait").indices
+    for trait in names:
+        own = of_trait.get(trait, row[:0])
+        weights = np.bincount(peak[own], shares[own], len(peaks))
         z, p = matched.test(weights, options.seed)
-        counts = {"peaks": np.count_nonzero(weights), "pip_in_peaks": shares.sum()}
+        counts = {"peaks": np.count_nonzero(weights), "pip_in_peaks": shares[own].sum()}
         test = pd.DataFrame({"trait": trait, "group": groups, "z": z, "p": p} | counts)
         tests.append(test.sort_values(["p", "z"], ascending=[True, False]))
-        found.append(table.iloc[row].assign(trait=trait, peak=peak))
     cell_types = pd.concat(tests, ignore_index=True)
     # Within the trait too, or other traits' findings would lower the bar for one that has none.
     own = cell_types.groupby("trait")["p"].transform(benjamini_hochberg)
@@ -94,24 +97,54 @@ def traits(options: Traits, record: Record) -> Stage[TraitTables]:
     listed = None
     if genes is not None:
         by_group = dict(zip(groups, openness.T, strict=True))
-        listed = _genes(pd.concat(found), peaks, by_group, expression, genes, options, record)
+        listed = _genes(hits, peaks, by_group, _expression(rna), genes, options, record)
         listed = cell_types[["trait", "group"]].merge(listed)
     result = save(TraitTables(cell_types, listed), record, options.output)
-    for trait, rows in cell_types.groupby("trait", sort=False):
+    for trait, rows in islice(cell_types.groupby("trait", sort=False), _TRAITS_SHOWN):
         passing = ", ".join(first_names(rows["group"][rows["q"] <= CONFIDENT_Q], 10)) or "no group"
         held = f"{rows['peaks'].iloc[0]:,}"
         log.info("%s, with variants in %s peaks, at q <= %s: %s", trait, held, CONFIDENT_Q, passing)
     return result
 
 
-def _expression(
-    sheet: list[SampleFiles], genes: Genes, options: Traits, record: Record
-) -> dict[str, pd.Series]:
-    """The mean of each group's samples that have some."""
-    rows = [row for row in sheet if row.expression is not None]
-    found = sheet_expression(rows, genes, record, options.expression_scale)
-    means = pd.DataFrame(found).T.groupby(np.array([row.group or row.name for row in rows])).mean()
+def _of_cells(options: Traits, genes: Genes | None, record: Record) -> tuple[Units, Units | None]:
+    cells = read_cells(
+        options.cells, record, obs=options.obs, peaks=options.peaks, layer=options.layer
+    )
+    cells.require_counts()
+    columns = str(options.groupby), None, None
+    atac = cell_units(cells, record, *columns, min_cells=options.min_cells)
+    if genes is None:
+        return atac, None
+    return atac, inputs.rna_of_cells(cells, atac, columns, options, genes, record)
+
+
+def _expression(rna: Units | None) -> dict[str, pd.Series]:
+    """Per million, for the groups that have some."""
+    if rna is None:
+        return {}
+    table = pd.DataFrame(rna.values.toarray(), columns=rna.features, dtype=float)
+    means = table.groupby(rna.labels["group"].to_numpy()).mean()
+    if rna.are_pools:
+        means = 1e6 * means.div(means.sum(axis=1), axis=0)
     return {str(group): mean for group, mean in means.iterrows()}
+
+
+def _named(files: dict[str, TraitVariants]) -> tuple[list[str], pd.DataFrame]:
+    """The traits, and all their variants.
+
+    A file's only trait has the file's name. Of several each keeps its own, unless that is taken.
+    """
+    uses = Counter(name for each in files.values() if each.traits[1:] for name in each.traits)
+    names: list[str] = []
+    tables = []
+    for label, each in files.items():
+        own = dict.fromkeys(each.traits, label)
+        for name in filter(None, own if len(own) > 1 else ()):
+            own[name] = name if uses[name] == 1 and name not in files else f"{label}/{name}"
+        names += own.values()
+        tables.append(each.rows.assign(trait=each.rows["trait"].map(own).astype(object)))
+    return names, pd.concat([table for table in tables if len(table)] or tables, ignore_index=True)
 
 
 def _by_group(units: Units, groups: list[str], record: Record) -> tuple[Intervals, np.ndarray]:
@@ -138,8 +171,8 @@ def _genes(
     record: Record,
 ) -> pd.DataFrame:
     """By falling product of the variant's and the gene's probability."""
-    variant = hits.reset_index().groupby(["trait", "index"]).ngroup().to_numpy()
-    hits = hits.assign(variant=variant, query=hits["name"], pos=hits["start"] + 1)
+    variant = hits["variant"].to_numpy()
+    hits = hits.assign(query=hits["name"], pos=hits["start"] + 1)
     weak = hits["pip"].to_numpy() < options.min_pip
     record.leave_out("variants' genes", len(set(variant[weak])), "below `min_pip`")
     tables = []

@@ -1,34 +1,61 @@
-"""A trait's variants that lie in peaks, each with the probability that it is causal."""
+"""A file's variants that lie in peaks, each with the probability that it is causal."""
 
 from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from pyreg.annotation.builds import BuildHints
 from pyreg.annotation.traits.fine_mapping import Loci, has_statistics, log_bayes_factors
+from pyreg.annotation.variant_checks import BuildCheck
 from pyreg.core.log import log
 from pyreg.core.record import Record, source_name
+from pyreg.io.reference.genome import open_genome
 from pyreg.io.tables import TableSource
+from pyreg.io.variants.layouts import named_columns
 from pyreg.io.variants.liftover import lifted_batches
 from pyreg.io.variants.read import Losses, places
-from pyreg.model.contigs import on_shared_contigs
+from pyreg.model.contigs import on_shared_contigs, require_shared_contigs
 from pyreg.model.intervals import Intervals
 from pyreg.options.traits import Traits
 
-_IDENTITY = ["chrom", "start", "end", "name", "ref", "alt"]
+_IDENTITY = ["trait", "chrom", "start", "end", "name", "ref", "alt"]
+_PEAKS = "the peak set"
+
+
+@dataclass(frozen=True)
+class TraitVariants:
+    """`rows` has `trait chrom start end name ref alt pip`; `basis` says what `pip` is from.
+
+    `traits` are all that the file names, with "" for rows that name none.
+    """
+
+    rows: pd.DataFrame
+    traits: list[str]
+    basis: str
 
 
 def variants_in(
-    peaks: Intervals, trait: str, source: TableSource, options: Traits, record: Record
-) -> tuple[pd.DataFrame, str]:
-    """`chrom start end name ref alt pip`, and what `pip` is from. Other variants are not held."""
-    contigs, losses, rows = peaks.chrom.unique(), Losses(), 0
+    peaks: Intervals, label: str, source: TableSource, options: Traits, record: Record
+) -> TraitVariants:
+    """Variants outside the peaks are not held."""
+    contigs, losses, rows, name = peaks.chrom.unique(), Losses(), 0, source_name(source)
     by_contig: Counter[str] = Counter()
-    kept, loci, basis = [], None, ""
-    columns = {"p_column": options.p_column, "pip_column": options.pip_column}
+    traits: dict[str, None] = {}
+    kept, loci, basis, hints = [], None, "", BuildHints()
+    check = options.genome and BuildCheck(open_genome(options.genome), name)
+    columns = named_columns(options)
     for batch in lifted_batches(source, record, chain=options.chain, contigs=contigs, **columns):
         by_contig.update(dict.fromkeys(batch["chrom"].unique().to_pylist(), 0))
+        hints.add(batch)
+        if check:
+            check.add(batch)
+        if "trait" not in batch.column_names:
+            batch = batch.append_column("trait", pa.repeat(_text(""), len(batch)))
+        traits |= dict.fromkeys(batch["trait"].unique().to_pylist())
         if "pip" in batch.column_names:
             basis, evidence = "pip", batch["pip"].to_numpy()
             usable, reason = evidence > 0, "a probability of 0"
@@ -39,27 +66,40 @@ def variants_in(
             usable, reason = evidence >= loci.least, "too weak to be causal"
         rows, known = rows + len(batch), ~np.isnan(evidence)
         batch = batch.select(_IDENTITY).append_column("pip", pa.array(evidence))
-        batch = losses.keep(batch, known, f"no result for {trait}")
-        batch = losses.keep(batch, usable[known], f"{reason} for {trait}")
+        batch = losses.keep(batch, known, f"no result for {label}")
+        batch = losses.keep(batch, usable[known], f"{reason} for {label}")
         spans = places(batch)
         by_contig.update(spans.chrom.value_counts().to_dict())
         if loci:
-            loci.add(spans, evidence[usable])
+            loci.add(_by_trait(batch), evidence[usable])
         kept.append(batch.filter(spans.overlaps(peaks)))
 
     losses.report(record)
     names, counts = pd.Series(list(by_contig)), np.array(list(by_contig.values()))
-    name, other = source_name(source), "the peak set"
-    shared = on_shared_contigs("variants", name, names, other, contigs, record, counts)
-    found = pa.concat_tables(kept).to_pandas()
-    record.leave_out("variants", counts[shared].sum() - len(found), f"of {trait}, in no open peak")
+    shared = on_shared_contigs("variants", name, names, _PEAKS, contigs, record, counts)
+    hints.check(name, peaks, _PEAKS)
+    if check:
+        require_shared_contigs(name, names, check.genome.path, check.genome.sizes)
+        check.verdict()
+    found = (table := pa.concat_tables(kept)).to_pandas()
+    record.leave_out("variants", counts[shared].sum() - len(found), f"of {label}, in no open peak")
     if loci:
-        found["pip"], count = loci.probabilities(Intervals.of(found), found["pip"].to_numpy())
+        found["pip"], count = loci.probabilities(_by_trait(table), found["pip"].to_numpy())
         lone = found["name"][found["pip"] == 0]
-        record.leave_out("variants", len(lone), f"no chance in any locus of {trait}", lone)
-        log.info("%s: %s rows without probabilities, in %s loci.", trait, f"{rows:,}", f"{count:,}")
+        record.leave_out("variants", len(lone), f"no chance in any locus of {label}", lone)
+        log.info("%s: %s rows without probabilities, in %s loci.", label, f"{rows:,}", f"{count:,}")
     # A repeated row took its share of a locus, but a stated probability is the variant's whole.
     found = found[found["pip"] > 0]
     distinct = found.groupby(_IDENTITY, as_index=False)["pip"].agg("sum" if loci else "max")
-    record.leave_out("variants", len(found) - len(distinct), f"repeated in {trait}")
-    return distinct, basis
+    record.leave_out("variants", len(found) - len(distinct), f"repeated in {label}")
+    return TraitVariants(distinct, sorted(traits), basis)
+
+
+def _text(value: str) -> pa.Scalar:
+    return pa.scalar(value, pa.large_string())
+
+
+def _by_trait(table: pa.Table) -> Intervals:
+    """The variants, on contigs that no two traits share."""
+    chrom = pc.binary_join_element_wise(table["trait"], table["chrom"], _text("\t"))
+    return places(pa.table({"chrom": chrom, "start": table["start"], "end": table["end"]}))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,12 +23,11 @@ def lifted_batches(
     record: Record,
     *,
     chain: PathLike | None,
-    p_column: str | int | None,
     contigs: Iterable[str],
-    pip_column: str | int | None = None,
+    **named: Any,
 ) -> Iterator[pa.Table]:
     """`variant_batches`, moved through `chain` if there is one."""
-    read = partial(variant_batches, source, record, p_column=p_column, pip_column=pip_column)
+    read = partial(variant_batches, source, record, **named)
     if chain is None:
         yield from read(contigs=contigs)
         return

@@ -1,8 +1,9 @@
-"""Variants from VCF, GWAS-VCF, the GWAS Catalog, GWAS-SSF, PLINK and BED, read as a stream."""
+"""Variants from VCF, BED and the tables of association programs, read as a stream."""
 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,8 @@ from pyreg.core.record import Record, source_name
 from pyreg.io.reference.regions import check_coordinates
 from pyreg.io.tables import LINE, Column, Place, TableSource, convert, read_batches
 from pyreg.io.variants.evidence import parse_evidence
-from pyreg.io.variants.layouts import POS, VariantLayout, find_variant_layout
+from pyreg.io.variants.ids import places_in, with_id_alleles
+from pyreg.io.variants.layouts import VariantLayout, find_variant_layout, no_positions
 from pyreg.io.variants.p_values import null_if_missing, parse_logged, parse_p_values
 from pyreg.model.contigs import contig_key
 from pyreg.model.intervals import Intervals
@@ -25,7 +27,6 @@ _TEXT = pa.large_string()
 _GENETIC_TESTS = ("ADD", "ALLELIC", "DOM", "REC", "HET")
 _NUMBERED = {"23": "X", "24": "Y", "26": "MT", "XY": "X", "PAR1": "X", "PAR2": "X"}
 _LIST_SEPARATOR = r"\s*;\s*|\s+x\s+"
-_ID_ALLELES = r"\w[-:_]\d+[-:_](?P<ref>[ACGT]+)[-:_/>](?P<alt>[ACGT]+)(?:[:_]B3[78])?$"
 
 
 @dataclass
@@ -53,30 +54,24 @@ def variant_batches(
     source: TableSource,
     record: Record,
     *,
-    p_column: str | int | None = None,
-    pip_column: str | int | None = None,
     contigs: Iterable[str] = (),
+    **named: Any,
 ) -> Iterator[pa.Table]:
     """Tables of `chrom start end name ref alt ref_stated line`, a row per variant and trait.
 
     `start` is the position less 1; `end` covers the reference allele where the file states which
     that is. Otherwise `ref` and `alt` are the other and the effect allele. Unknown alleles are
     empty, and several alternates are joined by commas. A file without both alleles may have them
-    in its IDs. Where the file has them, there follow `p mlog10p`, `trait`, `value` (a score that
-    is neither p nor PIP), `pip credible_set` and `beta se effect_allele`. If `contigs` are those
-    of a human genome, 23 to 26 are taken for X, Y and MT. Names need not be unique.
+    in its IDs. Where the file has them, there follow `p mlog10p`, `trait`, a QTL's
+    `molecular_trait`, `value` (a score that is neither p nor PIP), `pip credible_set` and `beta se
+    effect_allele`. If `contigs` are those of a human genome, 23 to 26 are taken for X, Y and MT.
+    Names need not be unique. `named` is for `find_variant_layout`.
     """
     name, losses = source_name(source), Losses()
-    layout = find_variant_layout(source, p_column, pip_column)
+    layout = find_variant_layout(source, **named)
     numbered = _NUMBERED | {"25": layout.contig_25} if is_human(contigs) else {}
-    traits, main_test, rows = _traits(source, layout), None, 0
-    columns = [*layout.columns, *(Column(trait, blank_ok=True) for trait in traits)]
-    for batch in filter(len, read_batches(source, columns, record, positional=layout.positional)):
-        fields = {column: batch[column].combine_chunks() for column in batch.column_names}
-        if "pos" in fields and fields["pos"].type == _TEXT:
-            fields = _split_haplotypes(fields, name)
-        if traits:
-            fields = _gwas_vcf_rows(fields, traits, name)
+    main_test, rows = None, 0
+    for fields in _fields(source, layout, record):
         table = _standardise(fields, layout, name)
         if "test" in fields:
             # PLINK and REGENIE also write rows with the p-values of covariates.
@@ -95,6 +90,8 @@ def variant_batches(
         if len(table):
             yield table
     losses.report(record)
+    if rows == 0 and losses.counts and "chrom" not in layout.roles:
+        raise no_positions(source, layout.headers)
     if rows == 0:
         raise InputError("the table holds no variants with a position", name)
 
@@ -110,7 +107,8 @@ def require_p_values(table: pa.Table, source: TableSource) -> None:
     if "p" not in table.column_names:
         raise InputError(
             "a p-value threshold was given, but no column is known to hold p-values; if one does "
-            "(and not, say, posterior probabilities), name or number it with `p_column`",
+            "(and not, say, posterior probabilities), name or number it with `p_column`, "
+            "or for -log10 p say `variant_columns` mlog10p=NAME",
             source_name(source),
         )
 
@@ -136,12 +134,33 @@ def _renamed(contigs: Iterable[str], numbered: dict[str, str]) -> list[str]:
     return [numbered.get(name, name) for name in whole]
 
 
-def _traits(source: TableSource, layout: VariantLayout) -> tuple[str, ...]:
+def _fields(source: TableSource, layout: VariantLayout, record: Record) -> Iterator[Fields]:
+    """Batches of columns under their roles, with a row for each variant and trait."""
+    name, traits = source_name(source), _vcf_traits(source, layout)
+    columns = [*layout.columns, *(Column(trait, blank_ok=True) for trait in traits)]
+    for batch in filter(len, read_batches(source, columns, record, positional=layout.positional)):
+        cells = {header: batch[header].combine_chunks() for header in batch.column_names}
+        for trait, own in (layout.by_trait or {"": {}}).items():
+            roles = layout.roles | own | {LINE: LINE}
+            fields = {role: cells[header] for role, header in roles.items() if header in cells}
+            if trait:
+                fields["trait"] = pa.repeat(pa.scalar(trait, _TEXT), len(batch))
+            if "pos" in fields and fields["pos"].type == _TEXT:
+                fields = _split_haplotypes(fields, name)
+            if "info" in fields:
+                is_flagged = pc.match_substring_regex(fields.pop("info"), "(^|;)PR(;|$)")
+                fields["provisional"] = pc.if_else(is_flagged, "Y", "N")
+            if traits:
+                fields = _gwas_vcf_rows(fields, {trait: cells[trait] for trait in traits}, name)
+            yield fields
+
+
+def _vcf_traits(source: TableSource, layout: VariantLayout) -> tuple[str, ...]:
     """A VCF's samples, if they are traits: genotypes are not read."""
     probe = read_batches(source, layout.columns, Record("probe")) if layout.samples else ()
-    formats = next((batch["FORMAT"] for batch in probe if len(batch)), pa.array([], _TEXT))
-    has_results = pc.any(pc.match_substring_regex(formats, "(^|:)LP(:|$)")).as_py()
-    return layout.samples if has_results else ()
+    formats = (batch[layout.roles["format"]] for batch in probe if len(batch))
+    has_results = pc.match_substring_regex(next(formats, pa.array([], _TEXT)), "(^|:)LP(:|$)")
+    return layout.samples if pc.any(has_results).as_py() else ()
 
 
 def _split_haplotypes(fields: Fields, source: str) -> Fields:
@@ -156,31 +175,44 @@ def _split_haplotypes(fields: Fields, source: str) -> Fields:
         items = lists.filter(aligned).flatten()
         split[column] = pc.replace_with_mask(split[column], aligned.take(rows), items)
     place = Place(source, split[LINE].to_numpy())
-    return split | {"pos": convert(positions.flatten(), POS, place)}
+    return split | {
+        "pos": convert(positions.flatten(), Column("pos", "integer", blank_ok=True), place)
+    }
 
 
-def _gwas_vcf_rows(fields: Fields, traits: tuple[str, ...], source: str) -> Fields:
-    """A row per variant and trait that has a result, with the strongest of its alleles' LP."""
-    count, lines = len(fields[LINE]), fields[LINE].to_numpy()
+def _gwas_vcf_rows(fields: Fields, traits: Fields, source: str) -> Fields:
+    """A row per variant and trait that has a result, with the strongest of its alleles' LP.
+
+    A row with one alternate allele also has its ES and SE.
+    """
+    count, lines, formats = len(fields[LINE]), fields[LINE].to_numpy(), fields.pop("format")
+
+    def entries(cells: pa.Array, key: str) -> pa.Array:
+        found = pa.nulls(count, _TEXT)
+        for keys in formats.unique().to_pylist():
+            if key in keys.split(":"):
+                pattern = rf"^(?:[^:]*:){{{keys.split(':').index(key)}}}(?P<own>[^:]*)"
+                own = pc.struct_field(pc.extract_regex(cells, pattern), "own")
+                found = pc.if_else(pc.equal(formats, keys), own, found)
+        return found
+
     strongest = np.full((count, len(traits)), np.nan)
-    for keys in fields["FORMAT"].unique().to_pylist():
-        if "LP" not in keys.split(":"):
-            continue
-        rows = np.flatnonzero(pc.equal(fields["FORMAT"], keys))
-        pattern = rf"^(?:[^:]*:){{{keys.split(':').index('LP')}}}(?P<LP>[^:]*)"
-        for column, trait in enumerate(traits):
-            cells = pc.struct_field(pc.extract_regex(fields[trait].take(rows), pattern), "LP")
-            lists = pc.split_pattern(cells, ",")
-            owners = rows[pc.list_parent_indices(lists).to_numpy()]
-            values = parse_logged(lists.flatten(), Place(source, lines[owners]))
-            np.fmax.at(strongest[:, column], owners, values)
+    for column, cells in enumerate(traits.values()):
+        lists = pc.split_pattern(entries(cells, "LP"), ",")
+        owners = pc.list_parent_indices(lists).to_numpy()
+        values = parse_logged(lists.flatten(), Place(source, lines[owners]))
+        np.fmax.at(strongest[:, column], owners, values)
     reported = ~np.isnan(strongest)
     reported[~reported.any(axis=1), 0] = True
     rows, columns = np.nonzero(reported)
-    own = {name: fields[name].take(rows) for name in ("chrom", "pos", "id", "ref", "alt", LINE)}
-    return own | {
+    found = {role: values.take(rows) for role, values in fields.items()}
+    for role, key in (("beta", "ES"), ("se", "SE")):
+        values = pa.concat_arrays([entries(cells, key) for cells in traits.values()])
+        values = values.take(columns * count + rows)
+        found[role] = pc.if_else(pc.match_substring(values, ","), None, values)
+    return found | {
         "mlog10p": pa.array(strongest[rows, columns], from_pandas=True),
-        "trait": pa.array(traits, _TEXT).take(columns),
+        "trait": pa.array(list(traits), _TEXT).take(columns),
     }
 
 
@@ -198,19 +230,6 @@ def _reference_first(
     return ref, alt, pc.or_(is_other, is_tested)
 
 
-def _with_id_alleles(
-    ids: pa.Array, ref: pa.Array, alt: pa.Array, ref_stated: pa.Array
-) -> tuple[pa.Array, pa.Array, pa.Array]:
-    """`ref alt ref_stated`, filled in from IDs such as `20:55990405_T_C` and `chr20:123:A:G`."""
-    found = pc.extract_regex(pc.ascii_upper(ids), _ID_ALLELES)
-    first, second = (pc.struct_field(found, allele) for allele in ("ref", "alt"))
-    used = pc.and_(pc.is_valid(found), pc.or_(pc.equal(ref, ""), pc.equal(alt, "")))
-    # The genome tells a SNP's reference allele, but only the order an insertion from a deletion.
-    is_indel = pc.not_equal(pc.binary_length(first), pc.binary_length(second))
-    filled = zip((first, second, is_indel), (ref, alt, ref_stated), strict=True)
-    return tuple(pc.if_else(used, new, old) for new, old in filled)
-
-
 def _standardise(fields: Fields, layout: VariantLayout, source: str) -> pa.Table:
     """`start` is null where a row has no position."""
     count = len(fields[LINE])
@@ -221,22 +240,27 @@ def _standardise(fields: Fields, layout: VariantLayout, source: str) -> pa.Table
 
     if "risk" in fields:
         risk = pc.extract_regex(fields["risk"], r"-(?P<allele>[ACGT]+)$")
-        fields = fields | {"tested": pc.struct_field(risk, "allele")}
-    ref = pc.fill_null(pc.ascii_upper(first_known("ref", "other")), "")
-    alt = pc.fill_null(pc.ascii_upper(first_known("alt", "tested")), "")
+        fields = fields | {"effect_allele": pc.struct_field(risk, "allele")}
+    ref = pc.fill_null(pc.ascii_upper(first_known("ref", "other_allele")), "")
+    alt = pc.fill_null(pc.ascii_upper(first_known("alt", "effect_allele", "second_allele")), "")
     # Harmonising a GWAS makes the other allele the reference.
     always_stated = ("ref" in fields and "alt" in fields) or "hm_code" in fields
     ref_stated = pa.repeat(always_stated, count)
     if "ref_allele" in fields and not always_stated:
         ref, alt, ref_stated = _reference_first(ref, alt, pc.ascii_upper(fields["ref_allele"]))
-    for column in ("id", "rsid"):
-        if column in fields and pc.any(pc.or_(pc.equal(ref, ""), pc.equal(alt, ""))).as_py():
-            ref, alt, ref_stated = _with_id_alleles(fields[column], ref, alt, ref_stated)
+    ids = [fields[column] for column in ("id", "rsid") if column in fields]
+    for each in ids:
+        ref, alt, ref_stated = with_id_alleles(each, ref, alt, ref_stated)
+    if "provisional" in fields:  # PLINK's REF may be only the commoner allele
+        ref_stated = pc.and_not(ref_stated, pc.equal(fields["provisional"], "Y"))
 
+    if "chrom" not in fields or not fields.keys() & {"pos", "start"}:
+        fields = dict(zip(("chrom", "pos"), places_in(*ids), strict=True)) | fields
     chrom = null_if_missing(fields["chrom"])
     if "pos" in fields:
-        # PLINK writes 0 for what it could not place.
-        placed = pc.and_(pc.not_equal(fields["pos"], 0), pc.not_equal(chrom, "0"))
+        # For what they could not place, PLINK writes 0 and GEMMA -9.
+        placed = pc.and_(pc.not_equal(chrom, "0"), pc.not_equal(chrom, "-9"))
+        placed = pc.and_(placed, pc.not_equal(fields["pos"], 0))
         start = pc.if_else(placed, pc.subtract(fields["pos"], 1), None)
         end = fields["pos"]
     else:
@@ -256,7 +280,7 @@ def _standardise(fields: Fields, layout: VariantLayout, source: str) -> pa.Table
         name = pc.coalesce(name, spelled, unplaced)
     columns = {"chrom": chrom, "start": start, "end": end, "name": name, "ref": ref, "alt": alt}
     columns |= {"ref_stated": ref_stated, "line": fields[LINE]}
-    p, logged = fields.get(layout.p_column), fields.get("mlog10p")
-    columns |= parse_p_values(p, logged, fields[LINE], source)
-    columns |= parse_evidence(fields, alt, source)
-    return pa.table(columns | {c: fields[c] for c in ("trait", "value") if c in fields})
+    place = Place(source, fields[LINE].to_numpy())
+    columns |= parse_p_values(fields, layout, place) | parse_evidence(fields, alt, place)
+    carried = ("trait", "molecular_trait", "value")
+    return pa.table(columns | {role: fields[role] for role in carried if role in fields})

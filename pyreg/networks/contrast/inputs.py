@@ -12,17 +12,19 @@ from pyreg.io.cells.pairing import with_rna
 from pyreg.io.cells.read import has_rna, read_cells, read_rna
 from pyreg.io.samples.expression import expression_columns, find_column, gene_names
 from pyreg.io.samples.sheet import SampleFiles
+from pyreg.model.cells import Cells
 from pyreg.model.genes import GeneNames
 from pyreg.networks.contrast.units import LABELS, Units, cell_units, sheet_units
 from pyreg.networks.infer.samples import mean_expression, sheet_expression
 from pyreg.options.contrast import Contrast
+from pyreg.options.traits import Traits
 
 # Without donors, the spread among this many pools of a group's cells stands for that of its cells.
 POOLS = 12
 
 
 def of_sheet(
-    sheet: list[SampleFiles], options: Contrast, genes: GeneNames | None, record: Record
+    sheet: list[SampleFiles], options: Contrast | Traits, genes: GeneNames | None, record: Record
 ) -> tuple[Units, Units | None]:
     """The ATAC, and the RNA of the samples that have some."""
     atac = sheet_units(sheet, record)
@@ -43,10 +45,22 @@ def of_cells(
     cells.require_counts()
     columns = str(options.groupby), options.donor, options.within
     atac = cell_units(cells, record, *columns, min_cells=options.min_cells, pools=POOLS)
+    return atac, rna_of_cells(cells, atac, columns, options, genes, record)
+
+
+def rna_of_cells(
+    cells: Cells,
+    atac: Units,
+    columns: tuple[str, str | None, str | None],
+    options: Contrast | Traits,
+    genes: GeneNames | None,
+    record: Record,
+) -> Units | None:
+    """`columns` are those of the groups, the donors and `within`."""
     if options.expression is not None:
-        return atac, _by_group(atac.labels, options, genes, record)
+        return _by_group(atac.labels, options, genes, record)
     if options.rna is None and not has_rna(options.cells):
-        return atac, None
+        return None
 
     source = options.cells if options.rna is None else options.rna
     name, layer, scale = source_name(source), options.rna_layer, options.expression_scale
@@ -62,11 +76,11 @@ def of_cells(
     names = gene_names([rna.genes["gene"], rna.genes["gene_id"]], genes, name, record)
     gene, distinct = pd.factorize(names)
     merging = csr_array((np.ones(len(gene), np.float32), (np.arange(len(gene)), gene)))
-    return atac, replace(sums, values=(sums.values @ merging).maximum(0), features=distinct)
+    return replace(sums, values=(sums.values @ merging).maximum(0), features=distinct)
 
 
 def _by_group(
-    labels: pd.DataFrame, options: Contrast, genes: GeneNames | None, record: Record
+    labels: pd.DataFrame, options: Contrast | Traits, genes: GeneNames | None, record: Record
 ) -> Units:
     """A bulk table's columns as replicates of their groups, alike in every `within`."""
     table, groups = options.expression, list(labels["group"].unique())
