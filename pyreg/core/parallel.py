@@ -1,7 +1,6 @@
 """One pool that runs fixed batches and hands back their results in order."""
 
 import logging
-import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -24,13 +23,18 @@ _QUEUED_PER_THREAD = 4
 
 
 def resolve_threads(threads: int | None) -> int:
-    """The thread count to use; by default the cores that this process may run on."""
-    if threads is not None:
-        require(threads >= 1, f"threads must be at least 1, not {threads}")
-        return int(threads)
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """The thread count to use; by default the cores that this process and its container may use."""
+    if threads is None:
+        return _cores()
+    require(threads >= 1, f"threads must be at least 1, not {threads}")
+    return int(threads)
+
+
+@cache
+def _cores() -> int:
+    from joblib import cpu_count
+
+    return cpu_count()
 
 
 def one_thread(user_api: str | None = None) -> Any:
