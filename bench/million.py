@@ -78,8 +78,10 @@ def append(matrix: h5py.Group, draws: np.ndarray, cells: int) -> None:
         matrix[name][-len(values) :] = values.astype(matrix[name].dtype)
 
 
-def write_cells(atac_path: Path, rna_path: Path, cells: int) -> None:
-    """Types differ in a fifth of the features, and depths vary.
+def write_cells(
+    atac_path: Path, rna_path: Path, cells: int, at: pd.DataFrame, genes: list[str], counts: int
+) -> None:
+    """Types differ in a fifth of the features, and depths vary about `counts`.
 
     Every twentieth peak is an enhancer: a third of its counts bring one of its neighbour's, and
     one of the nearest gene's.
@@ -92,11 +94,11 @@ def write_cells(atac_path: Path, rna_path: Path, cells: int) -> None:
         return np.int32([rng.choice(features, POOL, p=own / own.sum()) for own in rates]).ravel()
 
     def draw(pool: np.ndarray, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        depths = (COUNTS * rng.lognormal(-0.08, 0.4, len(kinds))).astype(int)
+        depths = (counts * rng.lognormal(-0.08, 0.4, len(kinds))).astype(int)
         cell = np.arange(len(kinds), dtype=np.int32).repeat(depths)
         return cell, pool[(kinds * POOL).repeat(depths) + rng.integers(POOL, size=len(cell))]
 
-    peak_pools, gene_pools = pools(PEAKS), pools(GENES)
+    peak_pools, gene_pools = pools(len(at)), pools(len(genes))
     kinds = rng.integers(TYPES, size=cells)
     labels = {
         "celltype": pd.Categorical.from_codes(kinds, [f"type{k}" for k in range(TYPES)]),
@@ -105,19 +107,19 @@ def write_cells(atac_path: Path, rna_path: Path, cells: int) -> None:
         ),
     }
     obs = pd.DataFrame(labels, pd.Index([f"cell{k:012}-1" for k in range(cells)], dtype=object))
-    peaks = [f"{chrom}:{start}-{end}" for chrom, start, end in places().to_numpy()]
+    peaks = [f"{chrom}:{start}-{end}" for chrom, start, end in at.to_numpy()]
     with (
         growing_matrix(atac_path, obs, peaks) as atac,
-        growing_matrix(rna_path, obs, [f"G{k}" for k in range(GENES)]) as rna,
+        growing_matrix(rna_path, obs, genes) as rna,
     ):
         for span in batches(cells, 2_000):
             cell, peak = draw(peak_pools, kinds[span])
             acts = np.flatnonzero(peak % 20 == 1)[::3]
-            opened = cell * PEAKS + peak
+            opened = cell * len(at) + peak
             append(atac, np.append(opened, opened[acts] + 1), span.stop - span.start)
-            driven = cell[acts] * GENES + peak[acts] // PEAKS_PER_GENE
+            driven = cell[acts] * len(genes) + peak[acts].astype(int) * len(genes) // len(at)
             cell, gene = draw(gene_pools, kinds[span])
-            append(rna, np.append(cell * GENES + gene, driven), span.stop - span.start)
+            append(rna, np.append(cell * len(genes) + gene, driven), span.stop - span.start)
 
 
 def main(folder: Path, cells: int, commands: list[str]) -> None:
@@ -128,7 +130,7 @@ def main(folder: Path, cells: int, commands: list[str]) -> None:
     if not genes.exists():
         write_reference(genome, genes)
     if not atac.exists():
-        write_cells(atac, rna, cells)
+        write_cells(atac, rna, cells, places(), [f"G{k}" for k in range(GENES)], COUNTS)
     rows = []
     for name in commands:
         files = {"rna": rna, "genome": genome, "genes": genes, "out": own / name}

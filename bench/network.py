@@ -13,15 +13,20 @@ PEAKS_PER_CONTIG, GENES_PER_CONTIG = 3_000, 400
 MOTIFS, MOTIF_TFS = DATA / "motifs/peca.motifs", DATA / "motifs/motif_tf_human.tsv"
 
 
-def write_study(folder: Path, contigs: int) -> pd.DataFrame:
-    """Copies of chr20, each with its own draw of real peaks (cut to 500 bp) and genes."""
-    rng = np.random.default_rng(0)
+def write_genome(folder: Path, contigs: int) -> list[str]:
+    """Copies of chr20; their names."""
     bases = pysam.FastaFile(DATA / "hg19/chr20.fa.gz").fetch("chr20")
     names = [f"chr{number + 1}" for number in range(contigs)]
     (folder / "genome.fa").write_text(f">chr1\n{bases}\n")
     # The index points every contig at the one sequence, which saves writing 3 GB.
     index = (f"{name}\t{len(bases)}\t6\t{len(bases)}\t{len(bases) + 1}\n" for name in names)
     (folder / "genome.fa.fai").write_text("".join(index))
+    return names
+
+
+def write_study(folder: Path, contigs: int) -> pd.DataFrame:
+    """Each copy of chr20 has its own draw of real peaks (cut to 500 bp) and genes."""
+    rng, names = np.random.default_rng(0), write_genome(folder, contigs)
 
     def copies(table: pd.DataFrame, count: int) -> pd.DataFrame:
         return pd.concat(table.sample(count, random_state=rng).assign(chrom=n) for n in names)

@@ -1,0 +1,129 @@
+"""Time and memory of every command, and of the function behind it.
+
+python bench/commands.py FOLDER small|large [COMMAND ...]
+python bench/commands.py FOLDER atlas       `run`, stage by stage
+
+The inputs are made once and stay in FOLDER. A command reads what the earlier ones wrote.
+"""
+
+import os
+import resource
+import subprocess
+import sys
+import time
+from itertools import pairwise
+from pathlib import Path
+
+from common import PYREG, print_table, run_measured
+
+SIZES = {
+    "small": "1 3000 2000 300 20000",
+    "large": "50 150000 100000 1000 10000000",
+    "atlas": "56 436000 80000 6600 10000000",
+}
+CELLS = "atac.h5ad --groupby celltype"
+SPECIES = "--genome genome.fa --motifs jaspar"
+REPLICATES = " ".join(f"networks/g0r{k}_network.txt" for k in range(3))
+LINES = {
+    "coaccess": f"coaccess {CELLS} -o links.parquet",
+    "compare": "compare links.parquet --genes genes.bed -o comparison",
+    "ccans": "ccans links.parquet -o ccans.tsv",
+    "activity": "activity atac.h5ad --links links.parquet --genes genes.bed -o activity.h5ad",
+    "link-genes": f"link-genes {CELLS} --rna rna.h5ad --genes genes.bed -o pairs.parquet",
+    "tf-activity": f"tf-activity atac.h5ad {SPECIES} -o z.h5ad",
+    "contrast": f"contrast {CELLS} --donor donor --rna rna.h5ad --genes genes.bed {SPECIES} "
+    "-o contrast",
+    "traits": f"traits {CELLS} --variants gwas=gwas.tsv --variants mapped=trait.tsv "
+    "--genes genes.bed -o traits",
+    "scan": f"scan {SPECIES} --regions g0r0.tsv -o hits.parquet",
+    "binding": f"binding {SPECIES} --peaks g0r0.tsv -o binding.parquet",
+    "priors": "priors --samples samples.tsv --genes genes.bed -o priors",
+    "elements": "elements --peaks g0r0.tsv --genes genes.bed -o elements.tsv",
+    "network": f"network --samples samples.tsv --genes genes.bed {SPECIES} -o networks",
+    "consensus": f"consensus {REPLICATES} -o consensus.txt",
+    "architecture": "architecture consensus.txt -o architecture",
+    "annotate": f"annotate consensus.txt --variants trait.tsv {SPECIES} -o annotation.tsv "
+    "--effects effects.tsv",
+    "enrich": "enrich consensus.txt --sizes genome.fa.fai --variants gwas.tsv -o enrichment.tsv",
+    "evaluate": "evaluate consensus.txt --other networks/g1r0_network.txt -o evaluation",
+    "export bedpe": "export links.parquet --format bedpe --max-q 1 -o links.bedpe",
+    "export graphml": "export links.parquet --format graphml --max-q 1 -o links.graphml",
+    "export igvf": "export elements.tsv --format igvf -o igvf.tsv.gz",
+    "export bigwig": f"export {CELLS} --format bigwig -o tracks",
+    "plot locus": f"plot locus links.parquet --cells {CELLS} --genes genes.bed --gene G1 -o a.png",
+    "plot groups": "plot groups comparison -o a.png",
+    "plot features": "plot features comparison -o a.png",
+    "plot regulators": "plot regulators networks -o a.png",
+    "plot regulon": "plot regulon networks CTCF -o a.png",
+    "plot contrast": "plot contrast contrast -o a.png",
+    "plot traits": "plot traits traits -o a.png",
+    "plot modules": "plot modules consensus.txt architecture -o a.png",
+    "plot tiers": "plot tiers architecture -o a.png",
+    "plot variants": "plot variants annotation.tsv -o a.png",
+    "plot logos": "plot logos effects.tsv jaspar -o a.png",
+    "plot enrichment": "plot enrichment enrichment.tsv -o a.png",
+    "report": "report links.parquet comparison contrast traits networks annotation.tsv -o a.html",
+}
+
+
+def call_function(words: list[str]) -> None:
+    """Print the seconds of the imports, and of the function as it returns its result in memory."""
+    start = time.perf_counter()
+    import pyreg
+    from pyreg import cli
+
+    is_plot = words[0] == "plot"
+    command = (cli.main.commands["plot"] if is_plot else cli.main).commands[words[is_plot]]
+    keywords = command.make_context("", words[1 + is_plot :]).params
+    declared = next(each for each in cli.COMMANDS if each.COMMAND.split() == words[: 1 + is_plot])
+    function = getattr(pyreg.plot if is_plot else pyreg, cli.COMMANDS[declared])
+    if words[0] not in ("export", "plot", "report"):
+        keywords = {key: keywords[key] for key in keywords.keys() - {"output", "effects"}}
+    imported = time.perf_counter()
+    function(**keywords)
+    print(imported - start, time.perf_counter() - imported)
+
+
+def every_command(names: list[str]) -> None:
+    rows = []
+    for name in names:
+        words = LINES[name].split()
+        seconds, memory = run_measured([*PYREG, "-q", *words])
+        imports, function = subprocess.check_output([sys.executable, __file__, *words]).split()
+        rows.append([f"`{name}`", seconds, memory, float(imports), float(function)])
+        print(*rows[-1], file=sys.stderr)
+    print_table(["command", "seconds", "GB", "imports, s", "function, s"], rows)
+
+
+def whole_study() -> None:
+    """A stage lasts from its line on the screen to the next stage's."""
+    marks = [("imports", time.perf_counter())]
+    command = [*PYREG, "run", "study.toml", "--force"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        for line in process.stderr:
+            print(line, end="", file=sys.stderr)
+            name = line.strip().split(",")[0]
+            if name == "Checking the inputs" or (name in LINES and line[0] != " "):
+                marks.append((name, time.perf_counter()))
+    assert process.returncode == 0
+    marks.append(("", time.perf_counter()))
+    rows = [[name, end - start] for (name, start), (_, end) in pairwise(marks)]
+    print_table(["stage", "seconds"], [*rows, ["all", marks[-1][1] - marks[0][1]]])
+    print(f"{resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9:.2f} GB")
+
+
+def main(folder: Path, size: str, names: list[str]) -> None:
+    if not (folder / "study.toml").exists():
+        from large_study import Size, write_study
+
+        write_study(folder, Size(*map(int, SIZES[size].split())))
+        os.execv(sys.executable, [sys.executable, *sys.argv])  # its memory must not count
+    os.chdir(folder)
+    whole_study() if size == "atlas" else every_command(names or list(LINES))
+
+
+if __name__ == "__main__":
+    if sys.argv[2] in SIZES:
+        main(Path(sys.argv[1]).absolute() / sys.argv[2], sys.argv[2], sys.argv[3:])
+    else:
+        call_function(sys.argv[1:])
