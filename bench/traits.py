@@ -1,7 +1,7 @@
 """The null and the memory of `traits`.
 
-python bench/traits.py null SHEET FINE_MAPPED   sets of variants that belong to no group
-python bench/traits.py memory SHEET FOLDER      ten million rows of summary statistics
+python bench/traits.py null SHEET FINE_MAPPED [scattered|few|many]   traits that belong to no group
+python bench/traits.py memory SHEET FOLDER   ten million rows of summary statistics
 """
 
 import logging
@@ -14,20 +14,24 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
+from scipy.sparse import csr_array
 from scipy.stats import norm
 
 import pyreg
 from pyreg.core.log import log
 from pyreg.core.record import Record
 from pyreg.io.samples.sheet import read_sample_sheet
+from pyreg.model.intervals import Intervals
+from pyreg.motifs.deviations import deviations
 from pyreg.networks.contrast.units import sheet_units
 
-SETS = 100
+SETS = 500
 
 
-def null(sheet: str, fine_mapped: str) -> None:
+def null(sheet: str, fine_mapped: str, *chosen: str) -> None:
     random, record = np.random.default_rng(0), Record("bench")
-    peaks = sheet_units(read_sample_sheet(sheet, record, needs_expression=False), record).features
+    units = sheet_units(read_sample_sheet(sheet, record, needs_expression=False), record)
+    peaks = units.features
     pips, chrom = pd.read_csv(fine_mapped, sep="\t")["pip"].to_numpy(), peaks.chrom.to_numpy()
 
     def scattered(count: int) -> pd.DataFrame:
@@ -41,14 +45,26 @@ def null(sheet: str, fine_mapped: str) -> None:
         pos = peaks.centres[rows] + random.integers(0, 100_000, len(rows))
         return pd.DataFrame({"chrom": chrom[rows], "pos": pos, "beta": z, "se": 1.0})
 
-    for make, count in [(scattered, 10), (linked, 100)]:
+    kinds = {"scattered": (scattered, 10), "few": (linked, 10), "many": (linked, 100)}
+    for make, count in [kinds[kind] for kind in chosen or kinds]:
         given = {str(number): make(count) for number in range(SETS)}
         table = pyreg.traits(samples=sheet, variants=given).cell_types
-        for name, p in [("p", table["p"]), ("normal p", norm.sf(table["z"]))]:
+        plain = deviations(units.values.sqrt(), _weights(given, peaks))
+        rivals = {"normal p": norm.sf(table["z"]), "plain deviations": norm.sf(plain)}
+        for name, p in ({"p": table["p"]} | rivals).items():
             shares = [f"{(p <= level).mean():.2%} <= {level}" for level in (0.05, 0.01, 0.001)]
             print(make.__name__, count, name, *shares, sep="\t")
         print("mean z", table.groupby("group")["z"].mean().round(2).to_dict())
         print("at q <= 0.1:", (table["q"] <= 0.1).sum(), "of", len(table), flush=True)
+
+
+def _weights(given: dict[str, pd.DataFrame], peaks: Intervals) -> csr_array:
+    """Peaks x traits. Of summary statistics, each variant that passes 5e-8 counts alike."""
+    table = pd.concat(given.values(), keys=range(len(given)))
+    weight = (table["pip"] if "pip" in table else table["beta"].abs() > 5.45).to_numpy(float)
+    pos = table["pos"].to_numpy()
+    row, peak = Intervals.at(table["chrom"], pos - 1, pos).overlap_pairs(peaks)
+    return csr_array((weight[row], (peak, table.index.codes[0][row])), (len(peaks), len(given)))
 
 
 def memory(sheet: str, folder: str) -> None:

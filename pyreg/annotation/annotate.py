@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pyreg.annotation import queries, ranking
-from pyreg.annotation.effects import active_tfs, allele_effects, by_family
+from pyreg.annotation.effects import active_tfs, allele_effects, by_family, element_binding
 from pyreg.annotation.element_genes import load_sources
 from pyreg.annotation.summaries import set_genes, summarise
 from pyreg.annotation.variant_checks import check_variants
@@ -71,8 +71,8 @@ def annotate(options: Annotate, record: Record) -> Stage[pd.DataFrame]:
     first. The item's place follows; a variant's `trait p mlog10p value pip credible_set beta se
     effect_allele`, where its file has them; and `distance probability binding evidence`, where
     they are known. `TF` is empty where an element reaches a gene without an edge. Given a genome
-    and motifs, `motif effect change` tell the largest change that the variant makes to a motif of
-    the edge's TF.
+    and motifs, `binding_probability` is the TF's in the variant's own element, and `motif effect
+    change` tell the largest change that the variant makes to a motif of the edge's TF.
     """
     return (yield from _annotation(options, record)).triplets
 
@@ -117,7 +117,11 @@ def _annotation(options: Annotate, record: Record) -> Stage[Annotation]:
         tfs = active_tfs(
             library, None if network is None else network.tfs, expressed, options, record
         )
-        effects = allele_effects(alleles, genome, elements, genes, tfs, options, record)
+        binding = None
+        if not np.isnan(genome.lengths(alleles["chrom"])).all():
+            binding = element_binding(genome, elements, genes, tfs, options.threads)
+            rows = ranking.with_own_binding(rows, binding, options.threads)
+        effects = allele_effects(alleles, genome, binding, options, record)
     elif genome is not None:
         log.info("The alleles were checked; give `motifs` as well for their effects on motifs")
 

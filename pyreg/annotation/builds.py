@@ -20,6 +20,8 @@ AUTOSOMES = pd.DataFrame({
         83257441, 80373285, 58617616, 64444167, 46709983, 50818468,
     ],
 }, index=[str(number) for number in range(1, 23)])  # fmt: skip
+# A window or a simulated block may run a little over a chromosome's end.
+_WELL_PAST = 500_000
 
 
 class BuildHints:
@@ -50,7 +52,8 @@ def _only_build(furthest: pd.Series) -> tuple[str, str]:
     """The one build that has all these positions, and one that the other lacks; or empty."""
     lengths = AUTOSOMES.reindex(furthest.index.map(contig_key)).set_axis(furthest.index)
     past = lengths.le(furthest, axis=0)
-    if past.any().sum() != 1:
+    is_telling = lengths.le(furthest - _WELL_PAST, axis=0).any(axis=1).to_numpy()
+    if past.any().all() or not is_telling.any():
         return "", ""
-    row = past.any(axis=1).to_numpy().argmax()
+    row = is_telling.argmax()
     return str(past.any().idxmin()), f"{furthest.index[row]}:{furthest.iloc[row] + 1:,}"

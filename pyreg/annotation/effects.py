@@ -4,8 +4,7 @@ from string import digits
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from pyreg.annotation.element_genes import ElementGenes
 from pyreg.annotation.summaries import joined
@@ -69,26 +68,37 @@ def active_tfs(
     return TfMotifs.from_pairs(motifs, pairs[is_on], genes)
 
 
-def allele_effects(
-    variants: pd.DataFrame,
+def element_binding(
     genome: Genome,
     elements: Intervals,
     genes: ElementGenes | None,
     tf_motifs: TfMotifs,
+    threads: int | None,
+) -> AlleleBinding:
+    """The `elements` take their openness from `genes`; a half where there is none to go by."""
+    quantiles = np.full(len(elements), np.nan)
+    if genes is not None and genes.openness is not None:
+        element, peak = elements.overlap_pairs(genes.elements)
+        np.fmax.at(quantiles, element, openness_quantiles(genes.openness)[peak])
+    return AlleleBinding.of(genome, elements, np.nan_to_num(quantiles, nan=0.5), tf_motifs, threads)
+
+
+def allele_effects(
+    variants: pd.DataFrame,
+    genome: Genome,
+    binding: AlleleBinding | None,
     options: Annotate,
     record: Record,
 ) -> pd.DataFrame:
     """`COLUMNS` and `item` for oriented `variants`, by allele and TF, the strongest first.
 
-    The `elements` take their openness from `genes`. The record's `variants_tested` says how many
-    variants could be scored.
+    There is no `binding` if no variant lies on the genome. The record's `variants_tested` says how
+    many could be scored.
     """
     usable = _usable(variants, genome, record)
     columns = [*COLUMNS, *usable.columns.intersection(_OF_VARIANT), "item"]
-    if usable.empty:
+    if binding is None or usable.empty:
         return pd.DataFrame(columns=columns).astype({"change": float, "probability_change": float})
-    openness = _openness(elements, genes)
-    binding = AlleleBinding.of(genome, elements, openness, tf_motifs, options.threads)
     usable["home"] = binding.homes(Intervals.of(usable))
     chosen, bound = binding.tf_motifs, binding.distinct.first
     scoring = prepare(chosen.motifs.take(bound), options.motif_p_value, record)
@@ -154,19 +164,15 @@ def by_family(effects: pd.DataFrame, expression: pd.Series | None) -> pd.DataFra
 
 
 def strongest_first(effects: pd.DataFrame) -> pd.DataFrame:
-    """By the size of `probability_change`, times the variant's `pip` where there is one."""
+    """By the size of `probability_change`, times the variant's `pip` and the TF's activity.
+
+    An expressed TF whose motif is no commoner in the elements than beside them is hardly active.
+    """
     size = effects["probability_change"].abs().to_numpy(float)
+    if "enrichment" in effects:
+        size = size * np.nan_to_num(expit(effects["enrichment"].to_numpy(float) - _ENRICHED), nan=1)
     pip = effects["pip"].fillna(0).to_numpy(float) if "pip" in effects else 1
     return effects.iloc[np.lexsort([-size, -size * pip])]
-
-
-def _openness(elements: Intervals, genes: ElementGenes | None) -> NDArray[np.float64]:
-    """The quantile of the most open peak in each element; a half where there is none to go by."""
-    quantiles = np.full(len(elements), np.nan)
-    if genes is not None and genes.openness is not None:
-        element, peak = elements.overlap_pairs(genes.elements)
-        np.fmax.at(quantiles, element, openness_quantiles(genes.openness)[peak])
-    return np.nan_to_num(quantiles, nan=0.5)
 
 
 def _with_effect_allele(alleles: pd.DataFrame) -> pd.DataFrame:
@@ -192,7 +198,9 @@ def _usable(variants: pd.DataFrame, genome: Genome, record: Record) -> pd.DataFr
     usable = variants[~variants["alleles"].isin(list(_UNUSABLE))]
     record.checks["variants_tested"] = usable["item"].nunique()
     usable = usable.assign(alt=[alt.split(",") for alt in usable["alt"]]).explode("alt")
-    return usable.drop_duplicates(["item", "ref", "alt"]).reset_index(drop=True)
+    # In order, a compressed genome's blocks are each unpacked once.
+    usable = usable.drop_duplicates(["item", "ref", "alt"])
+    return usable.sort_values(["chrom", "start"], kind="stable", ignore_index=True)
 
 
 def _in_context(variants: pd.DataFrame, genome: Genome, flank: int) -> list[Change]:

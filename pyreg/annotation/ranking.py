@@ -11,9 +11,18 @@ from pyreg.annotation.queries import Matches
 from pyreg.core.record import Record
 from pyreg.model.intervals import Intervals
 from pyreg.model.network import Network
+from pyreg.motifs.allele_binding import AlleleBinding
 from pyreg.options.annotation import Annotate
 
-MEASURES = ["group", "distance", "probability", "weight", "binding", "evidence"]
+MEASURES = [
+    "group",
+    "distance",
+    "probability",
+    "weight",
+    "binding",
+    "evidence",
+    "binding_probability",
+]
 
 _NO_EDGE = {"TF": "", "Score": np.nan, "z": np.nan, "edge": -1}
 
@@ -65,9 +74,24 @@ def ranked_rows(
         rows = rows[passes]
         lost = matches.items["query"].drop(index=rows["item"].unique())
         record.leave_out("queries", len(lost), "no gene or edge passes the filters", lost)
+    return _ranked(rows)
+
+
+def with_own_binding(rows: pd.DataFrame, bound: AlleleBinding, threads: int | None) -> pd.DataFrame:
+    """`rows` ranked anew, by the TFs' binding in each row's element rather than over its edge's."""
+    if "binding" not in rows:
+        return rows
+    tf, names = pd.factorize(rows["TF"])
+    own = pd.Series(bound.at(rows["element"].to_numpy(), tf, names, threads))
+    best = own.groupby([rows["item"], rows["TG"]]).transform("max")
+    share = (own / best).where(best.notna(), rows["binding"])
+    return _ranked(rows.assign(binding=share, binding_probability=own))
+
+
+def _ranked(rows: pd.DataFrame) -> pd.DataFrame:
     keys = {"evidence": False}
-    if genes is not None:
-        keys |= {genes.measure: False, "distance": True, "item": True, "TG": True}
+    for measure in rows.columns.intersection(["probability", "weight"]):
+        keys |= {measure: False, "distance": True, "item": True, "TG": True}
     keys |= {"binding": False} if "binding" in rows else {}
     rows = rows.sort_values(list(keys), ascending=list(keys.values()), kind="stable")
     return rows.reset_index(drop=True).assign(rank=np.arange(len(rows)) + 1)
@@ -108,7 +132,7 @@ def _with_genes(
 
 
 def _binding(rows: pd.DataFrame, network: Network, genes: ElementGenes) -> pd.Series:
-    """A TF's binding at the element, as a share of the best TF's for that gene.
+    """Without a genome, a TF's binding as a share of the best TF's for that gene.
 
     A score sums binding over the edge's elements, each weighed for the gene. Less those weights it
     is the mean binding, times the TF's activity and a factor that the gene's edges share.

@@ -7,10 +7,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyreg._native.likelihood import MAX_COLUMNS
-from pyreg.core.parallel import one_thread, ordered_map
+from pyreg.core.arrays import Indices
+from pyreg.core.parallel import batches, one_thread, ordered_map
 from pyreg.io.reference.genome import Genome
+from pyreg.model.genes import GeneNames
 from pyreg.model.intervals import Intervals
-from pyreg.motifs.binding import SiteEvidence, binding_probability, choose_motifs
+from pyreg.motifs.binding import (
+    ELEMENTS_PER_BATCH,
+    SiteEvidence,
+    binding_probability,
+    choose_motifs,
+)
 from pyreg.motifs.likelihood import SiteModel, Windows, makeup
 from pyreg.motifs.tf_motifs import TfMotifs
 
@@ -24,12 +31,15 @@ class AlleleBinding:
     """A cell type's elements, and its TFs with one motif each. Threads may share one.
 
     Attributes:
+        elements: Those that lie on the genome.
+        position: For each element that was given, its row in `elements`, or -1.
         tf_motifs: All the TFs.
         distinct: The first TF of each motif; these are the columns of `probabilities`.
     """
 
     genome: Genome
     elements: Intervals
+    position: NDArray[np.int64]
     openness: NDArray[np.float64]
     tf_motifs: TfMotifs
     distinct: TfMotifs
@@ -54,7 +64,8 @@ class AlleleBinding:
         distinct = chosen.take(np.unique(chosen.first, return_index=True)[1])
         model = SiteModel([chosen.motifs.probabilities[i] for i in distinct.first])
         usual = makeup(genome.sequences(_spread(windows.spans))).mean(axis=0, dtype=np.float64)
-        return cls(genome, elements, openness[inside], chosen, distinct, model, usual)
+        position = np.where(inside, np.cumsum(inside) - 1, -1)
+        return cls(genome, elements, position, openness[inside], chosen, distinct, model, usual)
 
     def enrichment(self, threads: int | None) -> NDArray[np.float64]:
         """For each motif, a z-score of its sites in the elements against the sequence either side.
@@ -85,6 +96,28 @@ class AlleleBinding:
             error = (excess - design @ fitted).std(axis=0) * np.linalg.norm(inverse[0])
         return np.divide(fitted[0], error, out=np.zeros_like(error), where=error > 0)
 
+    def at(
+        self, element: Indices, tf: Indices, names: pd.Index, threads: int | None
+    ) -> NDArray[np.float64]:
+        """For pairs of a given element and one of `names`, the probability on the reference.
+
+        It is missing off the genome, and for a TF that has no motif here.
+        """
+        tf, row = GeneNames(self.tf_motifs.tfs).find(names)[tf], self.position[element]
+        known, found = (tf >= 0) & (row >= 0), np.full(len(row), np.nan)
+        used, row = np.unique(row[known], return_inverse=True)
+
+        def weighed(part: slice) -> NDArray[np.float32]:
+            windows = Windows.around(self.genome, self.elements[used[part]], None)
+            sequences = self.genome.sequences(windows.spans)
+            return self._probability(sequences, windows.weights(), makeup(sequences), used[part])
+
+        if known.any():
+            parts = ordered_map(weighed, batches(len(used), ELEMENTS_PER_BATCH), threads=threads)
+            motif = np.searchsorted(self.distinct.first, self.tf_motifs.first)[tf[known]]
+            found[known] = np.concatenate(list(parts))[row, motif]
+        return found
+
     def homes(self, variants: Intervals) -> NDArray[np.int64]:
         """Each variant's element: of those that it overlaps, the one with the nearest middle."""
         variant, element = variants.overlap_pairs(self.elements)
@@ -113,13 +146,18 @@ class AlleleBinding:
             within = np.minimum(first + np.arange(len(alt)), last - 1)
             moved += [weight[:first], weight[within], weight[last:]]
 
-        made_of = makeup(sequences)
-        found = []
-        for allele, weight in ((sequences, weights), (changed, np.concatenate(moved))):
-            factors = self.model.weighted_log_factors(allele, weight, made_of[:, 0])
-            evidence = SiteEvidence(self.distinct, self.model, factors, made_of, self.usual_makeup)
-            found.append(binding_probability(evidence, self.openness[home]))
-        return found
+        made_of, alleles = (
+            makeup(sequences),
+            [(sequences, weights), (changed, np.concatenate(moved))],
+        )
+        return [self._probability(*allele, made_of, home) for allele in alleles]
+
+    def _probability(
+        self, sequences: list[str], weights: np.ndarray, made_of: np.ndarray, rows: Indices
+    ) -> NDArray[np.float32]:
+        factors = self.model.weighted_log_factors(sequences, weights, made_of[:, 0])
+        evidence = SiteEvidence(self.distinct, self.model, factors, made_of, self.usual_makeup)
+        return binding_probability(evidence, self.openness[rows])
 
 
 def _spread(spans: Intervals) -> Intervals:

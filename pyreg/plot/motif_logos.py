@@ -29,7 +29,13 @@ _COLUMNS = [
     Column("motif_index", "integer"),
     *(
         Column(name, "number", required=False, blank_ok=True)
-        for name in ("pip", "ref_probability", "alt_probability", "probability_change")
+        for name in (
+            "pip",
+            "ref_probability",
+            "alt_probability",
+            "probability_change",
+            "enrichment",
+        )
     ),
 ]
 _BASE_COLOURS = {"A": style.GREEN, "C": style.BLUE, "G": style.ORANGE, "T": style.VERMILION}

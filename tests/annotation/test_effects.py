@@ -7,6 +7,7 @@ import pytest
 from reference.motif import random_bases, word_motif
 
 import pyreg
+from pyreg.annotation.effects import strongest_first
 from pyreg.core.record import Record
 from pyreg.io.reference.genome import open_genome
 from pyreg.io.reference.motifs import Motifs, load_motifs
@@ -111,6 +112,36 @@ def test_a_table_of_elements_brings_its_openness(genome):
     )
     assert low.members == "GATA1;GATA2" and not low.in_network
     assert high.ref_probability > low.ref_probability and high.probability_change < 0
+
+
+def test_a_site_at_the_edge_of_a_wide_element_counts(genome):
+    variants = pd.DataFrame({"chrom": "1", "pos": [442], "ref": "G", "alt": "C"})
+    given = {"variants": variants, "genome": genome, "motifs": MOTIFS}
+    (row,) = pyreg.explain(NETWORK.assign(REs="chr1_435_900"), **given).effects.itertuples()
+    assert row.effect == "destroyed" and row.ref_probability > 5 * row.alt_probability
+
+
+def test_tfs_rank_by_their_binding_in_the_variants_own_element(genome):
+    # GATA1 has the higher score from the other element, but only SPI1 has a site in this one.
+    places = {"chrom": "chr1", "start": [0, 690], "end": [250, 900]}
+    pairs = pd.DataFrame(places | {"gene": "G", "probability": 0.5})
+    bases = genome.read_text().replace(GATA, "C" * 8).replace(ETS, "C" * 8)
+    (own := genome.with_name("own.fa")).write_text(bases[:800] + ETS + bases[808:])
+    network = NETWORK[::2].assign(Score=[9.0, 1.0], REs="chr1_0_250;chr1_690_900")
+    given = {"variants": pd.DataFrame({"chrom": "1", "pos": [700]}), "elements": pairs}
+    assert list(pyreg.annotate(network, **given)["TF"]) == ["GATA1", "SPI1"]
+    found = pyreg.annotate(network, genome=own, motifs=MOTIFS, **given).set_index("TF")
+    assert list(found.index) == ["SPI1", "GATA1"] and list(found["rank"]) == [1, 2]
+    bound = pyreg.binding(pd.DataFrame(places), own, MOTIFS, min_probability=0)
+    expected = bound.query("start == 690").set_index("TF")["probability"][found.index]
+    np.testing.assert_allclose(found["binding_probability"], expected, rtol=1e-2)
+    np.testing.assert_allclose(found["binding"], expected / expected.max(), rtol=1e-2)
+
+
+def test_a_motif_that_the_elements_avoid_comes_after_an_enriched_one():
+    rows = pd.DataFrame({"probability_change": [0.2, -0.05], "enrichment": [-4.0, 6.0]})
+    assert list(strongest_first(rows).index) == [1, 0]
+    assert list(strongest_first(rows.assign(enrichment=np.nan)).index) == [0, 1]
 
 
 def test_no_motif_is_enriched_in_random_places(data):

@@ -208,16 +208,17 @@ def test_a_files_traits_stay_apart(sheet, evidence):
 
 def test_another_build_is_refused_until_it_is_lifted(sheet, tmp_path):
     # Only GRCh37 has the end of chr19, and only GRCh38 that of chr17.
-    extra = "chr19\t59000000\t59000500\t9\nchr17\t81000000\t81000500\t9\n"
+    extra = "chr19\t59120000\t59120500\t9\nchr17\t81000000\t81000500\t9\n"
     (tmp_path / "A.tsv").write_text((sheet.parent / "A.tsv").read_text() + extra)
     (own := tmp_path / "s.tsv").write_text(f"sample\tpeaks\nA\tA.tsv\nB\t{sheet.parent}/B.tsv\n")
     table = pd.DataFrame({"chrom": ["17"], "pos": 83_000_100, "pip": 1.0})
     elements = pd.read_csv(tmp_path / "A.tsv", sep="\t").assign(gene="G", probability=0.5)
-    cause = r"17:83,000,100 exists only in GRCh38.*chr19:59,000,001.*`chain`"
+    cause = r"17:83,000,100 exists only in GRCh38.*chr19:59,120,001.*`chain`"
     with pytest.raises(InputError, match=cause):
         pyreg.traits(samples=own, variants=table)
     with pytest.raises(InputError, match=cause):
         pyreg.annotate(elements, variants=table)
+    assert len(pyreg.traits(samples=own, variants=table.assign(pos=81_250_000)).cell_types) == 2
     (chain := tmp_path / "c.chain").write_text(
         "chain 9 chr17 83257441 + 83000000 83001000 chr17 81195210 + 81000000 81001000 1\n1000\n\n"
     )

@@ -29,6 +29,15 @@ def test_each_group_is_a_merged_ucsc_bed_beside_their_union(tmp_path):
     assert likely == {"NK%2FT": NK.replace("100", "150")}
 
 
+def test_the_list_of_groups_splits_as_ldsc_splits_it(tmp_path):
+    names = beds(PAIRS.replace({"B": "B, naive"}), tmp_path)
+    lines = [line.split() for line in (tmp_path / "groups.ldcts").read_text().splitlines()]
+    assert [prefixes.split(",") for _, prefixes in lines] == [
+        [f"{name}.", "all_groups."] for name in ("NK%2FT", "B%2C%20naive")
+    ]
+    assert set(names) == {"all_groups", *dict(lines)}
+
+
 def test_a_network_gives_the_elements_of_its_edges(tmp_path):
     elements = ["chr10_5_50;chr2_100_200", "chr2_150_300"]
     network = pd.DataFrame({"TF": "T", "TG": ["A", "B"], "Score": [2.0, 1.0], "REs": elements})

@@ -1,6 +1,8 @@
 """Elements as the BED files from which LDSC's `make_annot.py` makes annotations."""
 
+import re
 from collections.abc import Mapping
+from urllib.parse import quote
 
 import pandas as pd
 
@@ -41,7 +43,7 @@ def element_groups(
 
 
 def write_ldsc(groups: Mapping[str, Intervals], folder: PathLike, record: Record) -> pd.DataFrame:
-    """`GROUP.bed` for each, and of several also their union, the control for testing one group."""
+    """`GROUP.bed` for each. Several also get their union, and a list with that as their control."""
     require(any(map(len, groups.values())), "there are no elements to write")
     if len(groups) > 1:
         require(CONTROL not in groups, f"rename the group {CONTROL}, which is the control's name")
@@ -52,10 +54,19 @@ def write_ldsc(groups: Mapping[str, Intervals], folder: PathLike, record: Record
             merged = elements.merged()
             rows = merged[merged.genomic_order()].frame()
             rows["chrom"] = rows["chrom"].map({name: _ucsc(name) for name in merged.contigs})
-            path = staging / f"{safe_file_name(group)}.bed"
+            path = staging / f"{_stem(group)}.bed"
             rows.to_csv(path, sep="\t", header=False, index=False, lineterminator="\n")
             tables.append(rows.assign(group=group))
+        if len(groups) > 1:
+            stems = [_stem(group) for group in groups if group != CONTROL]
+            listed = "".join(f"{stem}\t{stem}.,{CONTROL}.\n" for stem in stems)
+            (staging / "groups.ldcts").write_text(listed, encoding="utf-8")
     return pd.concat(tables, ignore_index=True)
+
+
+def _stem(group: str) -> str:
+    """LDSC splits its list at spaces and commas, and fills in @ and $."""
+    return re.sub(r"[\s,@$]", lambda found: quote(found[0]), safe_file_name(group))
 
 
 def _ucsc(contig: str) -> str:
