@@ -17,6 +17,7 @@ from scipy.special import expit
 
 from pyreg.core.record import Record
 from pyreg.core.stats import average_precision
+from pyreg.core.thresholds import LIKELY
 from pyreg.io.reference.genes import read_genes
 from pyreg.io.reference.known import read_crispr_tests
 from pyreg.io.samples.expression import expression_columns
@@ -24,7 +25,7 @@ from pyreg.io.samples.peaks import read_peak_calls
 from pyreg.model.genes import Genes
 from pyreg.model.intervals import Intervals
 from pyreg.networks.infer.contacts import contacts
-from pyreg.networks.infer.probability import COEFFICIENTS, LIKELY, Surroundings
+from pyreg.networks.infer.probability import COEFFICIENTS, Surroundings
 from pyreg.networks.infer.samples import OpenPeaks, mean_expression
 
 Coefficients = dict[str, float]

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from pyreg.networks.infer.elements import elements as elements
     from pyreg.networks.infer.network import network as network
     from pyreg.networks.infer.priors import priors as priors
+    from pyreg.pipeline.attach import attach as attach
     from pyreg.pipeline.demo import demo as demo
     from pyreg.pipeline.export import export as export
     from pyreg.pipeline.report import report as report
@@ -47,6 +48,7 @@ __version__ = VERSION
 _MODULES = {
     "annotate": "annotation.annotate",
     "architecture": "networks.analyse.architecture",
+    "attach": "pipeline.attach",
     "binding": "motifs.binding_table",
     "ccans": "links.analyse.ccans",
     "coaccess": "links.fit.coaccess",

@@ -64,6 +64,10 @@ class Annotation(Result):
     effects: pd.DataFrame | None
     genes: pd.DataFrame
 
+    def headline(self) -> list[str]:
+        best = self.triplets.drop_duplicates("query").head(3)
+        return [" > ".join(filter(None, row)) for row in best[["query", "TF", "TG"]].to_numpy()]
+
 
 @stage(Annotate)
 def annotate(options: Annotate, record: Record) -> Stage[pd.DataFrame]:

@@ -1,6 +1,6 @@
 """Whether variants or regions fall in a set of elements more often than by chance."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -16,7 +16,7 @@ from pyreg.core.record import Record, is_path, source_name
 from pyreg.io.reference.genome import on_contigs, read_sizes
 from pyreg.io.reference.regions import START, read_regions
 from pyreg.io.store.networks import TF, TG, NetworkSource, load_network
-from pyreg.io.store.result import save
+from pyreg.io.store.result import OpenResult, is_whole, save
 from pyreg.io.tables import NUMBER, TableSource, column_names, locate
 from pyreg.model.contigs import match_contigs, require_shared_contigs
 from pyreg.model.intervals import Intervals
@@ -77,7 +77,7 @@ def enrich(options: Enrich, record: Record) -> Stage[pd.DataFrame]:
 def _read_merged(source: NetworkSource, what: str, genome: Axis, record: Record) -> Intervals:
     """The merged intervals of a BED file or of a network's elements."""
     name = source_name(source)
-    if isinstance(source, Network) or _is_network(source):
+    if _is_network(source):
         table = load_network(source, record, columns=()).elements.frame()
     else:
         table = read_regions(source, record, extra=())
@@ -92,7 +92,9 @@ def _read_merged(source: NetworkSource, what: str, genome: Axis, record: Record)
     return merged
 
 
-def _is_network(source: TableSource) -> bool:
+def _is_network(source: Source) -> bool:
+    if (not is_path(source) and not isinstance(source, pd.DataFrame)) or is_whole(source):
+        return isinstance(source, Network) or OpenResult(source).command == "network"
     names = column_names(source, [TF, TG])
     if len(locate([TF, TG], names)) == 2:
         return True
@@ -104,8 +106,8 @@ def _named_controls(controls: Source) -> dict[str, TableSource]:
     if isinstance(controls, Mapping):
         require("elements" not in controls, "a control cannot be called 'elements'")
         return dict(controls)
-    is_single = is_path(controls) or isinstance(controls, pd.DataFrame | Network)
-    sources = [controls] if is_single else controls
+    sources = controls if isinstance(controls, list | tuple | Iterator) else [controls]
+    sources = list(sources)
     names = [Path(s).name if is_path(s) else f"control{i + 1}" for i, s in enumerate(sources)]
     if len({"elements", *names}) <= len(names):
         names = [f"{i + 1}: {source_name(source)}" for i, source in enumerate(sources)]

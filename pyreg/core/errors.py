@@ -1,6 +1,6 @@
 """Errors that users can act on. The command line shows these without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from types import ModuleType
 
@@ -53,6 +53,15 @@ def first_names(names: Iterable[object], count: int = 4) -> list[str]:
         if len(found) == count:
             break
     return list(found)
+
+
+def counted(names: Sequence[object], what: str) -> str:
+    """As in `5 groups (B, T, NK, Mono, ...)`."""
+    shown = first_names(names)
+    listed = ", ".join(shown + ["..."] * (len(names) > len(shown)))
+    return f"{len(names):,} {what.removesuffix('s') if len(names) == 1 else what}" + (
+        listed and f" ({listed})"
+    )
 
 
 def no_match(

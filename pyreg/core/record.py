@@ -20,6 +20,11 @@ def is_path(source: object) -> TypeIs[PathLike]:
     return isinstance(source, str | os.PathLike)
 
 
+def is_annotated(source: object) -> bool:
+    """Whether it is an AnnData or a MuData, without importing either."""
+    return hasattr(type(source), "obsm")
+
+
 def source_name(source: object) -> str:
     """How messages refer to a path or an in-memory object."""
     return os.fspath(source) if is_path(source) else f"the given {type(source).__name__}"

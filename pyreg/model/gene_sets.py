@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from pyreg.core.errors import no_match
+from pyreg.core.errors import no_match, require
 from pyreg.core.record import Record
 from pyreg.core.stats import benjamini_hochberg
 from pyreg.model.genes import GeneNames
@@ -66,6 +66,18 @@ def gene_set_enrichment(
     return table.sort_values(["p", "gene_set"], ignore_index=True)
 
 
+def genes_of(table: pd.DataFrame) -> pd.Series | pd.Index:
+    """The genes of one of pyreg's tables, or of one that is indexed by them, as `var` is."""
+    column = next((name for name in ("gene", "TG", "TF") if name in table), None)
+    require(
+        column or table.index.inferred_type == "string",
+        "the table has no column 'gene'; give the one that holds its genes",
+    )
+    return table[column] if column else table.index
+
+
 def _names(genes: Iterable[str]) -> Iterable[str]:
-    """A string is one gene, and not its letters."""
+    """A string is one gene, and not its letters; a table is its genes, and not its columns."""
+    if isinstance(genes, pd.DataFrame):
+        return genes_of(genes)
     return [genes] if isinstance(genes, str) else genes

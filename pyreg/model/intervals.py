@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyreg.core.arrays import Indices, expand_ranges
+from pyreg.core.errors import counted
 from pyreg.model.contigs import contig_codes, contig_keys
 
 PLACE = ["chrom", "start", "end"]
@@ -71,7 +72,7 @@ class Intervals:
         return len(self.start)
 
     def __repr__(self) -> str:
-        return f"<{len(self):,} intervals>"
+        return f"<{len(self):,} intervals on {counted(self.contigs, 'contigs')}>"
 
     def __getitem__(self, rows: Any) -> Self:
         labels = None if self.labels is None else self.labels[rows]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyreg.core.errors import InputError, first_names, no_match, require
+from pyreg.core.errors import InputError, counted, first_names, no_match, require
 from pyreg.core.log import log
 from pyreg.core.record import Record
 from pyreg.core.thresholds import CONFIDENT_Q, LONGEST_FRAGMENT
@@ -47,7 +47,7 @@ class Links:
     _parse: Callable[[list[str], None], Located]
 
     def __repr__(self) -> str:
-        return f"<links among {len(self.peaks):,} peaks in {len(self.groups):,} groups>"
+        return f"<links among {len(self.peaks):,} peaks in {counted(self.groups, 'groups')}>"
 
     @property
     def has_q(self) -> bool:

@@ -52,7 +52,8 @@ class Network:
         return len(self.score)
 
     def __repr__(self) -> str:
-        return f"<network of {len(self):,} edges>"
+        tfs, genes = (np.count_nonzero(np.bincount(end)) for end in (self.tf, self.gene))
+        return f"<network of {len(self):,} edges from {tfs:,} TFs to {genes:,} genes>"
 
     def __getitem__(self, edges: Any) -> "Network":
         """These edges (positions, a slice or a mask), as if read from a file of them alone."""

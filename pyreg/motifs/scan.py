@@ -1,10 +1,12 @@
 """Motif hits in sequences or in regions of a genome."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pyreg.command import command
@@ -14,10 +16,10 @@ from pyreg.core.parallel import batches
 from pyreg.core.record import Record, is_path, source_name
 from pyreg.io.reference.genome import Genome, open_genome, read_fasta
 from pyreg.io.reference.motifs import Motifs, MotifSource, load_motifs, read_motifs
-from pyreg.io.reference.regions import read_regions
 from pyreg.io.store.result import save_batches
 from pyreg.model.intervals import Intervals
 from pyreg.motifs.batches import hit_batches, score_batches
+from pyreg.motifs.scan_regions import chosen_regions
 from pyreg.motifs.scoring import P_VALUE, Scoring, prepare
 from pyreg.options.networks import Scan
 
@@ -56,12 +58,21 @@ def motif_scores(
 def scan(options: Scan, record: Record) -> pd.DataFrame:
     """`region motif start strand score`, ordered by region and start. `start` is the 0-based offset
     of the site's leftmost base in the region, and `score` a natural log-odds. A large library finds
-    about one hit per base, so for many regions use `collect=False`, or `motif_scores`.
+    about one hit per base, so for many regions use `collect=False`, or `motif_scores`. With `gene`,
+    a last column `genes` names those that the region is linked to.
     """
     library = load_motifs(options.motifs, record)
-    named = _named_sequences(options, record)
+    if options.sequences is not None:
+        named = _named_sequences(options.sequences)
+    else:
+        table, genome = chosen_regions(options, record), open_genome(options.genome)
+        table = table[genome.covers(table, record, source=source_name(options.regions))]
+        named = zip(table["name"], region_sequences(genome, Intervals.of(table)), strict=True)
     scoring = prepare(library, options.p_value, record)
     hits = _hit_tables(named, library, scoring, options.threads)
+    if options.gene is not None:
+        regions = pa.Table.from_pandas(table[["name", "genes"]])
+        hits = (_with_genes(batch, regions) for batch in hits)
     return save_batches(hits, record, options.output, options.collect)
 
 
@@ -98,20 +109,12 @@ def _hit_tables(
     log.info(f"{count:,} hits of {len(library):,} motifs in {len(names):,} regions")
 
 
-def _named_sequences(options: Scan, record: Record) -> Iterable[tuple[object, str]]:
-    if is_path(options.sequences):
-        return read_fasta(options.sequences)
-    if isinstance(options.sequences, Mapping | pd.Series):
-        return options.sequences.items()
-    if options.sequences is not None:
-        return enumerate(options.sequences)
-    table = read_regions(options.regions, record)
-    regions = Intervals.of(table)
-    repeated = regions.repeated()
-    record.leave_out("regions", int(repeated.sum()), "repeats of an earlier interval")
-    table, regions, genome = table[~repeated], regions[~repeated], open_genome(options.genome)
-    names = table.get("name")
-    if names is None or not names.is_unique or names.isin(["", "."]).any():
-        names = regions.spelled()
-    known = genome.covers(table, record, source=source_name(options.regions))
-    return zip(names[known], region_sequences(genome, regions[known]), strict=True)
+def _named_sequences(sequences: Any) -> Iterable[tuple[object, str]]:
+    if is_path(sequences):
+        return read_fasta(sequences)
+    return sequences.items() if isinstance(sequences, Mapping | pd.Series) else enumerate(sequences)
+
+
+def _with_genes(hits: pa.Table, regions: pa.Table) -> pa.Table:
+    rows = pc.index_in(hits["region"], regions["name"].cast(pa.string()))
+    return hits.append_column("genes", regions["genes"].take(rows))

@@ -89,6 +89,10 @@ class Options:
         dataclass(cls, frozen=True, eq=False)
 
     def __post_init__(self) -> None:
+        given, first = vars(self), next(iter(self.DECLARED))
+        # Cells may always stand first, also where bulk input does.
+        if "cells" in given and given["cells"] is None and hasattr(type(given[first]), "obsm"):
+            given["cells"], given[first] = given[first], None
         for name, option in self.DECLARED.items():
             vars(self)[name] = option.checked(name, getattr(self, name))
         for name, option in self.DECLARED.items():

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pyreg.core.errors import LimitError, require
-from pyreg.core.thresholds import MAX_COORDINATE
+from pyreg.core.thresholds import CONFIDENT_Q, LIKELY, MAX_COORDINATE
 from pyreg.options import common, kinds
 from pyreg.options.kinds import REQUIRED, Destination, Options, Source, file, number, whole
 
@@ -35,9 +35,28 @@ class Scan(Options, command="scan"):
     )
     genome: Source = file("FASTA, given with `regions` in place of `sequences`.", needs="regions")
     regions: Source = file(
-        "BED or narrowPeak. Regions keep their names if all differ, and are otherwise named like "
+        "BED, narrowPeak, peaks' names, or a result of compare, link-genes, elements, network or "
+        "contrast. Regions keep their names if all differ, and are otherwise named like "
         "chr1_100_200.",
         needs="genome",
+    )
+    gene: list[str] | None = kinds.names(
+        "Scan only the regions that are linked to these genes.", needs="regions", metavar="A,B"
+    )
+    group: list[str] | None = kinds.names(
+        "Scan only the regions of these groups or samples.", needs="regions", metavar="A,B"
+    )
+    max_q: float | None = common.MAX_Q.but(
+        help="Scan only the regions whose q is at most this; 1 takes all.",
+        unset=f"{CONFIDENT_Q} for link-genes and contrast, which list all that they tested",
+        needs="regions",
+    )
+    min_probability: float | None = number(
+        "Scan only the elements with at least this probability for a gene.",
+        least=0,
+        most=1,
+        unset=f"{LIKELY} with `gene`, else all",
+        needs="regions",
     )
     p_value: float = common.P_VALUE
     output: Destination = common.TABLE
@@ -176,7 +195,10 @@ class Consensus(Options, command="consensus"):
     """
 
     networks: Sequence[Source] = kinds.main_file(
-        "The replicates.", many=True, role="network", metavar="NETWORK..."
+        "The replicates. In Python also what network returned for one group.",
+        many=True,
+        role="network",
+        metavar="NETWORK...",
     )
     weights: Sequence[float] | None = kinds.numbers_of(
         number("Each replicate's say.", above=0), unset="equal", metavar="W1,W2,..."
@@ -203,7 +225,10 @@ class Consensus(Options, command="consensus"):
     output: Destination = common.TABLE
 
     def check(self) -> None:
-        given = self.networks
+        given: Source = self.networks
+        if hasattr(type(given), "replicates"):  # the result of network
+            given = given.replicates()
+        given = given.values() if isinstance(given, Mapping) else given
         is_single = isinstance(given, str | os.PathLike) or hasattr(given, "columns")
         require(not is_single, "give the replicate networks as a list")
         vars(self)["networks"] = list(given)  # it may be a glob's iterator

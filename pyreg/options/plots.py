@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from pyreg.core.errors import InputError, require
+from pyreg.core.thresholds import LIKELY
 from pyreg.options import common, kinds
 from pyreg.options.kinds import REQUIRED, Destination, Option, Options, Source, file, whole
 
@@ -52,7 +53,7 @@ class Locus(Options, command="plot locus"):
         "For arcs to genes: the table of elements, or the result of network.", needs="genes"
     )
     min_probability: float = kinds.number(
-        "Draw the arcs to genes from this probability up.", 0.25, least=0, most=1
+        "Draw the arcs to genes from this probability up.", LIKELY, least=0, most=1
     )
     genes: Source = common.GENES
     variants: Source = common.VARIANTS

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -63,11 +64,13 @@ def export(options: Export, record: Record) -> pd.DataFrame:
         check_h5ad(output, record)
     elif format == "celloracle" and Path(output).suffix.lower() != ".parquet":
         raise InputError("the name must end in .parquet", output)
+    if OpenResult(source).command == "annotate":
+        options = replace(options, source=(source := OpenResult(source).find("triplets")))
     is_links = isinstance(source, Links) or _has_columns(source, _PEAK_COLUMNS)
     if format not in (LINK_FORMATS if is_links else NETWORK_FORMATS):
         needed = "a network, not links" if is_links else "links, with the columns peak1 and peak2"
         raise InputError(f"the format {format} takes {needed}", source_name(source))
-    made = source.record if isinstance(source, Links) else OpenResult(source).record
+    made = OpenResult(source).record
     record.parameters["source"] = made.get("parameters", {})
     if format == "ldsc":
         rows = write_ldsc(_elements_by_group(options, record), output, record)

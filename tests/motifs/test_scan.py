@@ -160,3 +160,49 @@ def test_empty_inputs_give_empty_sums():
 def test_the_kernel_refuses_malformed_matrices(scores):
     with pytest.raises(ValueError, match="motif"):
         Scanner([scores], [1.0])
+
+
+@pytest.fixture
+def two_sites(tmp_path):
+    """Options for a genome with a site at base 20 of chr1:1000-1100 and of chr1:2000-2100."""
+    bases = ("C" * 1020 + "AGATAAGG").ljust(2020, "C") + "AGATAAGG"
+    (tmp_path / "genome.fa").write_text(f">chr1\n{bases:C<3000}\n")
+    return {"motifs": GATA, "genome": tmp_path / "genome.fa"}
+
+
+def test_a_genes_linked_peaks_are_scanned_once_under_their_names(cli, tmp_path, two_sites):
+    links, genes, motifs = (tmp_path / name for name in ("links.tsv", "genes.bed", "m.jaspar"))
+    pair = "chr1:100-200\tchr1:1000-1100"
+    links.write_text(f"peak1\tpeak2\tgroup\tscore\n{pair}\tA\t0.3\n{pair}\tB\t0.2\n")
+    genes.write_text("chr1\t150\t600\tGENEA\t0\t+\n")
+    counts = ({base: [97 if own == base else 1 for own in "AGATAAGG"]} for base in "ACGT")
+    rows = (f"{b} [ {' '.join(map(str, n))} ]" for row in counts for b, n in row.items())
+    motifs.write_text("\n".join([">M1 GATA1", *rows, ""]))
+    cli("compare", links, "--genes", genes, "-o", tmp_path / "cmp")
+    options = ["--genome", two_sites["genome"], "--motifs", motifs, "-o", tmp_path / "hits.tsv"]
+    for regions, further, genes in [
+        ("cmp/peak_genes.tsv", [], []),
+        ("cmp", ["--gene", "genea,X"], ["GENEA"]),
+    ]:
+        cli("scan", "--regions", tmp_path / regions, *further, *options)
+        hits = pd.read_csv(tmp_path / "hits.tsv", sep="\t").round(3).to_numpy().tolist()
+        assert hits == [["chr1:1000-1100", "M1 GATA1", 20, "+", 10.847, *genes]]
+
+
+def test_only_the_linked_rows_are_scanned(tmp_path, two_sites):
+    def found(regions, **options):
+        return list(scan(regions=regions, **two_sites, **options)["region"])
+
+    near, far = "chr1-1000-1100", "chr1-2000-2100"
+    pairs = pd.DataFrame({"peak": [near, far, near], "gene": ["A", "A", "B"], "group": list("xxy")})
+    pairs = pairs.assign(correlation=0.2, q=[0.01, 0.5, 0.01])
+    assert found(pairs) == found(pairs, group="y", max_q=1) == [near]
+    assert found(pairs, gene="A", max_q=1) == [near, far]
+    assert list(scan(regions=pairs, gene=["A", "B"], **two_sites)["genes"]) == ["A,B"]
+    places = pd.DataFrame({"chrom": "chr1", "start": [1000, 2000], "end": [1100, 2100]})
+    assert found(pairs[:2].join(places).assign(peak=["p1", "p2"])) == ["p1"]
+    elements = places.assign(gene="A", probability=[0.1, 0.3])
+    assert found(elements) == ["chr1_1000_1100", "chr1_2000_2100"]
+    assert found(elements, gene="A") == ["chr1_2000_2100"]
+    (tmp_path / "names.txt").write_text(f"{far}\n{near}\n")
+    assert found(tmp_path / "names.txt") == found([far, near]) == [far, near]

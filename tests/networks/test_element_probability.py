@@ -9,12 +9,12 @@ from scipy import sparse
 import pyreg
 from pyreg.core.errors import InputError
 from pyreg.core.stats import average_precision
+from pyreg.core.thresholds import LIKELY
 from pyreg.io.reference.genes import read_genes
 from pyreg.io.samples.peaks import read_peak_calls
 from pyreg.io.samples.priors import Priors
 from pyreg.model.intervals import PLACE, Intervals
 from pyreg.model.pair_values import PairValues
-from pyreg.networks.infer.probability import LIKELY
 from pyreg.networks.infer.samples import OpenPeaks
 from pyreg.networks.infer.weights import weight_model
 

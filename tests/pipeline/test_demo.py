@@ -4,8 +4,10 @@ import re
 import shlex
 from pathlib import Path
 
+import anndata
 import pandas as pd
 import pytest
+from matplotlib import pyplot as plt
 
 import pyreg
 
@@ -49,6 +51,19 @@ def test_tutorial_commands_run(demo, cli, monkeypatch, no_figures, page):
         assert "-o" not in arguments or Path(arguments[arguments.index("-o") + 1]).exists()
     for block in re.findall(r"```python\n(.*?)```", text, re.S):
         exec(block, {})
+
+
+def test_python_tutorial_runs(demo, monkeypatch):
+    monkeypatch.chdir(demo[0])
+    names = {}
+    text = (ROOT / "docs/tutorial-python.md").read_text()
+    for block in re.findall(r"```python\n(.*?)```", text, re.S):
+        if not re.search(r"^sc\.", block, re.M):  # scanpy is no test dependency
+            exec(block, names)
+    plt.close(names["figure"])
+    read = anndata.read_h5ad("analysed.h5ad")
+    assert set(read.uns["treatment"]["tfs"].query("rank == 1")["TF"]) == {"TF01"}
+    assert read.varp["coaccess_typeA"].nnz > 100 and len(names["sites"])
 
 
 def test_readme_python_runs(demo, monkeypatch, no_figures):

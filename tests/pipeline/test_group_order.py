@@ -7,16 +7,9 @@ import pytest
 
 import pyreg
 from pyreg.core.names import natural_order
-from pyreg.simulate.study import simulate_study
 
 DAYS = {"typeA": "3", "typeB": "10", "typeC": "0"}
 NATURAL, OWN = ["0", "3", "10"], ["10", "0", "3"]
-
-
-@pytest.fixture(scope="module")
-def study(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("days")
-    return simulate_study(folder, groups=3, donors=2, cells=300, genes=50, drive=0.2)
 
 
 def groups_in(table, column="group"):
@@ -24,20 +17,23 @@ def groups_in(table, column="group"):
 
 
 @pytest.fixture(scope="module")
-def both(study):
+def both(small_study):
     """Each command's groups and table: from categories, and from shuffled cells with plain text."""
-    atac, rna = anndata.read_h5ad(study.atac), anndata.read_h5ad(study.rna)
+    atac, rna = anndata.read_h5ad(small_study.atac), anndata.read_h5ad(small_study.rna)
     atac.obs["day"] = atac.obs["celltype"].map(DAYS).cat.reorder_categories(OWN)
     plain = atac[np.random.default_rng(0).permutation(len(atac))].copy()
     plain.obs["day"] = plain.obs["day"].astype(str)
 
     def results(cells):
-        by, motifs = {"groupby": "day"}, {"genome": study.genome, "motifs": study.motifs}
-        paired = by | {"rna": rna, "genes": study.genes}
+        by, motifs = (
+            {"groupby": "day"},
+            {"genome": small_study.genome, "motifs": small_study.motifs},
+        )
+        paired = by | {"rna": rna, "genes": small_study.genes}
         links = pyreg.coaccess(cells, **by)
-        traits = pyreg.traits(cells, variants=study.variants, **by)
+        traits = pyreg.traits(cells, variants=small_study.variants, **by)
         tables = {
-            "compare": pyreg.compare(links, genes=study.genes, max_q=1).features,
+            "compare": pyreg.compare(links, genes=small_study.genes, max_q=1).features,
             "ccans": pyreg.ccans(links, max_q=1, cutoff=0.1).drop(columns="ccan"),
             "link_genes": pyreg.link_genes(cells, **paired),
             "contrast": pyreg.contrast(cells, donor="donor", **paired, **motifs).elements,
@@ -65,11 +61,11 @@ def test_order_is_the_categories_or_natural(both, command):
     pd.testing.assert_frame_equal(one.sort_index(), other.sort_index(), atol=2e-3)
 
 
-def test_links_keep_the_order_within_a_pair_and_in_files(both, study, tmp_path):
+def test_links_keep_the_order_within_a_pair_and_in_files(both, small_study, tmp_path):
     links = both[0]["coaccess"][1]
     ranks = links["group"].map(OWN.index).groupby([links["peak1"], links["peak2"]])
     assert ranks.diff().min() > 0
-    atac = anndata.read_h5ad(study.atac)
+    atac = anndata.read_h5ad(small_study.atac)
     atac.obs["day"] = atac.obs["celltype"].map(DAYS).astype(str)
     pyreg.coaccess(atac, groupby="day", output=tmp_path / "links.tsv")
     assert list(pyreg.read_links(tmp_path / "links.tsv").groups) == NATURAL
@@ -78,12 +74,12 @@ def test_links_keep_the_order_within_a_pair_and_in_files(both, study, tmp_path):
     assert list(pyreg.read_links(turned).groups) == OWN[::-1]
 
 
-def test_a_sheets_order_is_kept(study, monkeypatch):
-    monkeypatch.chdir(study.samples.parent)
-    sheet = pd.read_csv(study.samples, sep="\t").replace({"group": DAYS})
-    motifs = {"genome": study.genome, "motifs": study.motifs}
+def test_a_sheets_order_is_kept(small_study, monkeypatch):
+    monkeypatch.chdir(small_study.samples.parent)
+    sheet = pd.read_csv(small_study.samples, sep="\t").replace({"group": DAYS})
+    motifs = {"genome": small_study.genome, "motifs": small_study.motifs}
     assert groups_in(pyreg.contrast(samples=sheet, **motifs).tfs) == list(DAYS.values())
-    networks = pyreg.network(sheet[::2], genes=study.genes, **motifs)
+    networks = pyreg.network(sheet[::2], genes=small_study.genes, **motifs)
     assert groups_in(networks.samples) == list(DAYS.values())
     assert list(networks.regulons["sample"].unique()) == list(sheet["sample"][::2])
 

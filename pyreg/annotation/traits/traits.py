@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -38,6 +37,13 @@ class TraitTables(Result):
 
     cell_types: pd.DataFrame
     genes: pd.DataFrame | None = None
+
+    def headline(self) -> list[str]:
+        return [
+            f"{trait}, with variants in {rows['peaks'].iloc[0]:,} peaks, at q <= {CONFIDENT_Q}: "
+            + (", ".join(first_names(rows["group"][rows["q"] <= CONFIDENT_Q], 10)) or "no group")
+            for trait, rows in self.cell_types.groupby("trait", sort=False)
+        ]
 
 
 @stage(Traits)
@@ -100,10 +106,8 @@ def traits(options: Traits, record: Record) -> Stage[TraitTables]:
         listed = _genes(hits, peaks, by_group, _expression(rna), genes, options, record)
         listed = cell_types[["trait", "group"]].merge(listed)
     result = save(TraitTables(cell_types, listed), record, options.output)
-    for trait, rows in islice(cell_types.groupby("trait", sort=False), _TRAITS_SHOWN):
-        passing = ", ".join(first_names(rows["group"][rows["q"] <= CONFIDENT_Q], 10)) or "no group"
-        held = f"{rows['peaks'].iloc[0]:,}"
-        log.info("%s, with variants in %s peaks, at q <= %s: %s", trait, held, CONFIDENT_Q, passing)
+    for line in result.headline()[:_TRAITS_SHOWN]:
+        log.info("%s", line)
     return result
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from pyreg.core.errors import InputError, no_match
-from pyreg.core.record import Record, source_name
+from pyreg.core.record import Record, is_annotated, source_name
 from pyreg.io.tables import Column, TableSource, column_names, is_text_file, name_key, read_table
 from pyreg.io.tables.fields import Place, convert
 
@@ -35,6 +36,7 @@ def read_cell_table(
     holds more of `barcodes`.
     """
     name = source_name(source)
+    source = _as_table(source)
     is_frame = isinstance(source, pd.DataFrame)
     table = source if isinstance(source, pd.DataFrame) else _read(source, record, barcodes)
     if len(table) == 0 or (len(table.columns) == 0 and isinstance(table.index, pd.RangeIndex)):
@@ -71,6 +73,14 @@ def read_cell_table(
     return table
 
 
+def _as_table(source: Any) -> TableSource:
+    if is_annotated(source):
+        return source.obs
+    if isinstance(source, pd.Index):
+        return pd.DataFrame(index=source)
+    return source.to_frame() if isinstance(source, pd.Series) else source
+
+
 def _read(source: TableSource, record: Record, barcodes: pd.Index | None) -> pd.DataFrame:
     names = column_names(source)
     is_known = barcodes is not None and names[0] in barcodes
@@ -105,6 +115,8 @@ def cell_numbers(values: pd.Series, source: str) -> np.ndarray:
 
 def read_metacells(source: TableSource, barcodes: pd.Index, record: Record) -> sparse.csr_array:
     """Metacells x `barcodes`, with a 1 for each member. A cell may be in several metacells."""
+    if isinstance(source, pd.Series):  # a column of obs
+        source = pd.DataFrame({"cell": source.index, "metacell": source.array}).dropna()
     table = read_table(source, _MEMBERS, record, positional=("cell", "metacell"))
     repeats = table["cell"][table.duplicated()]
     record.leave_out("rows of the metacell table", len(repeats), "repeated", repeats)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from pyreg.core.errors import InputError, first_names, require
-from pyreg.core.record import Record, is_path, source_name
+from pyreg.core.record import Record, is_annotated, is_path, source_name
 from pyreg.core.reuse import is_reusing, reusable
 from pyreg.io.cells.annotated import annotated_matrix, find_modality, part
 from pyreg.io.cells.fragments import fragment_matrix
@@ -130,7 +130,7 @@ def read_rna(
 def read_peak_set(source: CellSource, record: Record) -> Intervals:
     """A BED file's distinct intervals, or the peaks of a matrix, which is not loaded. Labelled."""
     name = source_name(source)
-    if not is_matrix(source):
+    if not (is_annotated(source) or (is_path(source) and is_matrix(source))):
         regions = read_regions(source, record, ()).drop_duplicates()
         var = pd.DataFrame(index=pd.Index(Intervals.of(regions).names))
     else:

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from anndata import AnnData
+from scipy import sparse
 
 from pyreg.core.record import PathLike, Record
 from pyreg.core.spill import SortedSpill, sorted_by
-from pyreg.io.store.h5ad import write_h5ad
+from pyreg.io.store.h5ad import storable_key, write_h5ad
 from pyreg.io.store.result import save
 from pyreg.model.links import Links, pair_keys, turned
 
@@ -45,14 +46,27 @@ def connections(links: Links, between: str) -> Iterator[pa.Table]:
         yield pa.table(ends | {"coaccess": rows["score"]})
 
 
+def group_keys(groups: pd.Index) -> list[str]:
+    """Distinct groups get distinct keys."""
+    return [storable_key(str(group).replace("%", "%25")) for group in groups]
+
+
+def group_matrices(links: Links, place: np.ndarray, size: int) -> list[sparse.csr_matrix]:
+    """Each group's matrix in memory, with the peaks at their `place` among `size` features."""
+    rows = pd.concat(batch[["row1", "row2", "group", "score"]] for batch in links.batches())
+    matrices = [sparse.csr_matrix((size, size)) for _ in links.groups]
+    for group, own in rows.groupby("group"):
+        ends = place[own["row1"]], place[own["row2"]]
+        half = sparse.csr_matrix((own["score"].to_numpy(), ends), (size, size))
+        matrices[group] = half + half.T
+    return matrices
+
+
 def write_varp(links: Links, output: PathLike, record: Record) -> int:
     """An h5ad file with a matrix per group. Gives the number of links."""
     matrices, size = _Matrices(links), len(links.peaks)
     result = AnnData(var=links.peaks.frame().set_axis(links.peaks.names))
-    # In HDF5 a slash in a key opens a subgroup, and a lone dot is the group itself.
-    keys = links.groups.astype(str).str.replace(
-        r"[%/\0]|^\.$", lambda m: f"%{ord(m[0]):02X}", regex=True
-    )
+    keys = group_keys(links.groups)
     result.uns["groups"] = dict(zip(keys, links.groups, strict=True))
     made_with = record.to_dict()["parameters"]["source"].items()
     result.uns["parameters"] = {k: v for k, v in made_with if isinstance(v, str | int | float)}

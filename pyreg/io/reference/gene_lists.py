@@ -7,11 +7,13 @@ import pandas as pd
 
 from pyreg.core.errors import InputError
 from pyreg.core.log import log
-from pyreg.core.record import PathLike, Record, is_path, source_name
+from pyreg.core.record import PathLike, Record, is_annotated, is_path, source_name
 from pyreg.core.reuse import reusable
-from pyreg.io.tables import MISSING, NUMBER, Column, is_text_file, locate, read_table
+from pyreg.io.store.result import one_table
+from pyreg.io.tables import MISSING, NUMBER, Column, column_names, is_text_file, locate, read_table
 from pyreg.io.tables.layout import COMMENT, SPACES, find_layout, is_filler, split_fields
 from pyreg.io.text import ROWS_TO_SHOW_A_HABIT, read_lines
+from pyreg.model.gene_sets import genes_of
 
 GENE = Column(
     "gene",
@@ -28,6 +30,12 @@ _NO_HEADING = ("x", "0", "")
 @reusable
 def read_gene_list(source: PathLike | pd.DataFrame | Iterable[str], record: Record) -> list[str]:
     """The distinct genes of a list, of lines of genes, or of a table's `gene` or first column."""
+    source = one_table(source, "genes")
+    if is_annotated(source):
+        raise InputError("give the names of its genes, as var_names", source_name(source))
+    if isinstance(source, pd.DataFrame) and not locate([GENE], column_names(source)):
+        is_headerless = all(isinstance(name, int) for name in source.columns) and source.size
+        source = source if is_headerless else genes_of(source)
     if is_text_file(source) and not _has_gene_column(source):
         genes = _unheaded_genes(source, record)
     elif is_path(source) or isinstance(source, pd.DataFrame):

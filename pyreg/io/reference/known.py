@@ -5,9 +5,11 @@ import pandas as pd
 from pyreg.core.errors import InputError
 from pyreg.core.record import Record, source_name
 from pyreg.io.reference.regions import read_regions
-from pyreg.io.store.networks import TF, TG
+from pyreg.io.store.networks import TF, TG, load_network
+from pyreg.io.store.result import is_whole
 from pyreg.io.tables import Column, TableSource, optional, read_table
 from pyreg.model.genes import GeneNames
+from pyreg.model.network import Network
 
 _GENE = Column("gene", aliases=("TargetGene", "measuredGeneSymbol", "TG", "target"))
 _TRUE, _FALSE = ("true", "t", "yes", "1"), ("false", "f", "no", "0")
@@ -15,6 +17,8 @@ _TRUE, _FALSE = ("true", "t", "yes", "1"), ("false", "f", "no", "0")
 
 def read_pairs(source: TableSource, record: Record) -> pd.DataFrame:
     """`TF TG`, as the list spells them."""
+    if isinstance(source, Network) or is_whole(source):
+        source = load_network(source, record, need_elements=False).edge_table()
     pairs = read_table(source, [TF, TG], record, positional=["TF", "TG"])
     if pairs.empty:
         raise InputError("the list holds no pairs", source_name(source))
@@ -49,7 +53,7 @@ def read_crispr_tests(source: TableSource, record: Record) -> pd.DataFrame:
 def read_element_weights(source: TableSource, record: Record) -> pd.DataFrame:
     """`chrom start end gene`, and `probability` or else `weight`, of one group of `elements`."""
     scores = [Column(name, "number", required=False) for name in ("probability", "weight")]
-    table = read_regions(source, record, [_GENE, *scores, optional("group")])
+    table = read_regions(source, record, [_GENE, *scores, optional("group", "sample")])
     if not any(score.name in table for score in scores):
         raise InputError("no column 'probability' or 'weight'", source_name(source))
     if "group" in table and table["group"].nunique() > 1:

@@ -1,6 +1,8 @@
 """BED and narrowPeak files, and regions spelled as names."""
 
+import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,16 +10,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyreg.core.errors import InputError, LimitError
-from pyreg.core.record import Record, source_name
-from pyreg.core.thresholds import MAX_COORDINATE
-from pyreg.io.tables import Column, TableSource, optional, read_table
-from pyreg.model.intervals import Intervals, Located
+from pyreg.core.record import Record, is_annotated, is_path, source_name
+from pyreg.core.thresholds import CONFIDENT_Q, MAX_COORDINATE
+from pyreg.io.store.result import OpenResult, is_whole, one_table
+from pyreg.io.tables import Column, TableSource, column_names, locate, optional, read_table
+from pyreg.model.intervals import PLACE, Intervals, Located
+from pyreg.model.network import Network
 
 CHROM = Column("chrom", aliases=("chr", "chromosome", "seqnames", "seqname", "contig"))
 START = Column("start", "integer", aliases=("chromStart", "begin"))
 END = Column("end", "integer", aliases=("chromEnd", "stop"))
 PLACE_COLUMNS = (CHROM, START, END)
 NAME = optional("name")
+PEAK = Column("peak", aliases=("region", "RE", "element", "peak_id", "name"))
 BED_FIELDS = ("chrom", "start", "end", "name", "score", "strand", "signal")
 
 # The last two numbers are the coordinates, whatever the contig's name holds.
@@ -34,15 +39,73 @@ def read_regions(
 ) -> pd.DataFrame:
     """`chrom start end` and the `extra` columns that exist, row for row, indexed by line.
 
-    Without a header they stand in that order, unless `positional` names the fields.
+    Without a header they stand in that order, unless `positional` names the fields. A table
+    without coordinates may spell them in its peaks' names, which then are their `name`.
     """
-    columns = [*PLACE_COLUMNS, *extra]
+    table, columns = region_table(source, record), [*PLACE_COLUMNS, *extra]
     fields = [column.name for column in columns] if positional is None else positional
-    regions = read_table(source, columns, record, positional=fields)
+    try:
+        regions = read_table(table, columns, record, positional=fields)
+    except InputError:
+        if not _has_only_names(table):
+            raise
+        regions = _read_named(table, extra, record)
     if regions.empty:
         raise InputError("the table holds no regions", source_name(source))
     check_coordinates(regions, source_name(source), lines=regions.index.to_numpy())
     return regions
+
+
+def region_table(source: Any, record: Record) -> TableSource:
+    """The table of regions that a result or an object stands for."""
+    if is_whole(source):
+        table = one_table(source, "elements", "peak_genes")
+        if OpenResult(source).command != "contrast":
+            return table
+        q = Column("q", "number", blank_ok=True)
+        rows = read_table(table, [*PLACE_COLUMNS, q], record)
+        differs = rows["q"] <= CONFIDENT_Q
+        record.leave_out(
+            "elements", int((~differs).sum()), f"q above {CONFIDENT_Q} in the contrast"
+        )
+        return rows[differs].drop_duplicates(PLACE)
+    if is_annotated(source):
+        from pyreg.io.cells.read import read_peak_set  # which imports this module
+
+        source = read_peak_set(source, record)
+    if isinstance(source, Network):
+        source = source[:].elements  # an inferred one names all that were scored
+    if isinstance(source, Intervals):
+        return source.frame().assign(name=source.names)
+    if isinstance(source, pd.DataFrame):
+        is_indexed = any(_is_name(str(label)) for label in source.index[:1])
+        return source.assign(peak=source.index) if is_indexed and "peak" not in source else source
+    is_list = pd.api.types.is_list_like(source)
+    return pd.DataFrame({"peak": list(source)}) if is_list else source
+
+
+def _is_name(text: str) -> bool:
+    return re.match(_REGION_NAME, text.strip()) is not None
+
+
+def _has_only_names(table: TableSource) -> bool:
+    if not isinstance(table, pd.DataFrame) and not is_path(table):
+        return False
+    try:
+        names = column_names(table, [PEAK])
+    except InputError:
+        return False
+    is_list = len(names) == 1 and _is_name(names[0])
+    return is_list or (bool(locate([PEAK], names)) and not locate([START, END], names))
+
+
+def _read_named(table: TableSource, extra: Sequence[Column], record: Record) -> pd.DataFrame:
+    # The `score` beside a peak's name is a link's, and not the signal that it is in a BED file.
+    others = [column for column in extra if column.name not in ("name", "score", "summit")]
+    rows = read_table(table, [PEAK, *others], record, positional=[PEAK.name])
+    places = parse_region_names(names := rows.pop(PEAK.name), source_name(table))
+    regions = places.set_axis(rows.index).join(rows)
+    return regions.assign(name=names) if NAME in extra else regions
 
 
 def read_intervals(source: TableSource, record: Record) -> Intervals:

@@ -12,6 +12,7 @@ from pyreg.core.log import log
 from pyreg.core.record import Record, source_name
 from pyreg.io.samples.scales import are_counts, linear_column
 from pyreg.io.samples.shared_names import require_overlap
+from pyreg.io.store.result import one_table
 from pyreg.io.tables import (
     MISSING,
     NUMBER,
@@ -200,6 +201,7 @@ def _refuse_dotted_counts(values: pd.Series, source: str) -> None:
 
 
 def _as_table(source: ExpressionSource) -> TableSource:
+    source = one_table(source, "expression")
     if isinstance(source, pd.Series):
         return pd.DataFrame({"gene": source.index, "value": source.to_numpy()})
     if isinstance(source, pd.DataFrame) and not pd.api.types.is_numeric_dtype(source.index):

@@ -12,6 +12,7 @@ from pyreg.io.cells.read import is_matrix, read_rna
 from pyreg.io.reference.gene_lists import GENE
 from pyreg.io.reference.regions import BED_FIELDS, PLACE_COLUMNS, parse_region_names, read_regions
 from pyreg.io.samples.expression import check_header, expression_columns, gene_names
+from pyreg.io.store.result import one_table
 from pyreg.io.tables import (
     NUMBER,
     Column,
@@ -40,7 +41,7 @@ def read_gene_signal(
     obs: TableSource | None = None,
 ) -> pd.DataFrame:
     """Values by gene, as `genes` spells it. Single cells give the mean of each of `groupby`."""
-    if is_matrix(source):
+    if is_matrix(source := one_table(source, "expression")):
         values, labels = _group_means(source, record, groupby, obs)
     else:
         is_named = isinstance(source, pd.DataFrame) and source.index.dtype.kind not in "iu"

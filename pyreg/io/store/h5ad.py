@@ -1,22 +1,20 @@
-"""Writing results as h5ad files."""
+"""Writing results as h5ad files, and the forms that AnnData can write."""
 
 import io
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pyreg.core.errors import InputError
+from pyreg.core.names import natural_order
 from pyreg.core.record import PathLike, Record
 from pyreg.io.store.atomic import atomic_file, check_destination
 from pyreg.io.store.records import is_h5ad
 from pyreg.model.cells import Cells
-
-
-def is_annotated(source: object) -> bool:
-    """Whether it is an AnnData or a MuData, without importing either."""
-    return hasattr(source, "uns") and not isinstance(source, pd.DataFrame)  # it may be a column
 
 
 def check_h5ad(path: PathLike, record: Record) -> None:
@@ -29,16 +27,37 @@ def cell_scores(matrix: Any, cells: Cells, var: pd.DataFrame) -> Any:
     """An AnnData with the cells' labels and embeddings, in a form that can be written."""
     from anndata import AnnData  # slow to import
 
-    # An h5ad holds no missing text outside categories, and no slash in a key.
-    text = cells.obs.select_dtypes(["object", "string"]).map(str, na_action="ignore")
-    labels = {name: pd.Categorical(text[name].astype(object)) for name in text}
-    columns = {name: labels.get(name, cells.obs[name].array) for name in cells.obs}
-    obs = pd.DataFrame(_plain_keys(columns), cells.obs.index.astype(object))
-    return AnnData(matrix, obs=obs, var=var, obsm=_plain_keys(cells.embeddings))
+    obs = storable_table(cells.obs).set_axis(cells.obs.index.astype(object))
+    obsm = {storable_key(key): points for key, points in cells.embeddings.items()}
+    return AnnData(matrix, obs=obs, var=var, obsm=obsm)
 
 
-def _plain_keys(entries: Mapping) -> dict:
-    return {str(key).replace("/", "%2F"): value for key, value in entries.items()}
+def storable_key(name: object) -> str:
+    """In HDF5 and zarr a slash opens a subgroup, and a lone dot is the group itself."""
+    return re.sub(r"[/\\\0]|^\.(?=\.?$)", lambda found: f"%{ord(found[0]):02X}", str(name))
+
+
+def storable_table(table: pd.DataFrame) -> pd.DataFrame:
+    """A copy without its index that every anndata writes. Only categories can hold missing text."""
+
+    def storable(column: pd.Series) -> Any:
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            values = column.array.remove_unused_categories()
+            if pd.api.types.is_string_dtype(values.categories):
+                names = values.categories.astype(object)
+                return pd.Categorical.from_codes(values.codes, names, values.ordered)
+            return values
+        if not pd.api.types.is_string_dtype(column.dtype):
+            return column.array
+        codes, names = pd.factorize(column)
+        merged, names = pd.factorize(np.array(list(map(str, names)), object))  # 1 and "1"
+        values = pd.Categorical.from_codes(
+            np.append(merged, -1)[codes], pd.Index(names, dtype=object)
+        )
+        return values.reorder_categories(pd.Index(natural_order(names), dtype=object))
+
+    columns = {storable_key(name): storable(column) for name, column in table.items()}
+    return pd.DataFrame(columns, pd.RangeIndex(len(table)), copy=True)
 
 
 class _PatientFile(io.FileIO):

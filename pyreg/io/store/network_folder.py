@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyreg.core.errors import InputError, first_names, require
+from pyreg.core.errors import InputError, counted, first_names, require
 from pyreg.core.log import log
 from pyreg.core.record import PathLike, Record, is_path, source_name
 from pyreg.io.store.atomic import check_members, listed_files, safe_file_name
@@ -39,6 +39,9 @@ class NetworkTables(Mapping[str, pd.DataFrame]):
     def __len__(self) -> int:
         return len(self.by_sample)
 
+    def __repr__(self) -> str:
+        return f"<networks of {counted(list(self), 'samples')}>"
+
 
 @dataclass(frozen=True)
 class Networks(Result):
@@ -63,6 +66,21 @@ class Networks(Result):
     elements: pd.DataFrame
     expression: pd.DataFrame
     regulons: pd.DataFrame
+
+    def replicates(self, group: str | None = None) -> list[Network]:
+        """The networks of one group's samples, for `consensus`."""
+        groups = list(self.samples["group"].unique())
+        if group not in groups and (group is not None or len(groups) > 1):
+            listed = ", ".join(first_names(groups, 20))
+            cause = f"its groups are {listed}; take one's networks with .replicates({groups[0]!r})"
+            raise InputError(cause, source_name(self))
+        own = self.samples["group"] == (groups[0] if group is None else group)
+        return [self.networks.by_sample[sample] for sample in self.samples["sample"][own]]
+
+    def headline(self) -> list[str]:
+        tfs = leading_tfs(self.regulators, self.samples, lambda: self.expression)
+        by_group = tfs.groupby("group", sort=False)["TF"]
+        return [f"{group}: led by {', '.join(first_names(own))}" for group, own in by_group]
 
     def files(self, folder: Path, record: Record) -> tuple[dict[str, Rows], dict[str, Any]]:
         own = {name: getattr(self, name) for name in NETWORK_FILES}
@@ -104,6 +122,19 @@ def read_network(source: Any, sample: str | None = None) -> Network:
         return load_network(Path(source) / network_file(_chosen(sample, samples, source)), record)
     require(sample is None, "`sample` goes with a result of network, or its folder")
     return load_network(source, record, need_elements=False)
+
+
+def only_network(source: Any, record: Record) -> Any:
+    """What `load_network` takes in place of a result of network, or its folder."""
+    samples = list(_samples(source, record)["sample"])
+    if len(samples) > 1:
+        one = f"its {network_file(samples[0])}"
+        one = one if is_path(source) else f"read_network(result, {samples[0]!r})"
+        cause = f"holds {len(samples)} samples' networks; give one, such as {one}"
+        raise InputError(cause, source_name(source))
+    if is_path(source):
+        return Path(source) / network_file(samples[0])
+    return source.networks.by_sample[samples[0]]
 
 
 def read_regulons(source: Any, sample: str | None, record: Record) -> pd.DataFrame:

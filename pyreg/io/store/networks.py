@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from pyreg.core.errors import InputError
 from pyreg.core.record import Record, source_name
 from pyreg.io.store.element_lists import ElementParser
+from pyreg.io.store.result import is_whole
 from pyreg.io.tables import LINE, NUMBER, Column, Place, TableSource, is_text_file, read_batches
 from pyreg.io.tables.layout import find_layout, split_fields
 from pyreg.io.text import read_lines
@@ -39,8 +40,14 @@ def load_network(
     columns: Sequence[Column] = _OPTIONAL,
 ) -> Network:
     """The network, with the further `columns`. An inferred one comes as its file would."""
+    if is_whole(source):
+        from pyreg.io.store.network_folder import only_network  # which imports this module
+
+        source = only_network(source, record)
     if isinstance(source, Network):
-        return source if source.bound is None else source[:]
+        network = source if source.bound is None else source[:]
+        is_as_read = network.score.dtype == np.float64
+        return network if is_as_read else replace(network, score=network.score.astype(np.float64))
     parser, parts, counts, listed = ElementParser(source_name(source)), [], [], []
     for batch in _batches(source, record, [replace(ELEMENTS, required=need_elements), *columns]):
         has_lists = "REs" in batch.column_names

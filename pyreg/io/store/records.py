@@ -4,11 +4,12 @@ import json
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pyreg.core.errors import InputError
-from pyreg.core.record import PathLike, Record
+from pyreg.core.record import PathLike, Record, is_annotated, is_path, source_name
 from pyreg.core.version import FORMAT_VERSION
 from pyreg.io.text import reading
 
@@ -25,16 +26,26 @@ def record_json(record: Record) -> bytes:
     return (json.dumps(record.to_dict(), indent=2) + "\n").encode()
 
 
-def read_record(path: PathLike) -> dict[str, Any]:
-    """The record of a stored result (a table, an h5ad file or a folder).
+def read_record(path: Any) -> dict[str, Any]:
+    """The record of a result: a stored table, h5ad file or folder, or what a function returned.
 
     Its keys are `format_version`, `pyreg_version`, `command`, `inputs`, `parameters`, `checks` and
     `left_out`. A result returned as a DataFrame has the same in `.attrs["pyreg"]`.
     """
-    found = h5ad_record(path) if is_h5ad(path) else stored_record(path)
-    if found is None:
-        raise InputError("no pyreg record is stored with this", path)
+    if not (found := record_of(path)):
+        raise InputError("no pyreg record is stored with this", source_name(path))
     return found
+
+
+def record_of(source: Any) -> dict[str, Any]:
+    """`read_record`, or empty if there is none."""
+    if is_path(source):
+        return (_h5ad_record if is_h5ad(source) else stored_record)(source) or {}
+    if isinstance(source, pd.DataFrame):
+        return source.attrs.get("pyreg", {})
+    if is_annotated(source):
+        return json.loads(text) if isinstance(text := source.uns.get("pyreg"), str) else {}
+    return found if isinstance(found := getattr(source, "record", None), dict) else {}
 
 
 def stored_record(path: PathLike) -> dict[str, Any] | None:
@@ -57,7 +68,7 @@ def is_h5ad(path: PathLike | None) -> bool:
     return path is not None and Path(path).suffix.lower() == ".h5ad"
 
 
-def h5ad_record(path: PathLike) -> dict[str, Any] | None:
+def _h5ad_record(path: PathLike) -> dict[str, Any] | None:
     import h5py  # slow to import
 
     with reading(path), h5py.File(path) as file:

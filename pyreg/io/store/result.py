@@ -1,6 +1,7 @@
 """A command's result: named tables and a record, with one way to save it and one to open it."""
 
 import json
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, fields, replace
@@ -11,17 +12,17 @@ import pandas as pd
 import pyarrow as pa
 
 from pyreg.core.errors import InputError
-from pyreg.core.record import PathLike, Record, is_path, source_name
+from pyreg.core.record import PathLike, Record, is_annotated, is_path, source_name
 from pyreg.io.store.atomic import atomic_directory
-from pyreg.io.store.h5ad import is_annotated, write_h5ad
-from pyreg.io.store.records import h5ad_record, is_h5ad, stored_record
+from pyreg.io.store.h5ad import write_h5ad
+from pyreg.io.store.records import is_h5ad, record_of
 from pyreg.io.store.table_files import table_writer
 from pyreg.io.tables import Column, read_table
-from pyreg.model.links import Links
 
 # A table, or one or more batches of a table that is too long to hold.
 Rows: TypeAlias = pd.DataFrame | pa.Table | Iterator[pd.DataFrame | pa.Table]
 Saved = TypeVar("Saved")
+_HEADLINE_LINES = 6
 # The tables of `network`, whose files are not all named after them.
 NETWORK_FILES = {
     "samples": "networks.tsv",
@@ -37,6 +38,26 @@ class Result:
     """Several tables, as fields. One that was not made is None."""
 
     SUFFIX: ClassVar[str] = ".tsv"
+
+    def __init_subclass__(cls) -> None:
+        # Or `dataclass` would write one that prints every table.
+        cls.__repr__ = Result.__repr__  # type: ignore[method-assign]
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{name}\xa0({len(table):,})" for name, table in self.tables().items())
+        listed = textwrap.wrap(f"{type(self).__name__} with {sizes}", 96, subsequent_indent="  ")
+        found = self.headline()
+        if len(found) > _HEADLINE_LINES:
+            found = [*found[: _HEADLINE_LINES - 1], f"and {len(found) - _HEADLINE_LINES + 1} more"]
+        return "\n".join([*listed, *(f"  {line}" for line in found)]).replace("\xa0", " ")
+
+    def headline(self) -> list[str]:
+        """What was found, in a line for each group or finding."""
+        return []
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return next(filter(None, map(record_of, self.tables().values())), {})
 
     def tables(self) -> dict[str, Any]:
         found = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -116,15 +137,7 @@ class OpenResult:
     @property
     def record(self) -> dict[str, Any]:
         """Empty if it has none."""
-        source = self.source
-        if is_path(source):
-            return (h5ad_record if is_h5ad(source) else stored_record)(source) or {}
-        if isinstance(source, Links):
-            return source.record
-        if is_annotated(source):
-            return json.loads(text) if isinstance(text := source.uns.get("pyreg"), str) else {}
-        held = source.tables().values() if isinstance(source, Result) else [source]
-        return next((t.attrs.get("pyreg", {}) for t in held if isinstance(t, pd.DataFrame)), {})
+        return record_of(self.source)
 
     @property
     def command(self) -> str:
@@ -152,3 +165,20 @@ class OpenResult:
         if (table := self.find(name)) is None:
             raise InputError(f"this result has no table {name!r}", source_name(self.source))
         return read_table(table, columns, record, **how).reset_index(drop=True)
+
+
+def is_whole(source: Any) -> bool:
+    """Whether it is a result of several tables, or the folder of one."""
+    is_folder = is_path(source) and Path(source).is_dir()
+    return isinstance(source, Result) or (is_folder and bool(record_of(source)))
+
+
+def one_table(source: Any, *names: str) -> Any:
+    """For a reader of one table: the first of these that a whole result has. Else `source`."""
+    if not is_whole(source):
+        return source
+    for name in names:
+        if (table := OpenResult(source).find(name)) is not None:
+            return table
+    cause = f"this result has no table {' or '.join(map(repr, names))}; give one of its tables"
+    raise InputError(cause, source_name(source))

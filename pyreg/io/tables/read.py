@@ -74,7 +74,9 @@ def column_names(source: TableSource, columns: Sequence[Column] = ()) -> list[st
     if isinstance(source, pd.DataFrame):
         return [str(name) for name in source.columns]
     if not is_path(source):
-        raise InputError(f"expected a path or a DataFrame, not {source_name(source)}")
+        tables = ", ".join(source.tables()) if hasattr(source, "tables") else ""
+        held = tables and f"; give one of its tables ({tables})"
+        raise InputError(f"expected a path or a DataFrame, not {source_name(source)}{held}")
     if _is_parquet(source):
         with reading(source, pa.ArrowException):
             return list(pq.read_schema(source).names)

@@ -74,6 +74,11 @@ class Comparison(Result):
     gene_signal: pd.DataFrame | None = None
     peak_signal: pd.DataFrame | None = None
 
+    def headline(self) -> list[str]:
+        classes = self.patterns.groupby("class", observed=False)["links"].sum()
+        counts = ", ".join(f"{count:,} {name}" for name, count in classes.items())
+        return [f"{classes.sum():,} pairs in {len(self.groups)} groups: {counts}"]
+
 
 @stage(Compare)
 def compare(options: Compare, record: Record) -> Stage[Comparison]:
@@ -126,10 +131,10 @@ def compare(options: Compare, record: Record) -> Stage[Comparison]:
         sets = LinkedSets.of(shared, subsets, at_promoters, tables["activity"])
         tables |= features.tables() | sets.tables(links.peaks.names)
         tables |= given.tests(sets, links.groups)
-    _summarise(tables["patterns"], tables["groups"])
     for name, rows in long.items():
         tables[name] = pd.concat(rows, ignore_index=True) if options.collect else rows
-    return save(Comparison(**tables), record, options.output)
+    _summarise(result := Comparison(**tables))
+    return save(result, record, options.output)
 
 
 def _is_untested(links: Links, min_score: float, max_q: float) -> bool:
@@ -166,10 +171,8 @@ def _sharing_tables(
     return tables, subsets
 
 
-def _summarise(patterns: pd.DataFrame, groups: pd.DataFrame) -> None:
-    classes = patterns.groupby("class", observed=False)["links"].sum()
-    counts = ", ".join(f"{count:,} {name}" for name, count in classes.items())
-    log.info("%s pairs in %d groups: %s", f"{classes.sum():,}", len(groups), counts)
-    confirmed = groups["specific_confirmed"].sum()
-    if confirmed < classes["specific"]:
+def _summarise(result: Comparison) -> None:
+    log.info("%s", *result.headline())
+    confirmed = result.groups["specific_confirmed"].sum()
+    if confirmed < result.groups["specific"].sum():
         log.info("%d of the specific pairs have q_diff <= %g", confirmed, CONFIDENT_Q)

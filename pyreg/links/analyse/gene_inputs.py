@@ -29,7 +29,8 @@ class GeneInputs:
         self.genes = read_genes(options.genes, record)
         self.parts = read_gene_features(options.genes, record)
         given = options.gene_sets
-        sources = [given] if is_path(given) or isinstance(given, Mapping) else given or []
+        is_one = is_path(given) or isinstance(given, Mapping | pd.DataFrame | pd.Series)
+        sources = [given] if is_one else given or []
         self._libraries = [self._library(source) for source in sources]
         self._gene_signal = self._peak_signal = self._genome = None
         if options.gene_signal is not None:
@@ -69,9 +70,9 @@ class GeneInputs:
 
     def _library(self, source: PathLike | Library) -> Library:
         """A GMT file's sets, or any other file as one set that is named after it."""
-        if not is_path(source):
+        if isinstance(source, Mapping):
             return source
-        name = Path(Path(source).name.removesuffix(".gz"))
+        name = Path(Path(source).name.removesuffix(".gz") if is_path(source) else "genes")
         if name.suffix.lower() == ".gmt":
             library: Library = read_gmt(source)
         else:

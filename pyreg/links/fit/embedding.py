@@ -36,6 +36,10 @@ def stored_embedding(
     record.parameters["embedding"] = source_name(embedding)
     if isinstance(embedding, str) and embedding in cells.embeddings:
         return cells.embeddings[embedding]
+    if isinstance(embedding, np.ndarray):
+        fits = embedding.ndim == 2 and len(embedding) == len(cells)
+        require(fits, f"an array as `embedding` needs a row for each of the {len(cells):,} cells")
+        return embedding
     try:
         record.add_input("embedding", embedding)
     except InputError:

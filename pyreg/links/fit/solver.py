@@ -26,6 +26,10 @@ class GraphicalLassoFit:
     sweeps: int
     residual: float
 
+    def __repr__(self) -> str:
+        shape = " x ".join(map(str, self.precisions.shape))
+        return f"<precisions of {shape} after {self.sweeps} sweeps, residual {self.residual:.2g}>"
+
 
 def joint_graphical_lasso(
     covariances: ArrayLike,

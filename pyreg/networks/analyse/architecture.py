@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import linalg, sparse
 
 from pyreg.command import Stage, stage
-from pyreg.core.errors import InputError, LimitError
+from pyreg.core.errors import InputError, LimitError, counted
 from pyreg.core.log import log
 from pyreg.core.parallel import one_thread, progress
 from pyreg.core.record import Record, is_path, source_name
@@ -44,6 +44,10 @@ class Architecture(Result):
     dense: pd.DataFrame
     density: pd.DataFrame
     enrichment: pd.DataFrame | None
+
+    def headline(self) -> list[str]:
+        tfs = self.tfs.sort_values("strength", ascending=False)
+        return [f"{tier}: {counted(list(tfs['TF'][tfs['tier'] == tier]), 'TFs')}" for tier in TIERS]
 
 
 @stage(declared.Architecture)

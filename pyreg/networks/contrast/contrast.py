@@ -46,6 +46,22 @@ class Contrasts(Result):
     elements: pd.DataFrame
     edges: pd.DataFrame | None = None
 
+    def headline(self) -> list[str]:
+        lines, other = [], self.record["parameters"]["reference"] or "the rest"
+        tables = self.tfs.groupby(
+            [key for key in ("group", "within") if key in self.tfs], sort=False
+        )
+        for (labels, tfs), row in zip(tables, self.groups.itertuples(), strict=True):
+            passing = tfs[tfs["q"] <= CONFIDENT_Q]
+            higher, lower = (passing["TF"][sign * passing["effect"] > 0] for sign in (1, -1))
+            lines.append(
+                f"{' in '.join(labels)} against {other}, at q <= {CONFIDENT_Q}: "
+                f"{row.elements_higher + row.elements_lower:,} elements; "
+                f"TFs higher: {', '.join(higher.iloc[:5]) or 'none'}; "
+                f"lower: {', '.join(lower.iloc[::-1].iloc[:5]) or 'none'}"
+            )
+        return lines
+
 
 @stage(Contrast)
 def contrast(options: Contrast, record: Record) -> Stage[Contrasts]:
@@ -108,7 +124,7 @@ def contrast(options: Contrast, record: Record) -> Stage[Contrasts]:
     about = [_ABOUT[kind] for kind in result.groups["replicates"].unique()]
     record.checks["test"] = " ".join(about)
     result = save(result, record, options.output)
-    _summarise(result, options)
+    _summarise(result)
     return result
 
 
@@ -160,19 +176,8 @@ def _count_losses(name: str, compared: Sides, closed: int, record: Record) -> No
     record.leave_out("donors", len(compared.unpaired), reason, compared.unpaired)
 
 
-def _summarise(result: Contrasts, options: Contrast) -> None:
+def _summarise(result: Contrasts) -> None:
     for kind in result.groups["replicates"].unique():
         (log.warning if kind in ("cells", "none") else log.info)(_ABOUT[kind])
-    tables = result.tfs.groupby(["group", "within"] if options.within else ["group"], sort=False)
-    for (labels, tfs), row in zip(tables, result.groups.itertuples(), strict=True):
-        passing = tfs[tfs["q"] <= CONFIDENT_Q]
-        higher, lower = (passing["TF"][sign * passing["effect"] > 0] for sign in (1, -1))
-        log.info(
-            "%s against %s, at q <= %s: %s elements; TFs higher: %s; lower: %s",
-            " in ".join(labels),
-            options.reference or "the rest",
-            CONFIDENT_Q,
-            f"{row.elements_higher + row.elements_lower:,}",
-            ", ".join(higher.iloc[:5]) or "none",
-            ", ".join(lower.iloc[::-1].iloc[:5]) or "none",
-        )
+    for line in result.headline():
+        log.info("%s", line)

@@ -12,6 +12,7 @@ from pyreg.core.errors import require
 from pyreg.core.log import log
 from pyreg.core.parallel import batches
 from pyreg.core.record import Record, source_name
+from pyreg.core.thresholds import LIKELY
 from pyreg.io.reference.genes import read_genes
 from pyreg.io.samples.peaks import read_peak_calls
 from pyreg.io.samples.priors import read_priors
@@ -22,7 +23,6 @@ from pyreg.model.pair_values import PairValues
 from pyreg.networks.infer.cell_evidence import peak_gene_evidence
 from pyreg.networks.infer.link_evidence import link_evidence
 from pyreg.networks.infer.openness import check_reads
-from pyreg.networks.infer.probability import LIKELY
 from pyreg.networks.infer.pseudobulk import ALL, bulk_expression, pseudobulk
 from pyreg.networks.infer.samples import OpenPeaks, Sample, on_gene_contigs, with_openness
 from pyreg.networks.infer.weights import WeightModel, weight_model

@@ -22,8 +22,6 @@ COEFFICIENTS = {
     "within_gene": 1.18,
     "maybe_silent": -2.01,
 }
-# The threshold that the docs give precision and recall for.
-LIKELY = 0.25
 # Links, a panel and peak-gene tests together change the odds by at most this factor.
 MOST_EVIDENCE = 4.0
 
