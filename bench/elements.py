@@ -2,6 +2,7 @@
 
 python bench/elements.py fit      # the coefficients, accuracy, and docs/elements-calibration.png
 python bench/elements.py robust   # how little other peak calls and annotations change it
+python bench/elements.py facts    # what the simulated study takes from K562
 """
 
 import sys
@@ -19,7 +20,7 @@ from pyreg.core.record import Record
 from pyreg.core.stats import average_precision
 from pyreg.core.thresholds import LIKELY
 from pyreg.io.reference.genes import read_genes
-from pyreg.io.reference.known import read_crispr_tests
+from pyreg.io.reference.known import read_chip_peaks, read_crispr_tests
 from pyreg.io.samples.expression import expression_columns
 from pyreg.io.samples.peaks import read_peak_calls
 from pyreg.model.genes import Genes
@@ -212,5 +213,25 @@ def robust() -> None:
     print(pd.DataFrame(rows).T.round(3).to_string())
 
 
+def facts() -> None:
+    tests = pd.concat(
+        pd.DataFrame({"distance": each.distance, "positive": each.truth})[each.scores() < 1]
+        for each in map(crispr, ["crispr", "crispr_encode"])
+    )
+    bands = pd.cut(tests["distance"], np.array([0, 5, 10, 20, 50, 100, 200]) * 1000)
+    print(tests.groupby(bands, observed=True)["positive"].mean().round(2))
+    wide = K562.elements.widened(175, 175).merged()
+    gaps = np.diff(wide.centres)[np.diff(wide.contig) == 0]
+    print(f"gaps between peaks of 500 bp: median {np.median(gaps):.0f}, mean {gaps.mean():.0f}")
+    peak, gene = GENES.promoter_pairs(K562.elements)
+    promoter = np.isin(np.arange(len(K562.elements)), peak)
+    fold = pd.Series(K562.openness[peak]).groupby(gene).max() / K562.openness[~promoter].mean()
+    print(f"a gene's most open promoter over other peaks: {fold.mean():.1f}")
+    chip = read_chip_peaks(DATA / "k562/chip_chr20.bed.gz", RECORD).groupby("TF")
+    bound = (K562.elements.overlaps(own) for _, own in chip)
+    shares = [promoter[rows].mean() for rows in bound if rows.sum() >= 20]
+    print(f"median share of a TF's peaks that are promoters: {np.median(shares):.2f}")
+
+
 if __name__ == "__main__":
-    {"fit": fit, "robust": robust}[sys.argv[1]]()
+    {"fit": fit, "robust": robust, "facts": facts}[sys.argv[1]]()

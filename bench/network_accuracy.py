@@ -1,4 +1,4 @@
-"""What links and a panel add to networks and element weights, on a simulation."""
+"""On the simulated study: what links and a panel add, and whether the edges' FDR holds."""
 
 import logging
 import tempfile
@@ -22,6 +22,28 @@ def simulation() -> None:
         pd.DataFrame(rows, columns=header).groupby("evidence", sort=False, as_index=False).mean()
     )
     print_table(header, list(means.itertuples(index=False)))
+
+
+def false_shares() -> None:
+    rows, levels = [], (0.1, 0.2, 0.3, 0.5)
+    for bound in (False, True):
+        judged = []
+        for seed in range(1, 4):
+            with tempfile.TemporaryDirectory() as folder:
+                study = simulate_study(
+                    folder, groups=4, donors=1, cells=10, bound_bystanders=bound, seed=seed
+                )
+                result = pyreg.network(
+                    study.samples, genes=study.genes, genome=study.genome, motifs=study.motifs
+                )
+            planted = study.truth.edges[["group", "TF", "TG"]].drop_duplicates().assign(true=1)
+            for sample, group in result.samples[["sample", "group"]].to_numpy():
+                judged.append(
+                    result.networks[sample].assign(group=group).merge(planted, how="left")
+                )
+        edges = pd.concat(judged)
+        rows.append([bound, *(edges["true"][edges["FDR"] <= x].isna().mean() for x in levels)])
+    print_table(["bystanders bound", *(f"false at {x}" for x in levels)], rows)
 
 
 def _simulated(study: SimulatedStudy) -> list[list[object]]:
@@ -64,3 +86,4 @@ def _judged(
 if __name__ == "__main__":
     logging.getLogger("pyreg").setLevel(logging.ERROR)
     simulation()
+    false_shares()

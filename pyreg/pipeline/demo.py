@@ -86,6 +86,7 @@ def _recovery(truth: Truth, results: Path, stages: pd.DataFrame) -> pd.DataFrame
         confident(f"conditions/{file}.tsv", f"within {names}").rename(columns={"within": "group"})
         for file, names in (("tfs", "TF"), ("elements", "chrom start"))
     )
+    of_trait = confident("traits/cell_types.tsv", "group")
     edges = stored("consensus", ["TF", "TG"])
     tiers = stored("architecture", ["TF", "tier"], "tfs.tsv")
     effects = stored("annotate", ["query", "TF", "TG", "effect"]).rename(columns={"query": "rsid"})
@@ -100,6 +101,7 @@ def _recovery(truth: Truth, results: Path, stages: pd.DataFrame) -> pd.DataFrame
         "TF-gene edges in the consensus": (truth.edges, edges, ["group", "TF", "TG"]),
         "upstream and core TFs": (*drivers, ["TF"]),
         "variants, with the TF whose site they harm": (truth.variants, harmed, ["rsid", "TF"]),
+        "the trait's cell type": (truth.trait, of_trait, ["group"]),
     }
     rows = []
     for what, (planted, called, keys) in comparisons.items():

@@ -12,7 +12,9 @@ MOTIF_LENGTH = 12
 COPIES_PER_SITE = 2
 
 _LETTERS = np.array(list("ACGT"))
-_SLOT = 40
+_SLOT = 16
+# How much likelier a causal variant is in a site of the trait's own TFs than in another.
+_TRAIT_ODDS = 30
 _TRAITS = ("trait_one", "trait_two")
 
 
@@ -50,28 +52,31 @@ def random_sequence(landscape: Landscape, seed: int) -> SimulatedGenome:
     sites = landscape.sites.loc[landscape.sites.index.repeat(COPIES_PER_SITE)]
     sites = sites.reset_index(drop=True)
     sites["chrom"] = peaks["chrom"].to_numpy()[sites["peak"]]
-    slot = 3 + sites.groupby("peak").cumcount()
-    sites["start"] = peaks["start"].to_numpy()[sites["peak"]] + _SLOT * slot
+    by_peak = sites.groupby("peak")["TF"]
+    slot = by_peak.cumcount() - by_peak.transform("size") // 2  # around the summit
+    sites["start"] = peaks["start"].to_numpy()[sites["peak"]] + 250 + _SLOT * slot
     for tf, contig, start in sites[["TF", "chrom", "start"]].to_numpy():
         bases[contig][start : start + MOTIF_LENGTH] = motifs[tf].argmax(axis=1)
     return SimulatedGenome(bases, motifs, sites)
 
 
 def random_variants(
-    sequence: SimulatedGenome, causal: int, neutral: int, seed: int
+    sequence: SimulatedGenome, tfs: pd.Series, causal: int, neutral: int, seed: int
 ) -> pd.DataFrame:
     """`rsid chrom pos ref alt p trait`, and for causal variants the site's `peak` and `TF`.
 
-    Each causal variant has two significant neighbours that are only inherited with it.
+    Most causal variants lie in sites of the `tfs`. Each has two significant neighbours that are
+    only inherited with it.
     """
     rng = np.random.default_rng([seed, 12])
     sites = sequence.sites.drop_duplicates("peak")
-    sites = sites.iloc[rng.choice(len(sites), min(causal, len(sites)), replace=False)]
+    odds = np.where(sites["TF"].isin(tfs), _TRAIT_ODDS, 1)
+    sites = sites.iloc[rng.choice(len(sites), causal, replace=False, p=odds / odds.sum())]
     column = np.array([sequence.motifs[tf].max(axis=1).argmax() for tf in sites["TF"]])
     breaking = sites.assign(
         pos=sites["start"] + column + 1,
         p=10 ** -rng.uniform(10, 30, len(sites)),
-        trait=rng.choice(_TRAITS, len(sites)),
+        trait=_TRAITS[0],
     )
     linked = breaking.loc[breaking.index.repeat(2), ["chrom", "pos", "p", "trait"]]
     linked["pos"] += rng.integers(500, 5_000, len(linked)) * rng.choice([-1, 1], len(linked))

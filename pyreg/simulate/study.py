@@ -19,7 +19,7 @@ from pyreg.simulate.sequence import random_sequence, random_variants
 
 _RNA_PER_CELL = 1_000
 _BULK_READS = 2_000_000
-_HUB_STRENGTH = 0.8
+_HUB_STRENGTH = 1.0
 _RESPONSE_FOLD = 2
 CONDITIONS = ("control", "treated")
 
@@ -33,8 +33,9 @@ class Truth:
     edges: pd.DataFrame  # group TF TG RE
     tfs: pd.DataFrame  # TF tier group; a tier is upstream, core, downstream (of one group) or idle
     variants: pd.DataFrame  # rsid TF TG RE: those that break a planted site
-    response: pd.DataFrame  # group TF chrom start end: the enhancers that a treatment opens
+    response: pd.DataFrame  # group TF chrom start end: the peaks that a treatment opens
     drivers: pd.DataFrame  # peak gene: a gene's promoter and enhancers
+    trait: pd.DataFrame  # group: where most of the variants act
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ def simulate_study(
     genes: int = 200,
     drive: float = 0,
     treated: bool = False,
+    bound_bystanders: bool = False,
     seed: int = 0,
 ) -> SimulatedStudy:
     """Write a study into `folder`, replacing files of the same names.
@@ -68,21 +70,24 @@ def simulate_study(
     Each of the `groups` has `cells`, divided among the `donors`. The `genes` include the TFs, and
     there are ten peaks for each. In a cell, each open promoter or enhancer adds `drive` to the log
     of its gene's expression. If `treated`, half of each donor's cells have the `condition` treated,
-    which opens the first TF's enhancers further.
+    which opens the first TF's peaks further. The variants act mostly in the first group.
+    With `bound_bystanders`, TFs also bind the peaks that regulate nothing.
     """
     require(1 <= groups <= len(ascii_uppercase), "a study has 1 to 26 groups")
     require(1 <= donors <= cells, "a study needs a donor, and a cell for each")
-    landscape = random_landscape([f"type{c}" for c in ascii_uppercase[:groups]], genes, seed)
+    names = [f"type{c}" for c in ascii_uppercase[:groups]]
+    landscape = random_landscape(names, genes, bound_bystanders, seed)
     root = Path(folder)
     for part in ("bulk", "truth"):
         (root / part).mkdir(parents=True, exist_ok=True)
     sequence = random_sequence(landscape, seed)
-    variants = random_variants(sequence, causal=genes // 8, neutral=genes * 20, seed=seed)
+    own_tfs = landscape.tfs["TF"][landscape.tfs["group"] == landscape.groups[0]]
+    variants = random_variants(sequence, own_tfs, causal=genes // 8, neutral=genes * 20, seed=seed)
     rng = np.random.default_rng([seed, 13])
     expression = landscape.expression[:, None] * rng.lognormal(0, 0.2, (groups, donors, genes))
     expression /= expression.sum(axis=2, keepdims=True)
     atac, links = _atac(landscape, cells, donors, seed)
-    response = landscape.active_enhancers().merge(landscape.sites, on="peak")
+    response = landscape.where_open(landscape.drivers()).merge(landscape.sites, on="peak")
     response = response[treated & (response["TF"] == landscape.tfs["TF"][0])]
     if treated:
         _treat(atac, landscape, response, seed)
@@ -113,10 +118,10 @@ def simulate_study(
 
 
 def _atac(landscape: Landscape, cells: int, donors: int, seed: int) -> tuple[AnnData, pd.DataFrame]:
-    promoter = landscape.genes["promoter"]
+    promoter, active = landscape.genes["promoter"], landscape.where_open(landscape.enhancers)
     hubs = [
         Hub([promoter[gene], *own], [group], _HUB_STRENGTH)
-        for (group, gene), own in landscape.active_enhancers().groupby(["group", "gene"])["peak"]
+        for (group, gene), own in active.groupby(["group", "gene"])["peak"]
     ]
     drawn = simulate_cells(
         dict.fromkeys(landscape.groups, cells),
@@ -185,17 +190,20 @@ def _truth(
     def named(table: pd.DataFrame) -> pd.DataFrame:
         return table.join(place, on="peak").assign(TG=table["gene"].map(landscape.genes["gene"]))
 
-    active = named(landscape.active_enhancers())
+    active = named(landscape.where_open(landscape.enhancers))
     causal = variants.dropna(subset="TF").astype({"peak": np.int64})
-    causal = causal.merge(named(landscape.enhancers), on="peak")
+    drivers = named(landscape.drivers())
+    causal = causal.merge(drivers, on="peak")
+    edges = landscape.where_open(drivers).merge(landscape.sites, on="peak")
     return Truth(
         links=links,
         elements=active.assign(gene=active["TG"])[["group", "chrom", "start", "end", "gene"]],
-        edges=active.merge(landscape.sites, on="peak")[["group", "TF", "TG", "RE"]],
+        edges=edges[["group", "TF", "TG", "RE"]],
         tfs=landscape.tfs,
         variants=causal[["rsid", "TF", "TG", "RE"]],
         response=named(response)[["group", "TF", "chrom", "start", "end"]],
-        drivers=named(landscape.drivers())[["name", "TG"]].set_axis(["peak", "gene"], axis=1),
+        drivers=drivers[["name", "TG"]].set_axis(["peak", "gene"], axis=1),
+        trait=pd.DataFrame({"group": landscape.groups[:1]}),
     )
 
 

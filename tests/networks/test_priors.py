@@ -51,7 +51,9 @@ def test_learned_priors_round_trip_and_favour_true_enhancers(study, tmp_path, cl
     np.testing.assert_allclose(found, np.corrcoef(level)[:, :5], atol=1e-4)
     np.testing.assert_allclose(stored.median_expression["median"], level.median(axis=1), atol=1e-4)
 
-    truth = study.truth.elements.query("group == 'typeA'")
+    # A panel can tell only those that vary between its groups.
+    truth = study.truth.elements.groupby(["chrom", "start"]).filter(lambda own: len(own) < 5)
+    truth = truth.query("group == 'typeA'")
     plain = elements(peaks, study.genes)
     assert weights.merge(truth)["weight"].sum() > 1.2 * plain.merge(truth)["weight"].sum()
 

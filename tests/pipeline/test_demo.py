@@ -24,9 +24,17 @@ def test_demo_finds_much_of_the_truth(demo):
     folder, printed = demo
     found = pd.read_csv(folder / "recovery.tsv", sep="\t")
     assert all(what in printed for what in found.what)
-    assert (found.recall > 0.4).all()
+    assert (found.recall > 0.7).all() and (found.precision > 0.7).all()
     assert found.precision[0] > 0.9  # links at q <= 0.1
     assert (folder / "locus.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_demo_has_links_that_are_specific_to_their_planted_group(demo):
+    links = pd.read_csv(demo[0] / "results/comparison/links.tsv", sep="\t")
+    specific = links[links["class"] == "specific"].rename(columns={"groups": "group"})
+    planted = pd.read_csv(demo[0] / "data/truth/links.tsv", sep="\t")
+    planted = planted.drop_duplicates(["peak1", "peak2"], keep=False)
+    assert len(specific.merge(planted)) > max(20, 0.9 * len(specific))
 
 
 def test_demo_study_is_up_to_date_for_run(demo):

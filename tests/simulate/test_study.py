@@ -1,4 +1,5 @@
 import pandas as pd
+from anndata import read_h5ad
 
 from pyreg.io.reference.genome import Genome
 from pyreg.motifs.scan import scan
@@ -17,7 +18,7 @@ def test_a_seed_fixes_every_file(tmp_path):
 
 def test_sites_and_variants_are_in_the_genome(tmp_path):
     study = simulate_study(tmp_path, **SMALL)
-    hits = scan(study.motifs, genome=study.genome, regions=study.truth.elements)
+    hits = scan(study.motifs, genome=study.genome, regions=read_h5ad(study.atac).var)
     hits = hits.assign(RE=hits["region"], TF=hits["motif"].str.split().str[-1])
     edges = study.truth.edges
     assert set(edges["TF"] + edges["RE"]) <= set(hits["TF"] + hits["RE"])
