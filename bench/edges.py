@@ -36,10 +36,10 @@ def one_sample(name: str, peaks: str, expression: str) -> pd.DataFrame:
     return pd.DataFrame([{"sample": name, "peaks": DATA / peaks, "expression": DATA / expression}])
 
 
-def lineages(result: object) -> None:
-    rank = result.regulators.set_index(["sample", "TF"])["rank"]
+def lineages(regulators: pd.DataFrame, regulons: pd.DataFrame) -> None:
+    rank = regulators.set_index(["sample", "TF"])["rank"]
     rows = []
-    for sample, own in result.regulons.groupby("sample", sort=False):
+    for sample, own in regulons.groupby("sample", sort=False):
         members = pd.crosstab(own["TF"], own["TG"])
         family = own.groupby("TF")["family"].first().to_numpy()
         shared = (members @ members.T).to_numpy()
@@ -49,19 +49,37 @@ def lineages(result: object) -> None:
             for tf in LINEAGES.get(sample, "").split()
         )
         medians = np.median(jaccard[family[:, None] != family]), members.sum().median()
-        rows.append([sample, *rank[sample].index[:1], ", ".join(known), *medians])
-    print_table(["population", "first", "rank (targets)", "Jaccard", "regulators a gene"], rows)
+        rows.append([sample, " ".join(rank[sample].index[:10]), ", ".join(known), *medians])
+    print_table(["population", "top ten", "rank (targets)", "Jaccard", "regulators a gene"], rows)
 
 
 def blood(inputs: dict) -> None:
-    lineages(pyreg.network(DATA / "blood/panel.tsv", **inputs))
+    result = pyreg.network(DATA / "blood/panel.tsv", **inputs)
+    lineages(result.regulators, result.regulons)
+
+
+def study(inputs: dict) -> None:
+    """Through `run`, which learns priors first."""
+    keys = {key: value for key, value in inputs.items() if key != "threads"}
+    keys |= {"samples": DATA / "blood/panel.tsv", "output": "results"}
+    with tempfile.TemporaryDirectory() as name:
+        (file := Path(name) / "study.toml").write_text(
+            "".join(f"{key} = '{value}'\n" for key, value in keys.items())
+        )
+        pyreg.run(file, threads=1)
+        read = (
+            pd.read_csv(f"{name}/results/networks/{t}.tsv", sep="\t")
+            for t in ("regulators", "regulons")
+        )
+        lineages(*read)
 
 
 def progenitors(inputs: dict) -> None:
     cells = {"cells": DATA / "progenitors", "obs": DATA / "progenitors/cells.tsv"}
     rna = {"expression": DATA / "blood/rna_counts.tsv.gz"}
     columns = {"GMP": ["GMP-A", "GMP-B", "GMP-C"]}
-    lineages(pyreg.network(**cells, groupby="celltype", **rna, columns=columns, **inputs))
+    result = pyreg.network(**cells, groupby="celltype", **rna, columns=columns, **inputs)
+    lineages(result.regulators, result.regulons)
 
 
 def chip(inputs: dict) -> None:
@@ -108,7 +126,7 @@ def null(inputs: dict) -> None:
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (blood, progenitors, chip, null)}
+    studies = {each.__name__: each for each in (blood, study, progenitors, chip, null)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--motifs", choices=LIBRARIES, default="jaspar")

@@ -35,15 +35,15 @@ def ranked(
     group is held against the panel's median, if any. PECA2 ranks by strength.
     """
     group = group_names(samples)
-    own = _prominence(regulators, group, expression)
-    means = own.T.groupby(group).mean().T
-    if several := means.shape[1] > 1:
-        others = means.rsub(means.sum(axis=1), axis=0) / (means.shape[1] - 1)
-        own -= others[group].to_numpy()
+    level, boost = _prominence(regulators, group, expression)
+    own = level * boost
+    if several := group.nunique() > 1:
+        # A difference in enrichment is less sure than one in expression, so half of it counts.
+        own -= (_of_others(own, group) + _of_others(level, group) * boost) / 2
     sample = group.index.get_indexer(regulators["sample"])
     value = own.to_numpy()[own.index.get_indexer(regulators["TF"]), sample]
     measured, strength = regulators["enrichment"].notna(), regulators["strength"]
-    usual = (regulators["panel_median"] * (1 + regulators["enrichment"])).to_numpy(np.float64)
+    usual = regulators["panel_median"].to_numpy(np.float64) * _boost(regulators).to_numpy()
     if not several and (has_usual := ~np.isnan(usual)).any():
         # As in the scores, a TF that the panel lacks is its own median.
         in_panel = np.isin(sample, sample[has_usual])
@@ -68,7 +68,8 @@ def leading_tfs(
     measure = "specificity" if tfs["specificity"].notna().any() else "strength"
     group = group_names(samples)
     if measure == "strength" and tfs["enrichment"].notna().any():
-        own, measure = _prominence(tfs, group, expression()), "prominence"
+        level, boost = _prominence(regulators, group, expression())
+        own, measure = level * boost, "prominence"
         at = own.index.get_indexer(tfs["TF"]), group.index.get_indexer(tfs["sample"])
         tfs[measure] = own.to_numpy()[at]
     tfs = tfs.assign(
@@ -147,12 +148,22 @@ def beyond_chance(correlation: NDArray[np.floating], samples: int) -> NDArray[np
 
 def _prominence(
     regulators: pd.DataFrame, group: pd.Series, expression: pd.DataFrame
-) -> pd.DataFrame:
-    """TFs x samples."""
-    enrichment = regulators.pivot(index="TF", columns="sample", values="enrichment")
-    enrichment = enrichment.reindex(columns=group.index).astype(np.float64)
-    level = _level(expression, group).reindex(enrichment.index, fill_value=0)
-    return level * (1 + enrichment.fillna(0))
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Its two factors, each TFs x samples."""
+    boost = regulators.assign(boost=_boost(regulators))
+    boost = boost.pivot(index="TF", columns="sample", values="boost").reindex(columns=group.index)
+    return _level(expression, group).reindex(boost.index, fill_value=0), boost.fillna(1)
+
+
+def _boost(regulators: pd.DataFrame) -> pd.Series:
+    given = regulators.reindex(columns=["enrichment", "direct"]).astype(np.float64)
+    return (1 + given["enrichment"]) * given["direct"].fillna(1)
+
+
+def _of_others(values: pd.DataFrame, group: pd.Series) -> np.ndarray:
+    """For each sample, the mean of the other groups' means."""
+    means = values.T.groupby(group).mean().T
+    return means.rsub(means.sum(axis=1), axis=0)[group].to_numpy() / (means.shape[1] - 1)
 
 
 def _level(expression: pd.DataFrame, group: pd.Series) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from pyreg.core.arrays import Indices
 from pyreg.core.parallel import batches, ordered_map
 from pyreg.io.reference.genome import Genome
 from pyreg.model.intervals import Intervals
-from pyreg.motifs.likelihood import SiteModel, Windows, makeup
+from pyreg.motifs.likelihood import SiteModel, Windows, has_site, makeup
 from pyreg.motifs.tf_motifs import TfMotifs as TfMotifs
 
 # Of `element_terms` and `pair_terms`; made by `python bench/binding_accuracy.py fit`.
@@ -22,9 +22,8 @@ _OF_PAIR = (0.31, 1.1, 0.33)
 _LEAST_QUANTILE = 0.001
 
 ELEMENTS_PER_BATCH = 512
-# A TF's motif is chosen on at most so many peaks, by the best of these shares of peaks with a site.
-_CHOOSING_PEAKS = 8192
-_SHARES_WITH_SITE = (0.003, 0.01, 0.03, 0.1, 0.3)
+# A TF's motif is chosen on at most so many peaks, each with one flank.
+_CHOOSING_PEAKS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,21 +79,30 @@ def site_evidence(
 def choose_motifs(
     genome: Genome, windows: Windows, tf_motifs: TfMotifs, threads: int | None = None
 ) -> tuple[TfMotifs, SiteModel]:
-    """Leave each TF one motif: of its own, the one that best explains the peaks' sequences."""
+    """Leave each TF one motif: of its own, the one that most surely parts peaks from their flanks.
+
+    Against random sequence, the winner would be one that resembles the genome's repeats.
+    """
     matrices = tf_motifs.motifs.probabilities
     fit = np.zeros(len(matrices))
     if rivals := sorted({i for own in tf_motifs.own if len(own) > 1 for i in own}):
         model = SiteModel([matrices[i] for i in rivals])
         spread = windows[windows.spans.genomic_order()[:: len(windows) // _CHOOSING_PEAKS + 1]]
+        flanks, usable = spread.flanks(genome, np.resize([-1, 1], len(spread)), windows.spans)
 
-        def log_likelihoods(rows: slice) -> NDArray[np.float64]:
-            factors = np.exp(_weigh(genome, spread[rows], model)[0], dtype=np.float64)
-            return np.array([np.log1p(s * (factors - 1)).sum(axis=0) for s in _SHARES_WITH_SITE])
+        def sums(rows: slice) -> NDArray[np.float64]:
+            peak, own = _weigh(genome, spread[rows], model)[0], np.flatnonzero(usable[rows])
+            flank = np.zeros_like(peak)  # for want of a flank, a Bayes factor of 1
+            if len(own):
+                flank[own] = _weigh(genome, flanks[rows][own], model)[0]
+            apart = has_site(peak) - has_site(flank)
+            return np.stack([apart, apart**2]).sum(axis=1, dtype=np.float64)
 
-        parts = ordered_map(
-            log_likelihoods, batches(len(spread), ELEMENTS_PER_BATCH), threads=threads
-        )
-        fit[rivals] = sum(parts, np.zeros((1, len(rivals)))).max(axis=0)
+        parts = ordered_map(sums, batches(len(spread), ELEMENTS_PER_BATCH), threads=threads)
+        excess, squares = sum(parts, np.zeros((2, len(rivals))))
+        fit[rivals] = excess / np.sqrt(
+            squares + 1
+        )  # a z; the 1 keeps a trace of sites from winning
     chosen = replace(tf_motifs, own=[own[[fit[own].argmax()]] for own in tf_motifs.own])
     return chosen, SiteModel([matrices[i] for i in chosen.first])
 

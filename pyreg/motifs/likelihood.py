@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from pyreg._native.likelihood import MAX_COLUMNS, Sites
 from pyreg.core.arrays import Indices
@@ -20,6 +21,10 @@ _DECAY_SHARE = 0.3
 # GC shares at which the expected ratios are tabulated. No peak is taken to be more extreme.
 _GC_LEVELS = np.linspace(0.1, 0.9, 161)
 _LEAST_RATIO = 1e-30
+# Between a window and its flank.
+_GAP = 500
+# The log odds of a site in a peak, before its sequence is seen.
+_SITE_ODDS = -3.0
 
 
 def likelihood_ratios(probabilities: np.ndarray) -> NDArray[np.float32]:
@@ -60,6 +65,16 @@ class Windows:
     def __getitem__(self, rows: slice | Indices) -> "Windows":
         return Windows(self.spans[rows], self.focus[rows], self.decay[rows])
 
+    def flanks(
+        self, genome: Genome, side: np.ndarray, peaks: Intervals
+    ) -> tuple["Windows", NDArray[np.bool_]]:
+        """Like windows before (`side` -1) or after (1), and which are on the contig and no peak."""
+        shift = (self.spans.lengths + _GAP) * side
+        spans = self.spans.widened(-shift, shift)
+        usable = (spans.start >= 0) & (spans.end <= genome.lengths(spans.chrom))
+        usable[usable] = ~spans[usable].overlaps(peaks)
+        return Windows(spans, self.focus + shift, self.decay), usable
+
     def weights(self) -> NDArray[np.float32]:
         """For the windows' bases end to end, the chance of a site on each strand of each."""
         lengths = self.spans.lengths
@@ -68,6 +83,11 @@ class Windows:
         weights = np.exp(np.abs(away) * np.repeat(-1 / self.decay, lengths))
         weights /= np.repeat(2 * np.add.reduceat(weights, first), lengths)
         return weights.astype(np.float32)
+
+
+def has_site(log_factors: np.ndarray) -> NDArray[np.float32]:
+    """The chance of a site, from its log Bayes factor."""
+    return expit(log_factors.astype(np.float32) + np.float32(_SITE_ODDS))
 
 
 def gc_shares(sequences: Sequence[str]) -> NDArray[np.float32]:

@@ -1,7 +1,7 @@
 """Each TF's own motifs, and the families of TFs that a motif cannot tell apart."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +15,14 @@ from pyreg.io.reference.motifs import Motifs
 from pyreg.io.tables import TableSource
 from pyreg.model.genes import GeneNames
 from pyreg.motifs.likelihood import likelihood_ratios
-from pyreg.motifs.tfs import BORROWED, motif_tf_pairs, named_tfs, remoteness
+from pyreg.motifs.tfs import (
+    BORROWED,
+    DISCOVERED,
+    motif_tf_pairs,
+    named_tfs,
+    remoteness,
+    symbol_root,
+)
 
 # The mean similarity of motifs down to which two families join.
 _FAMILY_SIMILARITY = 0.75
@@ -23,11 +30,15 @@ _FAMILY_SIMILARITY = 0.75
 
 @dataclass(frozen=True, eq=False)
 class TfMotifs:
-    """`own` holds, for each of `tfs`, the positions of its own motifs in `motifs`."""
+    """`own` holds, for each of `tfs`, the positions of its own motifs in `motifs`.
+
+    `guests` are those that a table only gives the motifs of unrelated TFs, as it may a cofactor.
+    """
 
     motifs: Motifs
     tfs: pd.Index
     own: Sequence[Indices]
+    guests: frozenset[str] = frozenset()
 
     @classmethod
     def of(
@@ -47,19 +58,20 @@ class TfMotifs:
     @classmethod
     def from_pairs(cls, motifs: Motifs, pairs: pd.DataFrame, genes: GeneNames) -> "TfMotifs":
         """Of `motif_tf_pairs`, each TF keeps the motifs that are most its own."""
-        listed = zip(pairs["motif"], pairs["TF"], strict=True)
-        pairs = pairs.assign(far=[remoteness(motifs.names[i], tf, genes) for i, tf in listed])
+        pairs = pairs.assign(name=[motifs.names[i] for i in pairs["motif"]])
+        pairs["far"] = [remoteness(name, tf, genes) for name, tf in pairs[["name", "TF"]].values]
         kept = pairs[pairs["far"] == pairs.groupby("TF")["far"].transform("min")]
         own = {tf: group.to_numpy() for tf, group in kept.groupby("TF")["motif"]}
         for tf in kept["TF"][kept["far"] >= BORROWED].unique():
             own[tf] = _agreeing(motifs, own[tf])
-        return cls(motifs, pd.Index(list(own), dtype=object), list(own.values()))
+        tfs = pd.Index(list(own), dtype=object)
+        return cls(motifs, tfs, list(own.values()), _guests(pairs, kept))
 
     def __len__(self) -> int:
         return len(self.tfs)
 
     def take(self, rows: Sequence[int] | Indices) -> "TfMotifs":
-        return TfMotifs(self.motifs, self.tfs[rows], [self.own[row] for row in rows])
+        return replace(self, tfs=self.tfs[rows], own=[self.own[row] for row in rows])
 
     @property
     def first(self) -> Indices:
@@ -78,6 +90,16 @@ class TfMotifs:
         family = fcluster(tree, 1 - _FAMILY_SIMILARITY, "distance")
         typical = pd.Series((alike * (family[:, None] == family)).sum(axis=1).round(4))
         return self.tfs.to_numpy(object)[typical.groupby(family).transform("idxmax")]
+
+
+def _guests(pairs: pd.DataFrame, kept: pd.DataFrame) -> frozenset[str]:
+    """Paralogues bind alike, so a motif that is named for one, or listed for two, is theirs too."""
+    root = pairs["TF"].map(symbol_root)
+    is_shared = root.groupby([pairs["motif"], root]).transform("size") > 1
+    is_kin = is_shared | (root == pairs["name"].map(symbol_root))
+    owners = pairs[(pairs["far"] < BORROWED) | (is_kin & (pairs["far"] < DISCOVERED))]
+    unclaimed = kept[~kept["motif"].isin(owners["motif"])]
+    return frozenset(kept["TF"]).difference(owners["TF"], unclaimed["TF"])
 
 
 def _agreeing(motifs: Motifs, listed: Indices) -> Indices:

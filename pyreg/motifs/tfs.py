@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pyreg.core.errors import InputError, first_names, no_match
+from pyreg.core.log import silenced
 from pyreg.core.record import Record, source_name
 from pyreg.io.reference.motifs import Motifs
 from pyreg.io.tables import Column, TableSource, read_table
@@ -33,8 +34,9 @@ _LIBRARY_SUFFIX = re.compile(r"(_(HUMAN|MOUSE)\b|\.H\d\d[A-Z]|_known\d|_disc\d).
 _ACCESSION = re.compile(r"^[A-Z]{2}\d{4}\.\d+_")
 # Pairs from CAP-SELEX, as in ETV7_TBX21_1/taiple.
 _SELEX_PAIR = re.compile(r"[A-Z][A-Z\d-]+_[A-Z][A-Z\d-]+_\d+/")
-# The `remoteness` of a motif that a table gives to a TF, but that is not named for it.
-BORROWED = 2
+# The `remoteness` of a motif that a table gives to a TF, but that is not named for it, and
+# of one that was only found in its ChIP peaks.
+BORROWED, DISCOVERED = 2, 4
 
 # A run stops if it keeps less than this share both of its motifs and of the TFs to be expected.
 _LEAST_SHARE = 0.05
@@ -106,8 +108,9 @@ def motif_tf_pairs(
 
 def named_tfs(motifs: Motifs, table: TableSource | None) -> GeneNames:
     """The TFs as `table` or else the motifs name them, for want of a list of genes."""
-    if table is not None:  # what its reading leaves out is counted when it is paired
-        return GeneNames.listed(_read_pairs(table, Record("motif TFs"))["TF"])
+    if table is not None:
+        with silenced():  # what its reading leaves out is counted when it is paired
+            return GeneNames.listed(_read_pairs(table, Record("motif TFs"))["TF"])
     names = [tf for name in motifs.names for tf in _written_tfs(name)]
     # A library of mostly human symbols spells the few that came from the mouse alike.
     is_upper = 2 * sum(map(str.isupper, names)) > len(names)
@@ -136,7 +139,16 @@ def remoteness(name: str, tf: str, genes: GeneNames) -> int:
     named = set(_tfs_in_name(name, genes))
     title = _NOT_A_TF.sub(" ", name).partition("/")[0]
     is_composite = len(named) > 1 or ":" in title or bool(_SELEX_PAIR.match(name))
-    return is_composite + BORROWED * (tf not in named) + 4 * bool(re.search(r"_disc\d", name))
+    # HOMER may name a TF's own motif for its family, as in CEBP(bZIP)/ThioMac-CEBPb-ChIP-Seq.
+    if f"-{tf}-chip".casefold() in name.casefold() and symbol_root(name) == symbol_root(tf):
+        named.add(tf)
+    is_discovered = bool(re.search(r"_disc\d", name))
+    return is_composite + BORROWED * (tf not in named) + DISCOVERED * is_discovered
+
+
+def symbol_root(name: str) -> str:
+    """The first letters of a gene's or a motif's name, which paralogues mostly share."""
+    return re.split(r"[^A-Z]", "".join(_written_tfs(name)[:1]).upper().replace("-", ""))[0][:3]
 
 
 def _written_tfs(name: str) -> list[str]:

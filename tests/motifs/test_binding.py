@@ -119,6 +119,39 @@ def test_a_partners_motif_in_a_table_is_not_taken_for_the_tfs_own(toy):
     assert "MA0000.1 m0" not in set(run(toy, sites, motif_tfs=table)["motif"])
 
 
+def test_guests_have_only_the_motifs_of_unrelated_tfs(record):
+    listed = {
+        "IRF1(IRF)/PBMC-IRF1-ChIP-Seq/Homer": "IRF1 IRF7 STAT1 STAT2 TLR4",
+        "CEBP(bZIP)/ThioMac-CEBPb-ChIP-Seq/Homer": "CEBPB HDAC2",
+        "CEBPA/MA0102.3/Jaspar": "CEBPB",
+        "HDAC2_disc4/encode": "HDAC2",
+        "COE1_HUMAN.H11MO.0.A": "EBF1",
+    }
+    motifs = Motifs(list(listed), library([("", "ACGTAC")] * len(listed)).probabilities)
+    table = pd.DataFrame({"motif": list(listed), "TF": map(str.split, listed.values())})
+    tfs = TfMotifs.of(motifs, table.explode("TF"), None, record)
+    assert tfs.guests == {"TLR4", "HDAC2"}
+    assert list(tfs.own[tfs.tfs.get_loc("CEBPB")]) == [1]
+
+
+def test_a_motif_of_the_genomes_repeats_loses_to_one_of_the_peaks(toy, tmp_path):
+    repeat, bases = "TTTTTGGTTTTT", toy.genome.read_text().split()[1]
+    repeated = (
+        bases[at : at + 70] + repeat + bases[at + 82 : at + 100] for at in range(0, len(bases), 100)
+    )
+    (genome := tmp_path / "genome.fa").write_text(f">chr1\n{''.join(repeated)}\n")
+    motifs = library([("AAA1", repeat), ("AAA1", SITES["AAA1"])])
+    assert set(pyreg.binding(toy.peaks[::3], genome, motifs)["motif"]) == {motifs.names[1]}
+
+
+def test_title_rows_are_reported_once(toy, tmp_path, caplog):
+    (path := tmp_path / "peaks.tsv").write_text(
+        "Peaks\n\n" + toy.peaks.to_csv(sep="\t", index=False)
+    )
+    pyreg.binding(path, toy.genome, library([*SITES.items()]))
+    assert caplog.text.count("Left out") == 1
+
+
 @pytest.mark.parametrize(
     ("text", "summits"),
     [

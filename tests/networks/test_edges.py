@@ -56,14 +56,38 @@ def test_fdr_holds_where_the_probabilities_do():
         assert 1 - true.ravel()[kept[fdr <= level]].mean() == pytest.approx(level, abs=0.05)
 
 
+def test_fdr_holds_on_the_simulated_study(study, result):
+    edges = pd.concat(dict(result.networks), names=["sample"]).reset_index().merge(result.samples)
+    planted = study.truth.edges[["group", "TF", "TG"]].drop_duplicates()
+    false = edges.merge(planted, how="left", indicator=True)["_merge"] == "left_only"
+    for level in (0.2, 0.3, 0.5):
+        assert false[edges["FDR"] <= level].mean() <= level
+    assert (~false[edges["FDR"] <= 0.3]).sum() > len(planted) / 2
+
+
+def test_a_guest_leaves_the_motifs_credit_to_its_owner(study, sheet, annotation, result):
+    own = result.regulators.query("sample == @SAMPLE").set_index("TF")
+    counts = pd.read_csv(sheet["expression"].iloc[0], sep="\t").set_index("gene")[SAMPLE]
+    guest, owner = counts.drop(own.index).idxmax(), own.index[0]
+    table = pd.DataFrame({"motif": [*own.index, owner], "TF": [*own.index, guest]})
+    found = pyreg.network(sheet, motif_tfs=table, **annotation).regulators
+    found = found.query("sample == @SAMPLE").set_index("TF")
+    assert found.loc[guest, ["direct", "enrichment", "activity"]].tolist() == pytest.approx(
+        [0.5, 0, own["activity"][owner] / 2], abs=0.01
+    )
+    assert found["activity"][owner] == pytest.approx(own["activity"][owner])
+    assert found["rank"][owner] == 1 and found["rank"][guest] > 3
+
+
 def test_a_motif_is_active_only_where_some_are_enriched():
     rng, error = np.random.default_rng(0), np.full(300, 0.1)
     noise, families = rng.normal(0, error), np.arange(300)
     assert motif_activity(noise, error, families)[0].mean() < 0.03
     active, _ = motif_activity(noise + 0.8 * (families < 60), error, families)
     assert active[:60].min() > 0.99 and 0.3 < np.median(active[60:]) < 0.6
-    standing = family_standing(np.array([255, 15, 0, 1]), np.array(["a", "a", "a", "b"]))
-    np.testing.assert_allclose(standing, [1, 0.5, 0, 1 / 3])
+    guest = np.arange(5) == 3
+    standing = family_standing(np.array([255, 15, 0, 9999, 1]), np.array([*"aaaab"]), guest)
+    np.testing.assert_allclose(standing, [1, 0.5, 0, 1, 1 / 3])
 
 
 def test_a_shuffled_genome_gives_far_fewer_edges(sheet, annotation, result, tmp_path):

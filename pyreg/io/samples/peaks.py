@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pyreg.core.errors import InputError
-from pyreg.core.log import log
+from pyreg.core.log import log, silenced
 from pyreg.core.record import Record, source_name
 from pyreg.core.reuse import reusable
 from pyreg.io.reference.regions import BED_FIELDS, read_regions
@@ -55,9 +55,9 @@ def read_summits(source: TableSource, peaks: Intervals) -> NDArray[np.int64]:
 
     An interval that is repeated for each of its summits takes the one with the highest signal.
     """
-    # Its losses were counted when the peaks were read.
     record, summits = Record("summits"), np.full(len(peaks), -1)
-    rows = read_regions(source, record, [_SIGNALS[0], _SUMMIT], positional=_NARROW_PEAK_FIELDS)
+    with silenced():  # its losses were counted when the peaks were read
+        rows = read_regions(source, record, [_SIGNALS[0], _SUMMIT], positional=_NARROW_PEAK_FIELDS)
     if _SUMMIT.name not in rows:
         return summits
     whole = rows[_SUMMIT.name].str.fullmatch(r"\d+(,\d{3})*(\.0)?")

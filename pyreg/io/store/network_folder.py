@@ -51,8 +51,8 @@ class Networks(Result):
         networks: By sample, `TF TG Score FDR REs`, strongest first. `FDR` is the share of
             false edges to be expected down to that one.
         samples: `sample group file edges`; `group` is '' for a sample without one.
-        regulators: `sample TF strength rank specificity activity enrichment family panel_median`.
-            The strength is a TF's summed score; the rank follows the specificity, if any.
+        regulators: `sample TF strength rank specificity activity enrichment family panel_median
+            direct`. The strength is a TF's summed score; the rank follows the specificity, if any.
         elements: `sample chrom start end gene weight distance openness probability`, for the
             elements that matter to each gene.
         expression: `gene` and a column per sample, per million.
@@ -170,7 +170,7 @@ def read_leading_tfs(source: Any, record: Record) -> pd.DataFrame:
     columns = [Column("sample"), TF, Column("strength", "number"), optional("family")]
     columns += [
         Column(name, "number", required=False, blank_ok=True)
-        for name in ("specificity", "enrichment")
+        for name in ("specificity", "enrichment", "direct")
     ]
     samples = _samples(source, record)
 

@@ -1,6 +1,6 @@
 """Which TFs are at work in a sample: by their sites' enrichment in its peaks, and their RNA."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -12,14 +12,11 @@ from pyreg.core.parallel import batches, ordered_map
 from pyreg.io.reference.genome import Genome
 from pyreg.model.intervals import Intervals
 from pyreg.motifs.binding import ELEMENTS_PER_BATCH, SiteEvidence
-from pyreg.motifs.likelihood import Windows, gc_shares
+from pyreg.motifs.likelihood import Windows, gc_shares, has_site
 
 _MOST_PEAKS = 8192
-_GAP = 500
 _MOST_UNKNOWN = 0.1
 _GC_CLASSES = 6
-# The log odds of a site in a peak, before its sequence is seen.
-_SITE_ODDS = -3.0
 # Log folds: the spread of those of enriched motifs, and how far peaks and flanks differ anyway.
 _EFFECT, _MISMATCH = 0.5, 0.06
 # Enrichment misses TFs with few targets or a poor motif. So many are taken to be at work for each
@@ -46,11 +43,8 @@ class Flanks:
         threads: int | None,
     ) -> "Flanks":
         own = Windows.around(genome, peaks, summits)[np.tile(_spread(peaks), 2)]
-        shift = (own.spans.lengths + _GAP) * np.repeat([-1, 1], len(own) // 2)
-        spans = own.spans.widened(-shift, shift)
-        usable = (spans.start >= 0) & (spans.end <= genome.lengths(spans.chrom))
-        usable[usable] = ~spans[usable].overlaps(peaks)
-        windows = replace(own, spans=spans, focus=own.focus + shift)[np.flatnonzero(usable)]
+        windows, usable = own.flanks(genome, np.repeat([-1, 1], len(own) // 2), peaks)
+        windows = windows[np.flatnonzero(usable)]
         sites = np.empty((len(windows), len(evidence.tf_motifs)), np.float32)
         gc, known = np.empty(len(windows), np.float32), np.empty(len(windows), bool)
 
@@ -58,7 +52,7 @@ class Flanks:
             sequences = genome.sequences(windows.spans[rows])
             gc[rows] = gc_shares(sequences)
             known[rows] = [bases.count("N") <= _MOST_UNKNOWN * len(bases) for bases in sequences]
-            sites[rows] = _has_site(evidence.model.log_factors(sequences, windows[rows], gc[rows]))
+            sites[rows] = has_site(evidence.model.log_factors(sequences, windows[rows], gc[rows]))
 
         list(ordered_map(scan, batches(len(windows), ELEMENTS_PER_BATCH), threads=threads))
         return cls(sites[known], gc[known])
@@ -74,7 +68,7 @@ class Flanks:
         wanted, offered = (np.bincount(each, minlength=_GC_CLASSES) for each in (inside, outside))
         if not (wanted * offered).any():
             return np.zeros(self.sites.shape[1]), np.full(self.sites.shape[1], np.inf)
-        peak, peak_variance = _log_mean(_has_site(own.log_factors), 1.0 * (offered > 0)[inside])
+        peak, peak_variance = _log_mean(has_site(own.log_factors), 1.0 * (offered > 0)[inside])
         flank, flank_variance = _log_mean(self.sites, wanted[outside] / offered[outside])
         return peak - flank, np.sqrt(peak_variance + flank_variance + _MISMATCH**2)
 
@@ -102,19 +96,18 @@ def motif_activity(
     return enriched + (1 - enriched) * unseen, enriched * kept * fold.clip(0)
 
 
-def family_standing(per_million: np.ndarray, families: NDArray[np.object_]) -> NDArray[np.float64]:
-    """Each TF's log expression over the highest in its family."""
+def family_standing(
+    per_million: np.ndarray, families: NDArray[np.object_], is_guest: NDArray[np.bool_]
+) -> NDArray[np.float64]:
+    """Each TF's log expression over the highest in its family, which no guest sets."""
     level = pd.Series(np.log2(1 + per_million))
-    return (level / level.groupby(families).transform("max").clip(_EXPRESSED)).to_numpy()
+    highest = level.mask(is_guest, 0).groupby(families).transform("max").clip(_EXPRESSED)
+    return (level / highest).clip(upper=1).to_numpy()
 
 
 def _spread(peaks: Intervals) -> Indices:
     """At most `_MOST_PEAKS` rows, evenly along the genome."""
     return peaks.genomic_order()[:: len(peaks) // _MOST_PEAKS + 1]
-
-
-def _has_site(log_factors: np.ndarray) -> NDArray[np.float32]:
-    return expit(log_factors.astype(np.float32) + np.float32(_SITE_ODDS))
 
 
 def _log_mean(sites: NDArray[np.float32], weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -28,6 +28,8 @@ from pyreg.networks.infer.weights import WeightModel, heaviest, stored_pairs
 
 # PECA2 lists those of a gene's heaviest elements that the TF binds, and keeps this share of pairs.
 _PECA_ELEMENTS, _PECA_TOP = 10, 0.1
+# The chance that a guest, which has only the motifs of unrelated TFs, binds them itself.
+_GUEST_BINDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Job:
 @dataclass(frozen=True)
 class SampleNetwork:
     network: Network
-    regulators: pd.DataFrame  # TF strength activity enrichment family
+    regulators: pd.DataFrame  # TF strength activity enrichment family direct
     regulons: pd.DataFrame  # TF TG probability family
     elements: pd.DataFrame
     checks: dict[str, int]
@@ -60,7 +62,7 @@ class _Terms:
     tf_factor: NDArray[np.float64]  # TFA
     listed: sparse.csr_array  # the elements that a gene's edges may list
     bound: NDArray[np.uint8]
-    tfs: pd.DataFrame  # activity enrichment family standing per_million
+    tfs: pd.DataFrame  # activity enrichment family direct standing per_million
     probability: NDArray[np.float32] | None = None  # genes x TFs
 
 
@@ -125,8 +127,8 @@ class Inference:
     def _peca2(
         self, weights: sparse.csr_array, strength: NDArray[np.float32], tf_factor: np.ndarray
     ) -> _Terms:
-        unknown = dict.fromkeys(["activity", "enrichment", "standing", "per_million"], np.nan)
-        tfs = pd.DataFrame(unknown | {"family": self.tf_motifs.families})
+        unknown = ["activity", "enrichment", "direct", "standing", "per_million"]
+        tfs = pd.DataFrame(dict.fromkeys(unknown, np.nan) | {"family": self.tf_motifs.families})
         listed, bound = heaviest(weights, _PECA_ELEMENTS), np.packbits(strength > 0, axis=1)
         return _Terms(weights, strength, tf_factor, listed, bound, tfs)
 
@@ -143,7 +145,10 @@ class Inference:
         fold, error = flanks.enrichment(evidence, peaks.elements, _foreground(peaks))
         in_use, enrichment = motif_activity(fold, error, families)
         per_million = sample.expression.reindex(self.tf_motifs.tfs, fill_value=0).to_numpy()
-        standing = family_standing(per_million, families)
+        is_guest = self.tf_motifs.tfs.isin(self.tf_motifs.guests)
+        direct = np.where(is_guest, _GUEST_BINDS, 1)
+        standing = family_standing(per_million, families, is_guest) * direct
+        enrichment[is_guest] = 0  # the motif's owners explain it
         activity = in_use * standing
 
         listed = chance.multiply(chance >= edges.LEAST_ELEMENT).tocsr()
@@ -158,7 +163,7 @@ class Inference:
             binding.data = hit
         bound = np.packbits(binding.astype(bool).toarray(), axis=1)
         tfs = pd.DataFrame({"activity": activity, "enrichment": enrichment / np.log(2)})
-        tfs = tfs.assign(family=families, standing=standing, per_million=per_million)
+        tfs = tfs.assign(family=families, direct=direct, standing=standing, per_million=per_million)
         return _Terms(listed, binding, tf_level * activity**2, listed, bound, tfs, probability)
 
     def _network(
@@ -208,7 +213,7 @@ class Inference:
         closed = sample.peaks.openness == 0
         return SampleNetwork(
             network,
-            regulators[["TF", "strength", "activity", "enrichment", "family"]],
+            regulators[["TF", "strength", "activity", "enrichment", "family", "direct"]],
             _regulons(network, terms),
             self._elements(sample.peaks, terms.listed, weights, chance),
             checks={

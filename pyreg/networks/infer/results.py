@@ -25,6 +25,7 @@ _REGULATORS = [
     "enrichment",
     "family",
     "panel_median",
+    "direct",
 ]
 _REGULONS = ["sample", "TF", "TG", "sign", "probability", "family", "sign_from"]
 
