@@ -1,6 +1,7 @@
 """`link-genes`: its false share, its links in cortex, its speed against a peer, and its memory.
 
-Usage: python bench/link_genes.py accuracy | cortex | speed [CELLS PEAKS GENES] | memory FOLDER
+Usage: python bench/link_genes.py WHICH, which is one of
+accuracy, large, cortex, speed [CELLS PEAKS GENES], memory FOLDER
 """
 
 import logging
@@ -47,6 +48,15 @@ def accuracy() -> None:
         for kind, own in found.groupby(found["group"].str.replace(r"type\d", "each", regex=True)):
             rows.append([name, kind, own["true"].count(), own["true"].isna().sum(), by_chance])
     print_table(["", "rows", "true calls", "false calls", "any call, shuffled"], rows)
+
+
+def large() -> None:
+    """One group that is scored in parts."""
+    design = {"groups": 3, "contigs": 8, "accessibility": 0.1, "expression": 0.6, "seed": 1}
+    made = simulate_multiome(48_000, 12_000, 2_500, 400, **design)
+    table = pyreg.link_genes(made.atac, rna=made.rna, genes=made.genes, covariates="batch")
+    calls = table.query("group == 'all' and q <= 0.1")
+    print_table(["planted", "calls", "true"], [[400, len(calls), len(calls.merge(made.truth))]])
 
 
 def cortex() -> None:
@@ -112,4 +122,6 @@ if __name__ == "__main__":
     if which == "memory":
         memory(Path(rest[0]))
     else:
-        {"accuracy": accuracy, "cortex": cortex, "speed": speed}[which](*map(int, rest))
+        {"accuracy": accuracy, "large": large, "cortex": cortex, "speed": speed}[which](
+            *map(int, rest)
+        )

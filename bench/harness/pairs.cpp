@@ -28,16 +28,16 @@ int main() {
         last.push_back(gene * 6 + reach);
     }
     const Pairs pairs{first.data(), last.data(), genes, standing.data(), 1, peaks};
-    const Columns atac{starts.data(), open.data(), peaks, open.size()};
-    const Columns rna{starts.data(), open.data(), genes, std::size_t(starts[genes])};
-    const std::vector<float> values(rna.entries, 0.5f);
+    const std::vector<float> values(starts[genes], 0.5f);
+    const Runs atac{starts.data(), open.data(), nullptr, peaks, open.size()};
+    const Runs rna{starts.data(), open.data(), values.data(), genes, values.size()};
     std::vector<float> sums(genes * reach);
     const double clock = harness::cycles_per_second();
 
     std::puts("| path | cycles per pair |\n| --- | --- |");
     for (const simd::Path path : simd::available_paths()) {
         const double seconds = harness::best_seconds(
-            [&] { open_sums(pairs, atac, rna, values.data(), cells, path, sums.data()); });
+            [&] { open_sums(pairs, atac, rna, cells, path, sums.data()); });
         std::printf("| %s | %.0f |\n", simd::name(path), seconds * clock / sums.size());
     }
 }

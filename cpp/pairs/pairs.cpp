@@ -18,33 +18,27 @@ void check(bool condition, const char* message) {
     if (!condition) throw std::invalid_argument(message);
 }
 
-void check_columns(const Columns& matrix, std::size_t cells) {
-    const std::int32_t* end = matrix.starts + matrix.columns;
-    check(*matrix.starts == 0 && std::is_sorted(matrix.starts, end + 1) &&
-              std::size_t(*end) == matrix.entries,
-          "the columns do not match their entries");
-    bool outside = false;
-    for (std::size_t n = 0; n < matrix.entries; ++n) {
-        outside |= std::size_t(matrix.cells[n]) >= cells;
-    }
-    check(!outside, "a cell is out of range");
-}
-
-// Four running sums hide the latency of an addition. `Width` floats fill a register.
-template <std::size_t Width>
-__attribute__((always_inline)) inline void add_lines(const Line* tile, const std::int32_t* cell,
-                                                     const std::int32_t* end, Line& total) {
+// A column's lines of `tile`, each times its value if `Weighted`. Four running sums hide
+// the latency of an addition. `Width` floats fill a register.
+template <std::size_t Width, bool Weighted>
+__attribute__((always_inline)) inline void add_lines(const Line* tile, const Runs& matrix,
+                                                     std::size_t column, Line& total) {
     typedef float Vector __attribute__((vector_size(4 * Width), may_alias));
     constexpr std::size_t parts = lanes / Width;
     Vector sums[4][parts] = {};
-    const auto part = [tile](std::int32_t at) { return reinterpret_cast<const Vector*>(tile + at); };
-    for (; end - cell >= 4; cell += 4) {
+    const auto part = [&](std::int64_t at) {
+        return reinterpret_cast<const Vector*>(tile + matrix.indices[at]);
+    };
+    const auto weight = [&](std::int64_t at) { return Weighted ? matrix.values[at] : 1.0f; };
+    std::int64_t at = matrix.starts[column];
+    const std::int64_t end = matrix.starts[column + 1];
+    for (; end - at >= 4; at += 4) {
         for (std::size_t k = 0; k < 4; ++k) {
-            for (std::size_t n = 0; n < parts; ++n) sums[k][n] += part(cell[k])[n];
+            for (std::size_t n = 0; n < parts; ++n) sums[k][n] += part(at + k)[n] * weight(at + k);
         }
     }
-    for (; cell != end; ++cell) {
-        for (std::size_t n = 0; n < parts; ++n) sums[0][n] += part(*cell)[n];
+    for (; at != end; ++at) {
+        for (std::size_t n = 0; n < parts; ++n) sums[0][n] += part(at)[n] * weight(at);
     }
     for (std::size_t n = 0; n < parts; ++n) {
         const Vector sum = (sums[0][n] + sums[1][n]) + (sums[2][n] + sums[3][n]);
@@ -52,30 +46,34 @@ __attribute__((always_inline)) inline void add_lines(const Line* tile, const std
     }
 }
 
-using AddLines = void (*)(const Line*, const std::int32_t*, const std::int32_t*, Line&);
+using AddLines = void (*)(const Line*, const Runs&, std::size_t, Line&);
 
-void add_portable(const Line* tile, const std::int32_t* cell, const std::int32_t* end, Line& sum) {
-    add_lines<4>(tile, cell, end, sum);
+template <bool Weighted>
+void add_portable(const Line* tile, const Runs& matrix, std::size_t column, Line& total) {
+    add_lines<4, Weighted>(tile, matrix, column, total);
 }
 
 #if defined(__x86_64__)
-__attribute__((target("avx2"))) void add_avx2(const Line* tile, const std::int32_t* cell,
-                                              const std::int32_t* end, Line& total) {
-    add_lines<8>(tile, cell, end, total);
+template <bool Weighted>
+__attribute__((target("avx2"))) void add_avx2(const Line* tile, const Runs& matrix,
+                                              std::size_t column, Line& total) {
+    add_lines<8, Weighted>(tile, matrix, column, total);
 }
 
-__attribute__((target("avx512f"))) void add_avx512(const Line* tile, const std::int32_t* cell,
-                                                   const std::int32_t* end, Line& total) {
-    add_lines<16>(tile, cell, end, total);
+template <bool Weighted>
+__attribute__((target("avx512f"))) void add_avx512(const Line* tile, const Runs& matrix,
+                                                   std::size_t column, Line& total) {
+    add_lines<16, Weighted>(tile, matrix, column, total);
 }
 #endif
 
+template <bool Weighted>
 AddLines add_for([[maybe_unused]] simd::Path path) {
 #if defined(__x86_64__)
-    if (path == simd::Path::avx512) return add_avx512;
-    if (path == simd::Path::avx2) return add_avx2;
+    if (path == simd::Path::avx512) return add_avx512<Weighted>;
+    if (path == simd::Path::avx2) return add_avx2<Weighted>;
 #endif
-    return add_portable;
+    return add_portable<Weighted>;
 }
 
 }  // namespace
@@ -93,13 +91,13 @@ std::size_t Pairs::checked_count(std::size_t peak_count) const {
     return count;
 }
 
-void open_sums(const Pairs& pairs, const Columns& atac, const Columns& rna, const float* values,
-               std::size_t cells, simd::Path path, float* out) {
-    const std::size_t count = pairs.checked_count(atac.columns);
-    check(rna.columns == pairs.genes, "each gene needs a column");
-    check_columns(atac, cells);
-    check_columns(rna, cells);
-    const AddLines add = add_for(path);
+void open_sums(const Pairs& pairs, const Runs& atac, const Runs& rna, std::size_t cells,
+               simd::Path path, float* out) {
+    const std::size_t count = pairs.checked_count(atac.count);
+    check(rna.count == pairs.genes && rna.values, "each gene needs a column of values");
+    atac.check(cells);
+    rna.check(cells);
+    const AddLines add = add_for<false>(path);
     std::vector<Line> tile(cells), totals;
     for (std::size_t gene = 0; gene < pairs.genes;) {
         // A tile takes genes while their places form one run.
@@ -114,7 +112,7 @@ void open_sums(const Pairs& pairs, const Columns& atac, const Columns& rna, cons
         std::fill(tile.begin(), tile.end(), Line{});
         for (std::size_t g = head; g < gene; ++g) {
             for (std::int32_t n = rna.starts[g]; n < rna.starts[g + 1]; ++n) {
-                tile[rna.cells[n]].values[g - head] += values[n];
+                tile[rna.indices[n]].values[g - head] += rna.values[n];
             }
         }
         totals.resize(high - low);
@@ -123,9 +121,12 @@ void open_sums(const Pairs& pairs, const Columns& atac, const Columns& rna, cons
             const std::int32_t* peaks = pairs.peaks + set * pairs.places;
             for (std::int64_t place = low; place < high; ++place) {
                 // Stand-ins lie all over the matrix.
-                __builtin_prefetch(atac.cells + atac.starts[peaks[std::min(place + 2, high - 1)]]);
-                const std::int32_t* span = atac.starts + peaks[place];
-                add(tile.data(), atac.cells + span[0], atac.cells + span[1], totals[place - low]);
+                __builtin_prefetch(atac.starts + peaks[std::min(place + 8, high - 1)]);
+                const std::int32_t* ahead = atac.starts + peaks[std::min(place + 4, high - 1)];
+                for (std::int32_t n = 0; n < 64; n += 16) {
+                    __builtin_prefetch(atac.indices + ahead[0] + std::min(n, ahead[1] - ahead[0]));
+                }
+                add(tile.data(), atac, peaks[place], totals[place - low]);
             }
             written = 0;
             for (std::size_t g = head; g < gene; ++g) {
@@ -138,6 +139,24 @@ void open_sums(const Pairs& pairs, const Columns& atac, const Columns& rna, cons
     }
 }
 
+void fits(const Runs& columns, const float* basis, std::size_t cells, std::size_t width,
+          simd::Path path, float* out) {
+    columns.check(cells);
+    const AddLines add = columns.values ? add_for<true>(path) : add_for<false>(path);
+    std::vector<Line> tile(cells);
+    for (std::size_t first = 0; first < width; first += lanes) {
+        const std::size_t used = std::min(lanes, width - first);
+        for (std::size_t cell = 0; cell < cells; ++cell) {
+            std::copy_n(basis + cell * width + first, used, tile[cell].values);
+        }
+        for (std::size_t column = 0; column < columns.count; ++column) {
+            Line total;
+            add(tile.data(), columns, column, total);
+            std::copy_n(total.values, used, out + column * width + first);
+        }
+    }
+}
+
 void dots(const Pairs& pairs, const float* peak_rows, std::size_t peak_count,
           const float* gene_rows, std::size_t width, float* out) {
     pairs.checked_count(peak_count);
@@ -146,9 +165,13 @@ void dots(const Pairs& pairs, const float* peak_rows, std::size_t peak_count,
             const float* gene = gene_rows + g * width;
             for (std::int64_t place = pairs.first[g]; place < pairs.last[g]; ++place) {
                 const float* peak = peak_rows + pairs.peaks[set * pairs.places + place] * width;
-                double sum = 0;
-                for (std::size_t k = 0; k < width; ++k) sum += double(peak[k]) * gene[k];
-                *out++ = float(sum);
+                double sums[4] = {};
+                std::size_t k = 0;
+                for (; k + 4 <= width; k += 4) {
+                    for (std::size_t n = 0; n < 4; ++n) sums[n] += double(peak[k + n]) * gene[k + n];
+                }
+                for (; k < width; ++k) sums[0] += double(peak[k]) * gene[k];
+                *out++ = float((sums[0] + sums[1]) + (sums[2] + sums[3]));
             }
         }
     }

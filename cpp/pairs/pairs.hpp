@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "pairs/columns.hpp"
 #include "simd/path.hpp"
 
 namespace pyreg::pairs {
@@ -20,16 +21,14 @@ struct Pairs {
     std::size_t checked_count(std::size_t peak_count) const;
 };
 
-// The entries of a sparse cells x columns matrix, column by column.
-struct Columns {
-    const std::int32_t *starts, *cells;
-    std::size_t columns, entries;
-};
+// Each gene's values, summed over the cells in which the peak is open. It is quickest when
+// neighbouring genes share places. Both matrices are by column. Every path adds in the same order.
+void open_sums(const Pairs& pairs, const Runs& atac, const Runs& rna, std::size_t cells,
+               simd::Path path, float* out);
 
-// Each gene's `values`, summed over the cells in which the peak is open. It is quickest when
-// neighbouring genes share places. Every path adds in the same order.
-void open_sums(const Pairs& pairs, const Columns& atac, const Columns& rna, const float* values,
-               std::size_t cells, simd::Path path, float* out);
+// Columns x `width`: each column's product with `basis`, which is cells x `width`.
+void fits(const Runs& columns, const float* basis, std::size_t cells, std::size_t width,
+          simd::Path path, float* out);
 
 // The dot product of the peak's row and the gene's, each of `width` numbers.
 void dots(const Pairs& pairs, const float* peak_rows, std::size_t peak_count,

@@ -34,19 +34,34 @@ int main() {
     }
     for (std::int32_t& peak : standing) peak = random() % peaks;
     const Pairs pairs{first.data(), last.data(), genes, standing.data(), sets, peaks};
-    const Columns atac{starts.data(), open.data(), peaks, open.size()};
-    const Columns rna{gene_starts.data(), detected.data(), genes, detected.size()};
+    const Runs atac{starts.data(), open.data(), nullptr, peaks, open.size()};
+    const Runs rna{gene_starts.data(), detected.data(), values.data(), genes, detected.size()};
 
     std::vector<float> expected(sets * pairs.checked_count(peaks));
     std::vector<float> sums = expected, portable = expected;
     dots(pairs, binary.data(), peaks, values.data(), cells, expected.data());
-    open_sums(pairs, atac, rna, values.data(), cells, simd::Path::portable, portable.data());
+    open_sums(pairs, atac, rna, cells, simd::Path::portable, portable.data());
     for (std::size_t n = 0; n < sums.size(); ++n) CHECK_NEAR(portable[n], expected[n], 1e-4);
     for (const simd::Path path : simd::available_paths()) {
-        open_sums(pairs, atac, rna, values.data(), cells, path, sums.data());
+        open_sums(pairs, atac, rna, cells, path, sums.data());
         CHECK(sums == portable);
     }
+
+    // By cell and back again.
+    std::vector<std::int32_t> cell_starts(cells + 1), by_cell(open.size());
+    std::vector<std::int32_t> starts_again = starts, again(open.size());
+    transpose(atac, cells, cell_starts.data(), by_cell.data(), nullptr);
+    const Runs rows{cell_starts.data(), by_cell.data(), nullptr, cells, open.size()};
+    transpose(rows, peaks, starts_again.data(), again.data(), nullptr);
+    CHECK(starts_again == starts && again == open);
+
+    std::vector<std::int64_t> counts(peaks);
+    std::vector<float> ones(cells * 17, 1), fitted(peaks * 17);
+    tally(rows, peaks, counts.data(), nullptr);
+    fits(atac, ones.data(), cells, 17, simd::available_paths().back(), fitted.data());
+    for (std::size_t n = 0; n < fitted.size(); ++n) CHECK(fitted[n] == counts[n / 17]);
+
     CHECK_THROWS(std::invalid_argument, pairs.checked_count(3));
     CHECK_THROWS(std::invalid_argument,
-                 open_sums(pairs, atac, rna, values.data(), 5, simd::Path::portable, sums.data()));
+                 open_sums(pairs, atac, rna, 5, simd::Path::portable, sums.data()));
 }

@@ -1,16 +1,21 @@
 """Gene g pairs with `peaks[:, first[g]:last[g]]`. Results are sets x pairs, gene by gene."""
 
+from typing import TypeAlias
+
 import numpy as np
 
+# `indptr`, `indices` and `data`, which is None if all are 1.
+Sparse: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray | None]
+
+def tally(rows: Sparse, width: int, /) -> tuple[np.ndarray, np.ndarray]: ...
+def transpose(rows: Sparse, width: int, /) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
+def fits(columns: Sparse, basis: np.ndarray, /) -> np.ndarray: ...
 def open_sums(
     first: np.ndarray,
     last: np.ndarray,
     peaks: np.ndarray,
-    atac_starts: np.ndarray,
-    atac_cells: np.ndarray,
-    rna_starts: np.ndarray,
-    rna_cells: np.ndarray,
-    values: np.ndarray,
+    atac: Sparse,
+    rna: Sparse,
     cells: int,
     /,
 ) -> np.ndarray: ...

@@ -51,6 +51,7 @@ def cluster_map(
     threads: int | None = None,
     description: str | None = None,
     total: int | None = None,
+    bulky: bool = False,
 ) -> Iterator[Result]:
     """Yield `function(item)` in order: on `threads`, or on the cluster if there is a `scheduler`.
 
@@ -60,18 +61,18 @@ def cluster_map(
     with connect(scheduler) as client:
         if client is None:
             yield from ordered_map(
-                function, items, threads=threads, description=description, total=total
+                function, items, threads=threads, description=description, total=total, bulky=bulky
             )
             return
         # Making the items is local work, and must give the same bits as in a local run.
         with one_thread(), progress(description, total or length_hint(items)) as bar:
-            for result in _submitted(client, function, items):
+            for result in _submitted(client, function, items, 1 if bulky else _QUEUED_PER_THREAD):
                 bar.update()
                 yield result
 
 
 def _submitted(
-    client: Any, function: Callable[[Item], Result], items: Iterable[Item]
+    client: Any, function: Callable[[Item], Result], items: Iterable[Item], per_thread: int
 ) -> Iterator[Result]:
     queued: deque[Any] = deque()
     capacity = _worker_threads(client)
@@ -85,7 +86,7 @@ def _submitted(
                 # The partial keeps Dask from searching the item for keys.
                 task = partial(_run, VERSION, function, item)
                 queued.append(client.submit(task, pure=False))
-            while len(queued) >= _QUEUED_PER_THREAD * max(capacity, 1):
+            while len(queued) >= per_thread * max(capacity, 1):
                 yield _oldest_result(client, queued)
                 capacity = _worker_threads(client)  # queued jobs start, and others expire
         while queued:

@@ -76,29 +76,32 @@ def ordered_map(
     threads: int | None = None,
     description: str | None = None,
     total: int | None = None,
+    bulky: bool = False,
 ) -> Iterator[Result]:
     """Yield `function(item)` in order, taking items only as they are needed.
 
     Ctrl-C drops the queued items and does not wait for the running ones. BLAS is held to one thread
-    meanwhile: its sums then do not depend on the number of cores.
+    meanwhile: its sums then do not depend on the number of cores. Of `bulky` items or results,
+    only one is held beyond those in work.
     """
     workers = resolve_threads(threads)
     with one_thread(), progress(description, total or length_hint(items)) as bar:
-        results = map(function, items) if workers == 1 else _pooled(function, items, workers)
+        held = workers + 1 if bulky else workers * _QUEUED_PER_THREAD
+        results = map(function, items) if workers == 1 else _pooled(function, items, workers, held)
         for result in results:
             bar.update()
             yield result
 
 
 def _pooled(
-    function: Callable[[Item], Result], items: Iterable[Item], workers: int
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int, held: int
 ) -> Iterator[Result]:
     pool = ThreadPoolExecutor(workers)
     queued: deque[Future[Result]] = deque()
     try:
         for item in items:
             queued.append(pool.submit(function, item))
-            if len(queued) >= workers * _QUEUED_PER_THREAD:
+            if len(queued) >= held:
                 yield queued.popleft().result()
         while queued:
             yield queued.popleft().result()

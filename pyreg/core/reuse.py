@@ -8,6 +8,7 @@ from functools import wraps
 from inspect import signature
 from typing import Any, ParamSpec, TypeVar
 
+from pyreg.core.parallel import ordered_map
 from pyreg.core.record import Record
 
 Arguments = ParamSpec("Arguments")
@@ -28,6 +29,19 @@ def reusing() -> Iterator[None]:
 
 def is_reusing() -> bool:
     return _kept.get() is not None
+
+
+def read_together(
+    readers: list[Callable[[Record], Any]], record: Record, threads: int | None
+) -> list[Any]:
+    """What each reader gives. Side by side, unless they may share what they read."""
+    if is_reusing():
+        return [reader(record) for reader in readers]
+    notes = [Record(record.command) for _ in readers]
+    found = list(ordered_map(lambda k: readers[k](notes[k]), range(len(notes)), threads=threads))
+    for own in notes:
+        record.absorb(own)
+    return found
 
 
 def reusable(reader: Callable[Arguments, Read]) -> Callable[Arguments, Read]:

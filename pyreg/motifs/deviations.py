@@ -31,6 +31,7 @@ Values: TypeAlias = Any
 PEAKS_PER_BIN = 40
 _MOST_BINS, _MOST_BINS_WITHOUT_GC = 500, 100
 _CELLS_PER_BLOCK, _VALUES_PER_BLOCK = 256, 4_000_000
+_LEAST_BATCHES, _MOST_BLOCKS_PER_BATCH = 16, 16
 _ROUNDING = 1e-10
 
 
@@ -133,6 +134,7 @@ class Deviations:
     """
 
     def __init__(self, weights: Any, bins: Indices, expected: np.ndarray | None = None) -> None:
+        self._given = weights, bins, expected
         used, count = np.flatnonzero(bins >= 0), int(bins.max(initial=-1)) + 1
         weights = _without_rows(csr_array(weights), bins < 0)
         is_binary = bool((weights.data == 1).all())
@@ -155,13 +157,21 @@ class Deviations:
             weights.indptr, weights.indices, data, weights.shape[1], bins, shares, count
         )
 
+    def __reduce__(self) -> tuple:
+        return Deviations, self._given
+
     def z(self, values: Values, threads: int | None = None) -> NDArray[np.float32]:
         """Rows x sets."""
         scores, first = np.empty((_shape(values)[0], self._means.shape[1]), np.float32), 0
-        for block in _map_blocks(self._block_z, values, threads, "Deviations"):
+        for block in _map_blocks(self.batch_z, values, threads, "Deviations"):
             scores[first : first + len(block)] = block
             first += len(block)
         return scores
+
+    def batch_z(self, rows: csr_array) -> NDArray[np.float32]:
+        """`z` on one thread."""
+        blocks = (rows[span] for span in batches(rows.shape[0], _CELLS_PER_BLOCK))
+        return np.concatenate(list(map(self._block_z, blocks)), dtype=np.float32)
 
     def _block_z(self, block: csr_array) -> np.ndarray:
         sums, totals, squares = self._sets.measure(block.indptr, block.indices, block.data)
@@ -187,12 +197,18 @@ def _shape(values: Values) -> tuple[int, int]:
     return values.shape
 
 
+def cells_per_batch(cells: int) -> int:
+    """Few enough to share out, and enough to be worth reading, sending and saving."""
+    blocks = cells // (_LEAST_BATCHES * _CELLS_PER_BLOCK)
+    return _CELLS_PER_BLOCK * min(max(blocks, 1), _MOST_BLOCKS_PER_BATCH)
+
+
 def _map_blocks(
     function: Callable[[csr_array], np.ndarray], values: Values, threads: int | None, doing: str
 ) -> Iterator[np.ndarray]:
     rows, peaks = _shape(values)
     if isinstance(values, Cells):
-        size = _CELLS_PER_BLOCK
+        size = cells_per_batch(rows)
         blocks = (block for _, block in values.blocks(size))
     else:
         size = max(_VALUES_PER_BLOCK // max(peaks, 1), 1)

@@ -1,5 +1,7 @@
 """The command that scores motifs in single cells."""
 
+from typing import Any
+
 from pyreg.options import common, kinds
 from pyreg.options.kinds import REQUIRED, Destination, Options, Source
 from pyreg.options.links import Coaccess
@@ -23,4 +25,8 @@ class TfActivity(Options, command="tf-activity"):
     output: Destination = kinds.destination(
         "output", "File to write: .h5ad, or a table of cell, motif and z."
     )
+    collect: bool = common.COLLECT.but(
+        help="Whether to return the scores. If false they only go to `output`, batch by batch."
+    )
     threads: int | None = common.THREADS
+    scheduler: Any = common.SCHEDULER

@@ -1,6 +1,7 @@
 """The command that sets groups against each other."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from pyreg.core.errors import require
 from pyreg.options import common
@@ -45,6 +46,7 @@ class Contrast(Options, command="contrast"):
     min_cells: int = whole("The fewest cells of a donor in a group, or else of a group.", 10, 1)
     output: Destination = common.FOLDER
     threads: int | None = common.THREADS
+    scheduler: Any = common.SCHEDULER
 
     def check(self) -> None:
         self.require_one("cells", "samples")

@@ -1,6 +1,7 @@
 """The command that tests peaks against genes in paired cells."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from pyreg.core.thresholds import MAX_COORDINATE
 from pyreg.options import common, kinds
@@ -40,3 +41,4 @@ class LinkGenes(Options, command="link-genes"):
     output: Destination = common.TABLE
     collect: bool = common.COLLECT
     threads: int | None = common.THREADS
+    scheduler: Any = common.SCHEDULER

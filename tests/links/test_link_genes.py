@@ -34,11 +34,18 @@ def calls(table, group):
     return set(zip(own["peak"], own["gene"], strict=True))
 
 
-def test_a_large_file_stays_on_disk_and_gives_the_same_table(made, table, tmp_path, monkeypatch):
-    made.atac.write_h5ad(tmp_path / "atac.h5ad")
-    monkeypatch.setattr("pyreg.io.cells.matrix.MOST_VALUES_HELD", 1_000)
-    given = {"cells": tmp_path / "atac.h5ad", "groupby": "group", "covariates": "batch"}
-    pd.testing.assert_frame_equal(link(made, **given, threads=2), table, check_exact=True)
+def test_a_group_in_parts_has_much_the_same_z_in_any_order(made, monkeypatch):
+    whole, truth = link(made, covariates="batch"), set(made.truth.itertuples(index=False))
+    monkeypatch.setattr("pyreg.links.genes.parts._MOST_ENTRIES", 1)
+    monkeypatch.setattr("pyreg.links.genes.parts._LEAST_CELLS", 1_500)
+    parts, turned = (link(made, cells=a, covariates="batch") for a in (made.atac, made.atac[::-1]))
+    both = whole.merge(parts, on=["peak", "gene", "group"]).query("group == 'all'")
+    assert 0.95 < both["z_x"].corr(both["z_y"]) < 0.9999
+    found = calls(parts, "all")
+    assert len(found & truth) >= 50
+    assert len(found - truth) <= 0.1 * len(found)
+    assert len(found ^ calls(turned, "all")) <= 0.05 * len(found)
+    assert (link(made, rna=shuffled(made.rna))["q"] <= 0.1).sum() <= 2
 
 
 def test_the_kernel_equals_its_twin_and_the_portable_path(simd_path, monkeypatch):
@@ -47,15 +54,31 @@ def test_the_kernel_equals_its_twin_and_the_portable_path(simd_path, monkeypatch
     first = np.sort(rng.integers(80, size=50))
     first[7] = 0
     layout = first, first + rng.integers(9, size=50), rng.integers(90, size=(3, 88))
-    arrays = atac.indptr, atac.indices, rna.indptr, rna.indices, rna.data, 70
-    rows = atac.sign().toarray().T, rna.toarray().T
-    sums, expected = kernel.open_sums(*layout, *arrays), reference.dots(*layout, *rows)
-    np.testing.assert_allclose(sums, expected, rtol=1e-5)
-    np.testing.assert_allclose(kernel.dots(*layout, *rows), expected, rtol=1e-5)
+    columns = (atac.indptr, atac.indices, None), (rna.indptr, rna.indices, rna.data)
+    rows, basis = (atac.sign().toarray().T, rna.toarray().T), rng.random((70, 19))
+
+    def results():
+        return [kernel.open_sums(*layout, *columns, 70), *(kernel.fits(c, basis) for c in columns)]
+
+    found, expected = results(), [reference.dots(*layout, *rows), *(r @ basis for r in rows)]
+    np.testing.assert_allclose(kernel.dots(*layout, *rows), expected[0], rtol=1e-5)
     monkeypatch.setenv("PYREG_SIMD", "portable")
-    assert np.array_equal(sums, kernel.open_sums(*layout, *arrays))
-    with pytest.raises(ValueError, match="a cell is out of range"):
-        kernel.open_sums(*layout, *arrays[:-1], 10)
+    for own, twin, portable in zip(found, expected, results(), strict=True):
+        np.testing.assert_allclose(own, twin, rtol=1e-5)
+        assert np.array_equal(own, portable)
+    with pytest.raises(ValueError, match="an index is out of range"):
+        kernel.open_sums(*layout, *columns, 69)
+
+
+def test_columns_are_counted_and_turned_as_scipy_does():
+    rng = np.random.default_rng(0)
+    block = sparse.random(30, 9_000, 0.05, "csr", np.float32, rng)
+    block = block[:, rng.permutation(9_000)]  # its rows are not sorted
+    rows, turned = (block.indptr, block.indices, block.data), block.tocsc()
+    assert not (sparse.csc_array(kernel.transpose(rows, 9_000)[::-1], block.shape) != block).nnz
+    counts, sums = kernel.tally(rows, 9_000)
+    assert np.array_equal(counts, np.diff(turned.indptr))
+    np.testing.assert_allclose(sums, block.toarray().sum(axis=0), rtol=1e-5)
 
 
 def test_the_correlation_is_the_partial_one_given_both_depths(made):

@@ -3,13 +3,14 @@
 import hashlib
 import io
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from pyreg.core.cluster import cluster_map
 from pyreg.core.digests import digest
 from pyreg.core.errors import PyregError
 from pyreg.core.log import log
@@ -26,7 +27,7 @@ class Checkpoints:
     """Named pieces, each a dict of arrays. Without a folder they are held in memory."""
 
     def __init__(self, folder: Path | None) -> None:
-        self._folder = folder
+        self._folder, self.is_on_disk = folder, folder is not None
         self._held: dict[str, Piece] = {}
 
     def __contains__(self, name: str | int) -> bool:
@@ -101,3 +102,27 @@ def checkpoints(output: PathLike | None, *depends_on: object) -> Iterator[Checkp
             root.rmdir()
         raise
     shutil.rmtree(root, ignore_errors=True)
+
+
+def resumed_map(
+    function: Callable[[Any], Piece],
+    make_task: Callable[[Any], Any],
+    items: Sequence[Any],
+    pieces: Checkpoints,
+    **how: Any,
+) -> Iterator[Piece]:
+    """`cluster_map` over the items' tasks, but for those whose piece an earlier run has left.
+
+    A piece comes once, so it is kept only if there is a folder, and other pieces to wait for.
+    """
+    finished = {number for number in range(len(items)) if number in pieces}
+    if finished:
+        log.info("%d of %d batches were already finished", len(finished), len(items))
+    tasks = (make_task(item) for number, item in enumerate(items) if number not in finished)
+    results = cluster_map(function, tasks, total=len(items) - len(finished), **how)
+    with closing(results):  # type: ignore[type-var]
+        for number in range(len(items)):
+            piece = pieces[number] if number in finished else next(results)
+            if number not in finished and pieces.is_on_disk and len(items) > 1:
+                pieces[number] = piece
+            yield piece

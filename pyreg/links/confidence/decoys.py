@@ -66,7 +66,11 @@ def _alike(profiles: np.ndarray, peaks: np.ndarray) -> list[np.ndarray]:
     """Halves `peaks` across their direction of greatest spread until the sets are small."""
     if len(peaks) < 2 * (MAX_MATCHES + 1):
         return [peaks]
-    centred = profiles[peaks] - profiles[peaks].mean(axis=0)
-    widest = np.linalg.eigh(centred.T @ centred)[1][:, -1]
-    low, high = np.array_split(peaks[np.argsort(centred @ widest, kind="stable")], 2)
+    own = profiles[peaks]
+    along = own[:, 0]
+    if own.shape[1] > 1:
+        centred = own - own.mean(axis=0)
+        along = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
+    ordered, half = peaks[along.argsort(kind="stable")], (len(peaks) + 1) // 2
+    low, high = ordered[:half], ordered[half:]
     return _alike(profiles, low) + _alike(profiles, high)

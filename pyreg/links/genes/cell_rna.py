@@ -4,7 +4,6 @@ import numpy as np
 from scipy import sparse
 
 from pyreg.core.arrays import Indices
-from pyreg.model.cells import Assay
 
 
 def library_sizes(block: sparse.csr_array) -> np.ndarray:
@@ -12,9 +11,9 @@ def library_sizes(block: sparse.csr_array) -> np.ndarray:
     return np.maximum(np.add.reduceat(block.data.clip(0), block.indptr[:-1], dtype=float), 1e-9)
 
 
-def rna_depths(rna: Assay, rows: Indices, library: np.ndarray) -> np.ndarray:
+def rna_depths(is_counts: bool, library: np.ndarray, detected: Indices) -> np.ndarray:
     """Normalised values have lost their depth, but for the number of genes that were detected."""
-    return library if rna.scale == "counts" else np.diff(rna.matrix.indptr)[rows].astype(float)
+    return library if is_counts else detected.astype(float)
 
 
 def normalised(

@@ -1,22 +1,28 @@
 """Peak-gene links from paired cells, each with its false discovery rate."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from pyreg.command import Stage, stage
+from pyreg.core.cluster import connect
 from pyreg.core.errors import InputError, first_names, require
 from pyreg.core.log import log
-from pyreg.core.parallel import batches
-from pyreg.core.record import Record, is_path, source_name
+from pyreg.core.parallel import batches, one_thread
+from pyreg.core.record import Record, source_name
+from pyreg.core.reuse import read_together
 from pyreg.core.spill import BATCH_ROWS
 from pyreg.core.thresholds import CONFIDENT_Q
-from pyreg.io.cells.open_peaks import with_open_peaks
-from pyreg.io.cells.pairing import with_rna
-from pyreg.io.cells.read import has_rna, read_rna, stream_cells
+from pyreg.io.cells.any_order import in_any_order
+from pyreg.io.cells.pairing import read_paired_rna, with_rna
+from pyreg.io.cells.read import has_rna, stream_cells
 from pyreg.io.reference.genes import read_genes
+from pyreg.io.store.checkpoints import checkpoints
 from pyreg.io.store.result import save_batches
 from pyreg.links.fit.covariates import as_covariate
 from pyreg.links.genes.pair_scores import MIN_CELLS_PER_TEST
@@ -52,26 +58,35 @@ def link_genes(options: LinkGenes, record: Record) -> Stage[pd.DataFrame]:
     )
     yield list(paired.groups)
 
-    tests = pair_tests(paired, pairs, options.states, options.threads, record)
-    rows = _rows(tests, pairs, not cells.named_by_position, record)
-    return save_batches(rows, record, options.output, options.collect)
+    matrices = [assay.matrix for assay in cells.assays.values()]
+    made_from = matrices, paired.rna_rows, paired.groups, cells.obs.index, covariates
+    places = pairs.peaks, pairs.genes.bodies, pairs.genes.tss, pairs.columns
+    with (
+        one_thread(),
+        connect(options.scheduler) as client,
+        checkpoints(options.output, made_from, places, record.parameters) as pieces,
+    ):
+        paired = replace(paired, cells=in_any_order(cells))
+        tests = pair_tests(paired, pairs, options.states, options.threads, record, pieces, client)
+        rows = _rows(tests, pairs, not cells.named_by_position, record)
+        return save_batches(rows, record, options.output, options.collect)
 
 
 def _read_paired(options: LinkGenes, record: Record) -> Cells:
-    source = options.cells if options.rna is None else options.rna
-    name, atac_name = source_name(source), source_name(options.cells)
-    if options.rna is None and not has_rna(source):
-        raise InputError("holds no RNA; give that of the same cells as `rna`", name)
-    cells = stream_cells(
-        options.cells, record, obs=options.obs, peaks=options.peaks, layer=options.layer
-    )
-    layer, scale = options.rna_layer, options.expression_scale
-    rna = read_rna(source, record, layer=layer, signed=True, linear=True, scale=scale)
-    one_file = source is options.cells or (is_path(source) and name == atac_name)
+    if options.rna is None and not has_rna(options.cells):
+        cause = "holds no RNA; give that of the same cells as `rna`"
+        raise InputError(cause, source_name(options.cells))
+    how = {"obs": options.obs, "peaks": options.peaks, "layer": options.layer}
+    readers: list[Any] = [
+        partial(stream_cells, options.cells, **how),
+        partial(read_paired_rna, options),
+    ]
+    cells, (rna, one_file) = read_together(readers, record, options.threads)
+    name, atac_name = rna.assays["rna"].source, source_name(options.cells)
     # Labels that the RNA has too can show that cells of the same name are not the same.
     column = options.groupby
     columns = [column] if column and rna.find_column(column) is not None else []
-    both = with_rna(with_open_peaks(cells), rna, columns, one_file=one_file, own_labels=False)
+    both = with_rna(cells, rna, columns, one_file=one_file, own_labels=False)
     if not are_paired(both):
         own, other = (", ".join(first_names(each.obs.index)) for each in (rna, cells))
         raise InputError(

@@ -10,17 +10,15 @@ from scipy import sparse
 
 from pyreg.core.arrays import Indices, expand_ranges
 from pyreg.core.errors import LimitError
-from pyreg.core.parallel import batches
 from pyreg.core.record import Record
 from pyreg.io.samples.expression import gene_names
 from pyreg.links.fit.selection import MAX_GROUPS
-from pyreg.model.cells import CELLS_PER_BLOCK, Cells
+from pyreg.model.cells import Cells
 from pyreg.model.genes import Genes
 from pyreg.model.intervals import Intervals
 
 MIN_CELLS = 50
 MAX_PAIRS = 50_000_000
-_ENTRIES_PER_BLOCK = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ class PairedCells:
         small = {
             name: len(own)
             for name, own in members.items()
-            if len(own) - _terms(table.iloc[rows[own]]) < MIN_CELLS
+            if len(own) - covariate_terms(table.iloc[rows[own]]) < MIN_CELLS
         }
         reason = f"in groups of fewer than {MIN_CELLS} cells"
         reason += ", and two more for each label of a covariate" if covariates else ""
@@ -71,19 +69,8 @@ class PairedCells:
             raise LimitError(f"there are {len(groups):,} groups, and the limit is {MAX_GROUPS}")
         return cls(cells, rna_rows, groups, table)
 
-    def spans(self, rows: Indices) -> list[slice]:
-        """Runs of these cells that are small enough to copy."""
-        entries = sum(each.matrix.nnz / each.matrix.shape[0] for each in self.cells.assays.values())
-        return batches(len(rows), min(int(_ENTRIES_PER_BLOCK / entries) + 1, CELLS_PER_BLOCK))
 
-    def atac(self, rows: Indices) -> sparse.csr_array:
-        return self.cells.matrix[rows]
-
-    def rna(self, rows: Indices) -> sparse.csr_array:
-        return self.cells.assays["rna"].matrix[self.rna_rows[rows]]
-
-
-def _terms(covariates: pd.DataFrame) -> int:
+def covariate_terms(covariates: pd.DataFrame) -> int:
     """Each is regressed out alone and times depth."""
     is_measured = pd.api.types.is_float_dtype
     return 2 * sum(1 if is_measured(own) else own.nunique() - 1 for _, own in covariates.items())

@@ -1,6 +1,7 @@
 """The test of each peak or gene: a quasi-likelihood test with moderated variances."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,21 +21,26 @@ _MOST_FITS, _SUSPECT_Q = 5, 0.25
 _TINY = 1e-12
 
 
+class Tests(NamedTuple):
+    """By feature. `effect` is the log2 fold change; if neither side has it, p is missing."""
+
+    effect: NDArray[np.float64]
+    p: NDArray[np.float64]
+    q: NDArray[np.float64]
+
+
 @dataclass(frozen=True, eq=False)
 class Changes:
-    """By feature. One that neither side has is 0, with a missing p.
+    """By feature. One that neither side has is 0.
 
     Attributes:
-        effect: The log2 fold change.
         score: The signed root of the deviance, in units of the spread among like features.
         level: What to match features by: their mean over the replicates, if that varies.
         residuals: Replicates x features, about the fit without a difference.
     """
 
-    effect: NDArray[np.float64]
+    tests: Tests
     score: NDArray[np.float64]
-    p: NDArray[np.float64]
-    q: NDArray[np.float64]
     level: NDArray[np.float64]
     residuals: NDArray[np.float32]
 
@@ -69,9 +75,8 @@ def changes(sides: Sides, covariates: np.ndarray) -> Changes:
         full[..., seen] = found
         return full
 
-    tests = spread(p, np.nan), spread(q, np.nan)
-    effect, score, matched, residuals = (spread(x, 0) for x in (effect, score, matched, residuals))
-    return Changes(effect, score, *tests, matched, residuals)
+    tests = Tests(spread(effect, 0), spread(p, np.nan), spread(q, np.nan))
+    return Changes(tests, *(spread(each, 0) for each in (score, matched, residuals)))
 
 
 def _design(covariates: np.ndarray) -> np.ndarray:

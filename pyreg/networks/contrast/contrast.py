@@ -8,25 +8,30 @@ import pandas as pd
 from pyreg.command import Stage, stage
 from pyreg.core.errors import InputError, first_names, require
 from pyreg.core.log import log
+from pyreg.core.parallel import resolve_threads
 from pyreg.core.record import Record, source_name
 from pyreg.core.thresholds import CONFIDENT_Q
 from pyreg.io.reference.genes import read_genes
 from pyreg.io.reference.genome import open_genome
 from pyreg.io.reference.motifs import load_motifs
 from pyreg.io.samples.sheet import read_sample_sheet
+from pyreg.io.store.checkpoints import checkpoints, resumed_map
 from pyreg.io.store.result import Result, save
 from pyreg.model.genes import GeneNames
 from pyreg.networks.contrast import inputs
-from pyreg.networks.contrast.changes import changes
+from pyreg.networks.contrast.changes import Tests
+from pyreg.networks.contrast.comparison import Comparison, compare
 from pyreg.networks.contrast.edges import EdgeModel
 from pyreg.networks.contrast.sides import Sides, comparisons, sides
 from pyreg.networks.contrast.sites import find_sites, tested_tfs
-from pyreg.networks.contrast.tfs import ranked, tf_changes
+from pyreg.networks.contrast.tfs import ranked
 from pyreg.networks.contrast.units import Units, with_reads
 from pyreg.networks.infer.samples import on_gene_contigs
 from pyreg.options.contrast import Contrast
 
 _LEAST_PEAKS = 20
+# Of replicates x peaks, in the comparisons that run side by side.
+_VALUES_AT_ONCE = 30_000_000
 _ABOUT = {
     "donors": "The donors are the replicates.",
     "samples": "The samples are the replicates.",
@@ -92,38 +97,60 @@ def contrast(options: Contrast, record: Record) -> Stage[Contrasts]:
 
     if options.cells is None:
         atac = with_reads(atac, sheet, record, options.threads)
-    sites = find_sites(genome, peaks, covered, tfs, options.threads)
+    sites, evidence = find_sites(genome, peaks, covered, tfs, options.threads)
+    model = None
+    if genes and rna:
+        model = EdgeModel.of(genes, rna.features, peaks, sites, evidence, record)
     covariates = np.column_stack([sites.gc, np.log(np.maximum(peaks.lengths, 1))])
-    model = EdgeModel.of(genes, rna.features, peaks, sites, record) if genes and rna else None
-    parts: dict[str, list[pd.DataFrame]] = {}
-    for within, group in planned:
-        compared = sides(atac, within, group, options.reference)
-        assert compared is not None
-        changed = changes(compared, covariates)
-        table = tf_changes(compared, changed, sites, options.threads)
-        expressed = rna and sides(rna, within, group, options.reference)
-        if rna and expressed:
-            table = table.assign(**_tf_expression(expressed, rna.features, tfs.tfs))
-        found = {
-            "tfs": _leading(ranked(table), "TF effect q rank p"),
-            "elements": peaks.frame().assign(effect=changed.effect, q=changed.q, p=changed.p),
-        }
-        found["elements"] = found["elements"].dropna()
-        if model and expressed:
-            found["edges"] = model.edges(compared, changed, expressed, found["tfs"])
-        found["groups"] = _summary(compared, _replicates(atac, compared, options), found)
-        name = " in ".join(filter(None, [group, within]))
-        _count_losses(name, compared, len(peaks) - len(found["elements"]), record)
-        if rna and not expressed:
-            record.leave_out("groups' expression", 1, "no RNA on one side", [name])
-        labels = {"group": group} | ({"within": within} if options.within else {})
-        for kind, rows in found.items():
-            parts.setdefault(kind, []).append(_leading(rows.assign(**labels), " ".join(labels)))
 
-    result = Contrasts(**{kind: pd.concat(each, ignore_index=True) for kind, each in parts.items()})
-    about = [_ABOUT[kind] for kind in result.groups["replicates"].unique()]
-    record.checks["test"] = " ".join(about)
-    result = save(result, record, options.output)
+    def both(plan: tuple[str, str]) -> tuple[Sides, Sides | None]:
+        compared = sides(atac, *plan, options.reference)
+        assert compared is not None
+        return compared, sides(rna, *plan, options.reference) if rna else None
+
+    def task(plan: tuple[str, str]) -> Comparison:
+        compared, expressed = both(plan)
+        return Comparison(compared, expressed if model else None, covariates, sites)
+
+    sums = [(units.labels, units.values, units.are_counts) for units in (atac, rna) if units]
+    made_from = sums, covariates, sites, model is None, record.parameters
+    replicates = 2 * atac.labels["donor"].nunique()
+    threads = min(
+        resolve_threads(options.threads), _VALUES_AT_ONCE // (replicates * len(peaks)) + 1
+    )
+    with checkpoints(options.output, *made_from) as pieces:
+        how = {"scheduler": options.scheduler, "threads": threads, "bulky": True}
+        tested = resumed_map(compare, task, planned, pieces, description="Comparisons", **how)
+        parts: dict[str, list[pd.DataFrame]] = {}
+        for (within, group), piece in zip(planned, tested, strict=True):
+            (compared, expressed), changed = both((within, group)), Tests(*piece["elements"])
+            effect, p = piece["tfs"]
+            table = pd.DataFrame({"TF": tfs.tfs, "effect": effect, "p": p, "family": tfs.families})
+            if rna and expressed:
+                table = table.assign(**_tf_expression(expressed, rna.features, tfs.tfs))
+            elements = peaks.frame().assign(effect=changed.effect, q=changed.q, p=changed.p)
+            found = {
+                "tfs": _leading(ranked(table), "TF effect q rank p"),
+                "elements": elements.dropna(),
+            }
+            if model and expressed:
+                targets = Tests(*piece["genes"])
+                found["edges"] = model.edges(compared, changed, expressed, targets, found["tfs"])
+            found["groups"] = _summary(compared, _replicates(atac, compared, options), found)
+            name = " in ".join(filter(None, [group, within]))
+            _count_losses(name, compared, len(peaks) - len(found["elements"]), record)
+            if rna and not expressed:
+                record.leave_out("groups' expression", 1, "no RNA on one side", [name])
+            labels = {"group": group} | ({"within": within} if options.within else {})
+            for kind, rows in found.items():
+                parts.setdefault(kind, []).append(_leading(rows.assign(**labels), " ".join(labels)))
+
+        result = Contrasts(
+            **{kind: pd.concat(each, ignore_index=True) for kind, each in parts.items()}
+        )
+        about = [_ABOUT[kind] for kind in result.groups["replicates"].unique()]
+        record.checks["test"] = " ".join(about)
+        result = save(result, record, options.output)
     _summarise(result)
     return result
 

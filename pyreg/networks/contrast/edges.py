@@ -13,8 +13,8 @@ from pyreg.core.thresholds import CONFIDENT_Q
 from pyreg.io.samples.priors import read_priors
 from pyreg.model.genes import Genes
 from pyreg.model.intervals import Intervals
-from pyreg.motifs.binding import binding_probability
-from pyreg.networks.contrast.changes import Changes, changes
+from pyreg.motifs.binding import SiteEvidence, binding_probability
+from pyreg.networks.contrast.changes import Tests
 from pyreg.networks.contrast.sides import Sides
 from pyreg.networks.contrast.sites import Sites
 from pyreg.networks.infer.contacts import contacts
@@ -35,21 +35,29 @@ class EdgeModel:
     weights: WeightModel
     peaks: Intervals
     sites: Sites
+    evidence: SiteEvidence
     near: csr_array
     measured: np.ndarray
 
     @classmethod
     def of(
-        cls, genes: Genes, measured: pd.Index, peaks: Intervals, sites: Sites, record: Record
+        cls,
+        genes: Genes,
+        measured: pd.Index,
+        peaks: Intervals,
+        sites: Sites,
+        evidence: SiteEvidence,
+        record: Record,
     ) -> "EdgeModel":
         reach = Elements.DECLARED["reach"].default
         weights = weight_model(genes, read_priors(None, record), [peaks], reach, True, record)
         near = contacts(genes, peaks, reach)
-        return cls(weights, peaks, sites, near, measured.get_indexer(genes.names))
+        return cls(weights, peaks, sites, evidence, near, measured.get_indexer(genes.names))
 
-    def edges(self, atac: Sides, elements: Changes, rna: Sides, tfs: pd.DataFrame) -> pd.DataFrame:
+    def edges(
+        self, atac: Sides, elements: Tests, rna: Sides, genes: Tests, tfs: pd.DataFrame
+    ) -> pd.DataFrame:
         """`tfs` is indexed by the TFs' positions. The surest edges come first."""
-        genes = changes(rna, np.zeros((rna.values.shape[1], 0)))
         found = []
         for sign, side in zip((1, -1), atac.both, strict=True):
             own = tfs[(tfs["q"] <= CONFIDENT_Q) & (sign * tfs["effect"] > 0)]
@@ -87,7 +95,7 @@ class EdgeModel:
         gene, element = stored_pairs(regulates)
         used, which = np.unique(element, return_inverse=True)
         rows = (np.cumsum(self.sites.covered) - 1)[used]
-        binds = binding_probability(self.sites.evidence[rows], peaks.quantiles()[used])[:, tfs]
+        binds = binding_probability(self.evidence[rows], peaks.quantiles()[used])[:, tfs]
         # Openness raises every TF's probability alike; only a site makes the edge this TF's.
         binds *= self.sites.weights[rows][:, tfs].toarray()
         for tf, bound in zip(tfs, binds.T, strict=True):
@@ -97,13 +105,13 @@ class EdgeModel:
             yield pd.DataFrame(paths).assign(tf=tf)
 
 
-def _changed(features: Changes, sides: Sides) -> NDArray[np.bool_]:
+def _changed(features: Tests, sides: Sides) -> NDArray[np.bool_]:
     """Those worth an edge. Without replicates few can pass a test, so a twofold change will do."""
     is_large = (np.abs(features.effect) >= 1) & (sides.df == 0)
     return (features.p <= _NOMINAL_P) | (features.q <= CONFIDENT_Q) | is_large
 
 
-def _edges(paths: pd.DataFrame, elements: Changes) -> pd.DataFrame:
+def _edges(paths: pd.DataFrame, elements: Tests) -> pd.DataFrame:
     """One TF's edge to each gene, with its likeliest element."""
     paths = paths.assign(miss=np.log1p(-paths["chance"].clip(upper=1 - 1e-9)))
     paths["probability"] = -np.expm1(paths.groupby("gene")["miss"].transform("sum"))

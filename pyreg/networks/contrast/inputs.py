@@ -7,9 +7,9 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from pyreg.core.errors import no_match
-from pyreg.core.record import Record, is_path, source_name
-from pyreg.io.cells.pairing import with_rna
-from pyreg.io.cells.read import has_rna, read_cells, read_rna
+from pyreg.core.record import Record, source_name
+from pyreg.io.cells.pairing import read_paired_rna, with_rna
+from pyreg.io.cells.read import has_rna, stream_cells
 from pyreg.io.samples.expression import expression_columns, find_column, gene_names
 from pyreg.io.samples.sheet import SampleFiles
 from pyreg.model.cells import Cells
@@ -39,7 +39,7 @@ def of_cells(
     options: Contrast, genes: GeneNames | None, record: Record
 ) -> tuple[Units, Units | None]:
     """The ATAC, and the RNA if there is any."""
-    cells = read_cells(
+    cells = stream_cells(
         options.cells, record, obs=options.obs, peaks=options.peaks, layer=options.layer
     )
     cells.require_counts()
@@ -62,10 +62,8 @@ def rna_of_cells(
     if options.rna is None and not has_rna(options.cells):
         return None
 
-    source = options.cells if options.rna is None else options.rna
-    name, layer, scale = source_name(source), options.rna_layer, options.expression_scale
-    rna = read_rna(source, record, layer=layer, signed=True, linear=True, scale=scale)
-    one_file = source is options.cells or (is_path(source) and name == source_name(options.cells))
+    rna, one_file = read_paired_rna(options, record)
+    name = rna.assays["rna"].source
     given = list(filter(None, columns))
     cells = with_rna(cells, rna, given, one_file=one_file, own_labels=options.obs is None)
     sums = cell_units(

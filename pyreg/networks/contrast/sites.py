@@ -27,18 +27,12 @@ _PEAKS_PER_BATCH = 8192
 
 @dataclass(frozen=True, eq=False)
 class Sites:
-    """`evidence` and `weights` (the chance of a site) are of the `covered` peaks, by TF."""
+    """`weights`, the chance of a site, is `covered` peaks x TFs. `gc` is NaN off the genome."""
 
     covered: NDArray[np.bool_]
-    evidence: SiteEvidence
+    gc: NDArray[np.float64]
     weights: csr_array
-
-    @property
-    def gc(self) -> NDArray[np.float64]:
-        """Of all peaks; NaN off the genome."""
-        gc = np.full(len(self.covered), np.nan)
-        gc[self.covered] = self.evidence.gc
-        return gc
+    families: np.ndarray
 
 
 def tested_tfs(
@@ -52,10 +46,12 @@ def tested_tfs(
 
 def find_sites(
     genome: Genome, peaks: Intervals, covered: NDArray[np.bool_], tfs: TfMotifs, threads: int | None
-) -> Sites:
+) -> tuple[Sites, SiteEvidence]:
     evidence = site_evidence(genome, peaks[covered], None, tfs, threads)
     parts = batches(len(evidence), _PEAKS_PER_BATCH)
     blocks = (evidence.log_factors[rows].astype(np.float32) for rows in parts)
     odds = float(logit(SITE_SHARE))
     weights = vstack([csr_array(expit(b + odds) * (b > LEAST_EVIDENCE)) for b in blocks])
-    return Sites(covered, evidence, csr_array(weights))
+    gc = np.full(len(covered), np.nan)
+    gc[covered] = evidence.gc
+    return Sites(covered, gc, csr_array(weights), np.asarray(evidence.tf_motifs.families)), evidence

@@ -22,27 +22,26 @@ _MOST_GAIN = 1.5
 _INSEPARABLE = 0.5
 
 
-def tf_changes(sides: Sides, peaks: Changes, sites: Sites, threads: int | None) -> pd.DataFrame:
-    """`TF effect p family`.
+def tf_changes(sides: Sides, peaks: Changes, sites: Sites) -> tuple[np.ndarray, np.ndarray]:
+    """Each TF's effect and p.
 
     A TF's peaks must change more than peaks like them do, and do so in all replicates alike.
     """
-    tfs, score = sites.evidence.tf_motifs, peaks.score[sites.covered]
+    score = peaks.score[sites.covered]
     bins = peak_bins(peaks.level[sites.covered], sites.gc[sites.covered])
     # A few peaks that change much must not make a TF.
     limit = np.quantile(np.abs(score), 0.98).clip(3)
     rows = np.vstack([score.clip(-limit, limit), peaks.residuals[:, sites.covered]])
     deviations = Deviations(sites.weights, bins)
-    scores = deviations.z(rows - rows.min(axis=1, keepdims=True), threads).astype(np.float64)
+    scores = deviations.z(rows - rows.min(axis=1, keepdims=True), 1).astype(np.float64)
     effect, spread = scores[0], 1.0
-    typical = pd.Series(np.abs(effect)).groupby(tfs.families).mean().loc[lambda z: z > 0]
+    typical = pd.Series(np.abs(effect)).groupby(sites.families).mean().loc[lambda z: z > 0]
     if not sides.df and len(typical) >= _LEAST_FAMILIES:
         spread = max(typical.median() / ndtri(0.75), 1)
     p = 2 * ndtr(-_unexplained(effect / spread, deviations, sites))
     if sides.df:
         p = np.maximum(p, _replicate_p(sides, scores[1:], effect))
-    p = np.where(effect == 0, np.nan, p)
-    return pd.DataFrame({"TF": tfs.tfs, "effect": effect, "p": p, "family": tfs.families})
+    return effect, np.where(effect == 0, np.nan, p)
 
 
 def _unexplained(z: np.ndarray, deviations: Deviations, sites: Sites) -> np.ndarray:
@@ -50,7 +49,7 @@ def _unexplained(z: np.ndarray, deviations: Deviations, sites: Sites) -> np.ndar
 
     This is forward selection, on the correlations between the TFs' sites.
     """
-    families = sites.evidence.tf_motifs.families
+    families = sites.families
     own, rest, variance = np.abs(z), z.copy(), np.ones(len(z))
     is_open, basis = z != 0, np.zeros((0, len(z)))
     for _ in range(_MOST_LEADERS):
@@ -82,7 +81,7 @@ def _replicate_p(sides: Sides, z: np.ndarray, effect: np.ndarray) -> np.ndarray:
 
 
 def ranked(tfs: pd.DataFrame) -> pd.DataFrame:
-    """Adds `q` and `rank` to `tf_changes`, given `expression other_expression` if known."""
+    """Adds `q` and `rank` to `TF effect p family`, given `expression other_expression` if known."""
     strength, p = tfs["effect"].abs(), tfs["p"]
     if "expression" in tfs:
         is_higher = tfs["effect"] > 0

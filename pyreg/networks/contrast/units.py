@@ -1,15 +1,18 @@
 """Cells or bulk samples as units x peaks, on one set of peaks and with their labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
+from pyreg.core.arrays import Indices
 from pyreg.core.errors import InputError, first_names, require
+from pyreg.core.parallel import batches
 from pyreg.core.record import Record
+from pyreg.io.cells.sparse import stack_rows
 from pyreg.io.samples.peaks import read_peak_calls
 from pyreg.io.samples.sheet import SampleFiles
 from pyreg.model.cells import Cells
@@ -19,6 +22,7 @@ from pyreg.networks.infer.openness import check_reads
 from pyreg.networks.infer.samples import OpenPeaks, highest_over, with_openness
 
 LABELS = ["within", "group", "donor"]
+_SUMS_AT_ONCE = 50_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,18 +81,26 @@ def cell_units(
         labels = labels.iloc[np.argsort(hashes, kind="stable")]
         labels = labels.assign(donor=labels.groupby(LABELS, observed=True).cumcount() % pools)
     members = labels.groupby(LABELS, observed=True)
-    unit_of = np.full(len(barcodes), -1)
-    unit_of[labels.index] = members.ngroup()
-    rows = pd.Series(unit_of).groupby(unit_of).indices
-    sums = []
-    for number in range(members.ngroups):
-        total = np.zeros(measured.matrix.shape[1])
-        for _, block in cells.blocks(assay=assay, among=measured.rows[rows[number]]):
-            total += np.bincount(block.indices, block.data, len(total))
-        sums.append(csr_array(total[None].astype(np.float32)))
+    unit_of = np.full(len(cells), -1)
+    unit_of[measured.rows[labels.index]] = members.ngroup()
+    waves = batches(members.ngroups, _SUMS_AT_ONCE // measured.matrix.shape[1] + 1)
+    values = stack_rows(
+        (row for wave in waves for row in _sums(cells, assay, unit_of, wave)),
+        measured.matrix.shape[1],
+    )
     table = members.size().index.to_frame(index=False).astype(str)
-    values = csr_array(vstack(sums))
     return Units(table, values, measured.features, measured.scale == "counts", not donor)
+
+
+def _sums(cells: Cells, assay: str, unit_of: Indices, units: slice) -> Iterator[csr_array]:
+    """A row for each of these units, from one pass over their cells."""
+    width = cells.assays[assay].matrix.shape[1]
+    totals = np.zeros((units.stop - units.start, width))
+    among = np.flatnonzero((unit_of >= units.start) & (unit_of < units.stop))
+    for rows, block in cells.blocks(assay=assay, among=among):
+        starts = np.repeat((unit_of[rows] - units.start) * width, np.diff(block.indptr))
+        np.add.at(totals.ravel(), starts + block.indices, block.data.astype(float))
+    return (csr_array(total[None].astype(np.float32)) for total in totals)
 
 
 def sheet_labels(sheet: Sequence[SampleFiles]) -> pd.DataFrame:

@@ -104,10 +104,8 @@ def _correlations(
     """`donors` is indexed by the rows of the RNA to use."""
     rows, spans = donors.index.to_numpy(), batches(len(donors), CELLS_PER_BLOCK)
     library = np.concatenate([library_sizes(rna.matrix[rows[span]]) for span in spans])
-    basis, factors = (
-        model_basis(rna_depths(rna, rows, library), donors),
-        library / np.median(library),
-    )
+    depths = rna_depths(rna.scale == "counts", library, np.diff(rna.matrix.indptr)[rows])
+    basis, factors = model_basis(depths, donors), library / np.median(library)
     tfs, own = np.unique(tf, return_inverse=True)
     fit, squares = np.zeros((columns.shape[1], basis.shape[1])), np.zeros(columns.shape[1])
     products = np.zeros((2, len(tf)))
