@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from pyreg.annotation.summaries import joined
 from pyreg.command import command
 from pyreg.core.errors import InputError, first_names, require
 from pyreg.core.log import log
@@ -107,7 +108,7 @@ def _export_links(options: Export, record: Record) -> tuple[pd.DataFrame, int]:
         if format == "h5ad":
             written = write_varp(links, output, record)
         else:
-            written = write_link_graph(links, [*columns, *links.q_columns], output, record)
+            written = write_link_graph(links, output, record)
         kept = links if options.collect else links.among(np.zeros(len(links.peaks), bool))
         return kept.to_frame()[[*columns, *Q_COLUMNS]], written
 
@@ -147,12 +148,11 @@ def _export_network(options: Export, record: Record) -> tuple[pd.DataFrame, int]
     network = _above(network, options.min_score, record)
     if options.format == "graphml":
         require_few_edges(len(network))
-        rows, names = network.to_frame(), network.tfs.append(network.genes).unique()
-        nodes = pd.DataFrame(
-            {"name": names, "kind": np.where(names.isin(network.tfs), "TF", "gene")}
-        )
-        write_graphml(nodes, [rows], True, options.output, record)
-        return rows, len(rows)
+        names = network.tfs.append(network.genes).unique()
+        kinds = np.where(names.isin(network.tfs), "TF", "gene")
+        nodes = pa.table({"name": list(names), "kind": kinds})
+        write_graphml(nodes, network.batches(), True, options.output, record)
+        return (network if options.collect else network[:0]).to_frame(), len(network)
     if options.format == "celloracle":
         rows = _base_grn(network, record)
     else:
@@ -211,11 +211,11 @@ def _read_edges(source: NetworkSource, need_elements: bool, record: Record) -> N
     if not _has_columns(source, _ANNOTATION):
         return load_network(source, record, need_elements=need_elements)
 
-    def joined(names: pd.Series) -> str:
-        return ";".join(names.unique())
-
-    rows = read_table(source, _ANNOTATION, record).groupby(["TF", "TG"], sort=False, as_index=False)
-    edges = rows.agg(Score=("Score", "first"), REs=("RE", joined), query=("query", joined))
+    rows = read_table(source, _ANNOTATION, record)
+    edge = rows.groupby(["TF", "TG"], sort=False).ngroup()
+    edges = rows.loc[~edge.duplicated(), ["TF", "TG", "Score"]]
+    for name, column in [("REs", "RE"), ("query", "query")]:
+        edges[name] = joined(edge, rows[column], len(edges))[0]
     return load_network(edges, record, columns=[_QUERY])
 
 

@@ -3,23 +3,26 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache
-from itertools import count
 from xml.sax.saxutils import escape
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from pyreg.core.errors import LimitError
 from pyreg.core.record import PathLike, Record
 from pyreg.io.store.atomic import atomic_file
+from pyreg.io.store.table_files import join_text
+from pyreg.io.tables import text_buffers
 from pyreg.model.links import Links
 
-MAX_EDGES = 2_000_000
+MAX_EDGES = 10_000_000
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _ENTITIES = {'"': "&quot;", "\n": "&#10;", "\r": "&#13;", "\t": "&#09;"}
-_TYPES = {"i": "long", "u": "long", "f": "double"}
+_PLAIN = bytes(sorted(set(range(32, 127)) - set(b'<>&"')))
+_TEXT = pa.large_string()
 _SITE = "http://graphml.graphdrawing.org/xmlns"
 _HEAD = (
     f"<?xml version='1.0' encoding='utf-8'?>\n<graphml xmlns=\"{_SITE}\" "
@@ -35,67 +38,93 @@ def require_few_edges(edges: int) -> None:
         raise LimitError(f"{edges:,} edges or more are past {limit}; export fewer")
 
 
-def write_link_graph(links: Links, columns: list[str], path: PathLike, record: Record) -> int:
-    """An edge per link, with the `columns` of `Links.to_frame`. Gives their number."""
+def write_link_graph(links: Links, path: PathLike, record: Record) -> int:
+    """An edge per link, with its group, its score and its q. Gives their number."""
     linked, edges = np.zeros(len(links.peaks), bool), 0
     for batch in links.batches():
         require_few_edges(edges := edges + len(batch))
         linked[batch["row1"]] = linked[batch["row2"]] = True
-    nodes = links.peaks[linked].frame()
-    nodes.insert(0, "name", links.peaks.names[linked])
-    write_graphml(nodes, (links.named(b)[columns] for b in links.batches()), False, path, record)
+    names, groups = (
+        pa.array(np.asarray(n, object), _TEXT) for n in (links.peaks.names, links.groups)
+    )
+    nodes = pa.Table.from_pandas(links.peaks[linked].frame())
+    nodes = nodes.add_column(0, "name", names.filter(linked))
+
+    def table(batch: pd.DataFrame) -> pa.Table:
+        own = {end: names.take(batch[end].to_numpy()) for end in ("row1", "row2")}
+        own["group"] = groups.take(batch["group"].to_numpy())
+        return pa.table(own | {name: pa.array(batch[name]) for name in ("score", *links.q_columns)})
+
+    write_graphml(nodes, map(table, links.batches()), False, path, record)
     return edges
 
 
 def write_graphml(
-    nodes: pd.DataFrame,
-    edges: Iterable[pd.DataFrame],
-    directed: bool,
-    path: PathLike,
-    record: Record,
+    nodes: pa.Table, edges: Iterable[pa.Table], directed: bool, path: PathLike, record: Record
 ) -> None:
     """The first column of `nodes` names them, and the first two of `edges` are their ends.
 
     The other columns become attributes, left off where they are missing. The edges come in one or
     more batches, and are written as they come.
     """
-    numbers, name = count(), cache(_text)
-    with atomic_file(path, record) as temporary, temporary.open("w", encoding="utf-8") as file:
+    done = 0
+    with atomic_file(path, record) as temporary, temporary.open("wb") as file:
         for number, batch in enumerate(edges):
             if number == 0:
-                file.writelines([_HEAD, *_keys("edge", batch.iloc[:, 2:]), *_keys("node", nodes)])
-                file.writelines(_keys("graph", pd.DataFrame(columns=["pyreg"])))
-                file.write(f'  <graph edgedefault="{"directed" if directed else "undirected"}">\n')
-                for node, data in zip(nodes.iloc[:, 0], _data(nodes), strict=True):
-                    file.write(f'    <node id="{name(node)}">\n{data}    </node>\n')
-            rows = zip(batch.iloc[:, 0], batch.iloc[:, 1], _data(batch.iloc[:, 2:]), strict=True)
-            for source, target, data in rows:
-                ends = f'source="{name(source)}" target="{name(target)}"'
-                file.write(f'    <edge {ends} id="e{next(numbers)}">\n{data}    </edge>\n')
+                keys = [*_keys("edge", list(batch.schema)[2:]), *_keys("node", list(nodes.schema))]
+                keys += _keys("graph", [pa.field("pyreg", _TEXT)])
+                graph = f'  <graph edgedefault="{"directed" if directed else "undirected"}">\n'
+                file.write("".join([_HEAD, *keys, graph]).encode())
+                for rows in nodes.to_batches(_ROWS_PER_WRITE):
+                    opening = '    <node id="', _spelled(rows[0]), '">\n'
+                    file.write(_joined(*opening, *_data(rows, 0), "    </node>\n"))
+            for rows in batch.to_batches(_ROWS_PER_WRITE):
+                ids = _spelled(pa.array(np.arange(done, done := done + len(rows))))
+                ends = '    <edge source="', _spelled(rows[0]), '" target="', _spelled(rows[1])
+                file.write(_joined(*ends, '" id="e', ids, '">\n', *_data(rows, 2), "    </edge>\n"))
         stored = escape(json.dumps(record.to_dict()))
-        file.write(f'    <data key="pyreg">{stored}</data>\n  </graph>\n</graphml>\n')
+        file.write(f'    <data key="pyreg">{stored}</data>\n  </graph>\n</graphml>\n'.encode())
 
 
-def _keys(owner: str, table: pd.DataFrame) -> Iterator[str]:
-    for name, dtype in table.dtypes[::-1].items():
-        kind = _TYPES.get(dtype.kind, "string")
+def _keys(owner: str, fields: list[pa.Field]) -> Iterator[str]:
+    for field in fields[::-1]:
+        kind = "double" if pa.types.is_floating(field.type) else "string"
+        kind, name = "long" if pa.types.is_integer(field.type) else kind, field.name
         yield f'  <key id="{name}" for="{owner}" attr.name="{name}" attr.type="{kind}" />\n'
 
 
-def _data(table: pd.DataFrame) -> Iterator[str]:
-    """Each row's attributes."""
-    for at in range(0, len(table), _ROWS_PER_WRITE):
-        cells = []
-        for name, column in table.iloc[at : at + _ROWS_PER_WRITE].items():
-            spell = str if column.dtype.kind in _TYPES else cache(_text)
-            values = zip(column.tolist(), column.notna().tolist(), strict=True)
-            cells.append(
-                [
-                    f'      <data key="{name}">{spell(v)}</data>\n' if has else ""
-                    for v, has in values
-                ]
-            )
-        yield from map("".join, zip(*cells, strict=True))
+def _data(rows: pa.RecordBatch, first: int) -> Iterator[pa.Array | str]:
+    """The pieces of each row's attributes, from the column `first` on."""
+    for name in rows.schema.names[first:]:
+        pieces = f'      <data key="{name}">', _spelled(rows[name]), "</data>\n"
+        if pieces[1].null_count:
+            yield join_text(*pieces).fill_null("")
+        else:
+            yield from pieces
+
+
+def _joined(*pieces: pa.Array | str) -> np.ndarray:
+    characters, bounds = text_buffers(join_text(*pieces))
+    return characters[: bounds[-1]]
+
+
+def _spelled(values: pa.Array) -> pa.Array:
+    """As Python spells them. Arrow does the usual ones, and Python each distinct other."""
+    if pa.types.is_floating(values.type):
+        values = values.cast(pa.float64())
+        size = np.abs(values.to_numpy(zero_copy_only=False))
+        is_odd, spell = (size < 1e-4) | (size >= 1e9) | (size == np.floor(size)), str
+        values = pc.if_else(np.isnan(size), None, values)
+    elif pa.types.is_integer(values.type):
+        return values.cast(_TEXT)
+    else:
+        characters, bounds = text_buffers(values := values.cast(_TEXT))
+        if not characters[bounds[0] : bounds[-1]].tobytes().translate(None, _PLAIN):
+            return values
+        is_odd, spell = values.is_valid(), _text
+    odd = values.filter(is_odd).dictionary_encode()
+    spelled = pa.array(map(spell, odd.dictionary.to_pylist()), _TEXT).take(odd.indices)
+    return pc.replace_with_mask(values.cast(_TEXT), is_odd, spelled)
 
 
 def _text(value: str) -> str:

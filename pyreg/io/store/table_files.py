@@ -102,8 +102,8 @@ def _text_writer(path: Path, name: str) -> Iterator[Write]:
 
 
 def _lines(columns: list[pa.Array], separator: str) -> memoryview:
-    rows = _join(*(_cells(column, separator) for column in columns), between=separator)
-    lines = _join(rows, "", between="\n")
+    rows = join_text(*(_cells(column, separator) for column in columns), between=separator)
+    lines = join_text(rows, "", between="\n")
     return memoryview(lines.buffers()[2])[: pc.sum(pc.binary_length(lines)).as_py()]
 
 
@@ -120,11 +120,11 @@ def _cells(column: pa.Array, separator: str) -> pa.Array:
     needs_quotes = pc.match_substring_regex(text, special)
     if not pc.any(needs_quotes).as_py():
         return text
-    quoted = _join('"', pc.replace_substring(text, '"', '""'), '"', between="")
+    quoted = join_text('"', pc.replace_substring(text, '"', '""'), '"')
     return pc.if_else(needs_quotes, quoted, text)
 
 
-def _join(*parts: pa.Array | str, between: str) -> pa.Array:
+def join_text(*parts: pa.Array | str, between: str = "") -> pa.Array:
     typed = (
         pa.scalar(p, pa.large_string()) if isinstance(p, str) else p for p in (*parts, between)
     )
