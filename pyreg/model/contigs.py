@@ -21,6 +21,12 @@ def contig_key(name: object, apart: Container[str] = ()) -> str:
     return "m" if key == "mt" else key if key in apart else _PADDED.get(key, key)
 
 
+def ucsc_name(contig: str) -> str:
+    """Chromosome 1 as chr1. Other contigs stay as they are."""
+    key = contig_key(contig)
+    return f"chr{key.upper()}" if key.isdigit() or key in ("x", "y", "m") else contig
+
+
 def contig_keys(*files: Iterable[object]) -> Callable[[object], str]:
     """`contig_key` for files with these contigs: `01` and `1` are two where one file has both."""
     apart: set[str] = set()

@@ -42,6 +42,7 @@ class Accessibility:
         measure: What the values are.
         has_peaks: Whether the values are those of whole peaks, and not of reads.
         ends: By contig, where its last signal ends; 0 for one that is out of view.
+        lengths: Those of the contigs, where an alignment file states them.
     """
 
     def __init__(self, group_of_unit: Sequence[str], counted: str, view: Intervals | None) -> None:
@@ -49,6 +50,7 @@ class Accessibility:
         self.groups, self.measure = list(groups), f"{counted} per million"
         self.has_peaks = counted not in ("reads", "fragments")
         self.ends: dict[str, int] = {}
+        self.lengths: dict[str, int] = {}
         self._view = None if view is None else view.widened(BIN, BIN)
         self._depth, self._spill = np.zeros(len(self._group)), Spill()
         self._spellings: dict[str, str] = {}
@@ -93,6 +95,8 @@ class Accessibility:
             reads = reads[kept]
             bins = replace(reads, start=reads.start // BIN * BIN, end=-(-reads.end // BIN) * BIN)
             self._add(bins, unit_of_cell[cell[kept]], np.ones(len(bins)))
+        for name, length in (file.lengths or {}).items():
+            self.lengths[self._spellings.get(contig_key(name), name)] = length
         if not depths.any():
             whose = " of a barcode in `obs`; compare their prefixes and suffixes (-1)"
             raise InputError("there is no read" + whose * bool(others or cells > 1), file.path)

@@ -204,37 +204,55 @@ class Activity(Options, command="activity"):
 
 
 class Export(Options, command="export"):
-    """Write links, a network or elements for another tool."""
+    """Write links, a network, elements or accessibility for another tool."""
 
     source: Source = kinds.main_file(
-        "Links, a network, regulons, or the result of network, elements or annotate."
+        "Links, a network, regulons, or the result of network, elements or annotate; for bigwig, "
+        "cells, fragments or a sample sheet."
     )
     format: str = kinds.choice(
         "The layout. decoupler takes regulons or a network, celloracle a network, graphml a "
-        "network or links, ldsc elements or a network, and the rest links; cicero, signac and "
-        "longrange hold one group.",
-        dict.fromkeys(LINK_FORMATS + NETWORK_FORMATS),
+        "network or links, ldsc elements or a network, igvf elements, bigwig cells or samples, and "
+        "the rest links; cicero, signac and longrange hold one group.",
+        dict.fromkeys([*LINK_FORMATS, *NETWORK_FORMATS, "igvf", "bigwig"]),
         REQUIRED,
         positional=True,
     )
     output: Any = kinds.destination(
-        "output", "File to write; for ldsc, a folder.", REQUIRED, positional=True
+        "output", "File to write; for ldsc and bigwig, a folder.", REQUIRED, positional=True
     )
     sample: str | None = kinds.text("Whose regulons or network, where there are several.")
-    group: str | None = common.GROUP
+    group: str | None = common.GROUP.but(help="Write only this group.")
     max_q: float | None = common.MAX_Q
     q_column: str = common.Q_COLUMN
     min_score: float | None = common.MIN_SCORE.but(default=None)
     peaks: Source = file("For h5ad: the cells' matrix or a BED file, to keep all peaks in order.")
     track_line: bool = kinds.switch("For interact: start with the line of a custom track.", False)
+    genes: Source = common.GENES.but(help="For igvf: the genes.", unset="those in the record")
+    header: Mapping[str, str | Sequence[str]] | None = kinds.named_lists(
+        "For igvf: a line of the header, such as SampleTermID=CL:0000623.", metavar="KEY=VALUE"
+    )
+    groupby: str | None = common.GROUPBY.but(help="For bigwig: the cells' column of groups.")
+    obs: Source = common.OBS
+    layer: str | None = common.LAYER
+    sizes: Source = file(
+        "For bigwig: contig lengths, in a chrom.sizes, .fai or FASTA file.",
+        unset="a BAM's, or else as far as the signal reaches",
+    )
     collect: bool = common.COLLECT
 
     @property
     def writes_folder(self) -> bool:
-        return self.format == "ldsc"
+        return self.format in ("ldsc", "bigwig")
 
     def check(self) -> None:
-        require(self.peaks is None or self.format == "h5ad", "`peaks` goes with the format h5ad")
+        own = {"h5ad": "peaks", "igvf": "genes header", "bigwig": "groupby obs layer sizes"}
+        for format, names in own.items():
+            for name in filter(self.is_given, names.split()):
+                require(self.format == format, f"`{name}` goes with the format {format}")
+        foreign = {"igvf": "max_q", "bigwig": "max_q min_score sample"}.get(self.format, "")
+        for name in foreign.split():
+            require(not self.is_given(name), f"`{name}` does not go with the format {self.format}")
         require(
             not self.track_line or self.format == "interact",
             "`track_line` goes with the format interact",

@@ -1,6 +1,5 @@
 """Links and networks in the layouts that other tools take."""
 
-from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +19,7 @@ from pyreg.io.export.browser_tracks import (
     Write,
     indexed_track_writer,
     track_writer,
+    written_through,
 )
 from pyreg.io.export.graphml import require_few_edges, write_graphml, write_link_graph
 from pyreg.io.export.ldsc import UNNAMED, element_groups, write_ldsc
@@ -34,7 +34,7 @@ from pyreg.io.store.network_folder import (
     read_regulons,
 )
 from pyreg.io.store.networks import NetworkSource, load_network
-from pyreg.io.store.result import OpenResult, save, save_batches
+from pyreg.io.store.result import OpenResult, save
 from pyreg.io.store.table_files import check_output, table_writer
 from pyreg.io.tables import Column, column_names, locate, read_table
 from pyreg.model.intervals import Intervals
@@ -42,6 +42,7 @@ from pyreg.model.links import Links
 from pyreg.model.network import Network
 from pyreg.options.common import Q_COLUMNS
 from pyreg.options.links import LINK_FORMATS, NETWORK_FORMATS, Export
+from pyreg.pipeline.export_groups import export_bigwigs, export_igvf
 
 _ONE_GROUP = ("cicero", "signac", "longrange")
 _PEAK_COLUMNS = [Column("peak1"), Column("peak2")]
@@ -57,7 +58,15 @@ _ANNOTATION = [
 
 @command(Export)
 def export(options: Export, record: Record) -> pd.DataFrame:
-    """The rows written; for `h5ad` and `graphml`, the links or edges."""
+    """The rows written; for `h5ad` and `graphml`, the links or edges; for `bigwig`, the files."""
+    exports = {"bigwig": export_bigwigs, "igvf": export_igvf}
+    rows, written = exports.get(options.format, _export_edges)(options, record)
+    what = "files" if options.format == "bigwig" else "rows"
+    log.info("Wrote %s %s to %s", f"{written:,}", what, options.output)
+    return save(rows if options.collect else rows[:0], record, None)
+
+
+def _export_edges(options: Export, record: Record) -> tuple[pd.DataFrame, int]:
     source, format, output = options.source, options.format, options.output
     if format in ("cicero", "signac", "decoupler"):
         check_output(output, record)
@@ -75,11 +84,8 @@ def export(options: Export, record: Record) -> pd.DataFrame:
     record.parameters["source"] = made.get("parameters", {})
     if format == "ldsc":
         rows = write_ldsc(_elements_by_group(options, record), output, record)
-        written = len(rows)
-    else:
-        rows, written = (_export_links if is_links else _export_network)(options, record)
-    log.info("Wrote %s rows to %s", f"{written:,}", output)
-    return save(rows if options.collect else rows[:0], record, None)
+        return rows, len(rows)
+    return (_export_links if is_links else _export_network)(options, record)
 
 
 def _has_columns(source: NetworkSource, columns: list[Column]) -> bool:
@@ -122,16 +128,7 @@ def _export_links(options: Export, record: Record) -> tuple[pd.DataFrame, int]:
     else:
         batches = Tracks(links).bedpe() if format == "bedpe" else Tracks(links).interact()
         writer = track_writer(output, record, TRACK_LINE * options.track_line)
-    lengths = []
-
-    def writing(write: Write) -> Iterator[pa.Table]:
-        for batch in batches:
-            write(batch)
-            lengths.append(len(batch))
-            yield batch
-
-    with writer as write:
-        return save_batches(writing(write), record, None, options.collect), sum(lengths)
+    return written_through(writer, batches, options.collect)
 
 
 def _export_network(options: Export, record: Record) -> tuple[pd.DataFrame, int]:

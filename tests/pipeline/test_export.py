@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 import anndata
 import bioframe
 import networkx as nx
+import numpy as np
 import pandas as pd
 import pysam
 import pytest
@@ -53,7 +54,9 @@ def test_bedpe(tmp_path, cli):
 def test_interact(tmp_path):
     export(LINKS, "interact", tmp_path / "a.bed", track_line=True)
     track, *lines = (tmp_path / "a.bed").read_text().splitlines()
-    assert track.startswith("track type=interact ")
+    # UCSC ignores the colour, and so the sign, of a track that it shades by score.
+    assert track.startswith("track type=interact ") and "useScore" not in track
+    assert [line.split("\t")[7] for line in lines] == ["#D55E00", "#0072B2", "#0072B2"]
     assert [len(line.split()) for line in lines] == [18] * 3
     assert lines[0].split("\t") == [
         *("chr10_x", "500", "7100", ".", "123", "-0.1234", "NK/T_<b>_&_", "#D55E00"),
@@ -99,6 +102,17 @@ def test_graphml(tmp_path):
     assert dict(graph.nodes(data="kind")) == {"GATA1": "TF", "TAL1": "TF", "NA": "gene"}
     assert graph["GATA1"]["NA"]["Score"] == 3.5
     assert not graph.has_edge("NA", "GATA1")
+
+
+def test_graphml_spells_numbers_as_python_does(tmp_path):
+    rng = np.random.default_rng(0)
+    scores = [1e-4, 1e-5, 1.0, 1e9 - 0.5, 1e15, 1e16, *10 ** rng.uniform(-12, 20, 3000)]
+    network = pd.DataFrame({"TF": "é<", "TG": map(str, range(len(scores))), "Score": scores})
+    export(network.assign(FDR=[None, *rng.random(len(scores) - 1)]), "graphml", tmp_path / "a.xml")
+    edges = ElementTree.parse(tmp_path / "a.xml").findall(".//{*}edge")
+    assert [edge[0].text for edge in edges] == [repr(float(score)) for score in scores]
+    assert [data.get("key") for data in edges[0]] == ["Score", "REs"]
+    assert (edges[1][1].get("key"), edges[1].get("source")) == ("FDR", "é<")
 
 
 def test_decoupler_has_each_pair_once(tmp_path):

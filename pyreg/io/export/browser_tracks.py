@@ -1,7 +1,7 @@
 """Links for genome browsers: BEDPE, UCSC's interact and WashU's longrange. None has a header."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +17,12 @@ from pyreg.core.record import PathLike, Record
 from pyreg.core.spill import SortedSpill
 from pyreg.io.store.atomic import atomic_file
 from pyreg.io.store.records import record_json, sidecar_path
+from pyreg.io.store.result import save_batches
 from pyreg.model.intervals import PLACE
 from pyreg.model.links import Links, turned
 
-TRACK_LINE = 'track type=interact name="pyreg links" useScore=on visibility=full\n'
+# With useScore, UCSC would ignore the colours that tell the signs apart.
+TRACK_LINE = 'track type=interact name="pyreg links" visibility=full\n'
 
 Write = Callable[[pa.Table], None]
 
@@ -126,6 +128,22 @@ def indexed_track_writer(path: PathLike, record: Record, furthest_end: int) -> I
         )
         sidecar.write_bytes(record_json(record))
     Path(f"{path}{other}").unlink(missing_ok=True)  # it would describe the file just replaced
+
+
+def written_through(
+    writer: AbstractContextManager[Write], batches: Iterator[pa.Table], collect: bool
+) -> tuple[pd.DataFrame, int]:
+    """The rows, if they are to be collected, and their number."""
+    lengths = []
+
+    def writing(write: Write) -> Iterator[pa.Table]:
+        for batch in batches:
+            write(batch)
+            lengths.append(len(batch))
+            yield batch
+
+    with writer as write:
+        return save_batches(writing(write), Record("export"), None, collect), sum(lengths)
 
 
 def _write_rows(rows: pa.Table, stream: object) -> None:

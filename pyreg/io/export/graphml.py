@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from typing import Any
 from xml.sax.saxutils import escape
 
 import numpy as np
@@ -103,9 +104,9 @@ def _data(rows: pa.RecordBatch, first: int) -> Iterator[pa.Array | str]:
             yield from pieces
 
 
-def _joined(*pieces: pa.Array | str) -> np.ndarray:
+def _joined(*pieces: pa.Array | str) -> memoryview:
     characters, bounds = text_buffers(join_text(*pieces))
-    return characters[: bounds[-1]]
+    return characters[: bounds[-1]].data
 
 
 def _spelled(values: pa.Array) -> pa.Array:
@@ -113,7 +114,7 @@ def _spelled(values: pa.Array) -> pa.Array:
     if pa.types.is_floating(values.type):
         values = values.cast(pa.float64())
         size = np.abs(values.to_numpy(zero_copy_only=False))
-        is_odd, spell = (size < 1e-4) | (size >= 1e9) | (size == np.floor(size)), str
+        is_odd = (size < 1e-4) | (size >= 1e9) | (size == np.floor(size))
         values = pc.if_else(np.isnan(size), None, values)
     elif pa.types.is_integer(values.type):
         return values.cast(_TEXT)
@@ -121,7 +122,8 @@ def _spelled(values: pa.Array) -> pa.Array:
         characters, bounds = text_buffers(values := values.cast(_TEXT))
         if not characters[bounds[0] : bounds[-1]].tobytes().translate(None, _PLAIN):
             return values
-        is_odd, spell = values.is_valid(), _text
+        is_odd = values.is_valid()
+    spell: Any = _text if values.type == _TEXT else repr
     odd = values.filter(is_odd).dictionary_encode()
     spelled = pa.array(map(spell, odd.dictionary.to_pylist()), _TEXT).take(odd.indices)
     return pc.replace_with_mask(values.cast(_TEXT), is_odd, spelled)

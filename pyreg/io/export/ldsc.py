@@ -11,7 +11,7 @@ from pyreg.core.record import PathLike, Record, source_name
 from pyreg.io.reference.regions import PLACE_COLUMNS, check_coordinates
 from pyreg.io.store.atomic import atomic_directory, safe_file_name
 from pyreg.io.tables import LINE, Column, TableSource, read_batches
-from pyreg.model.contigs import contig_key
+from pyreg.model.contigs import ucsc_name
 from pyreg.model.intervals import Intervals
 
 UNNAMED, CONTROL = "elements", "all_groups"
@@ -53,7 +53,7 @@ def write_ldsc(groups: Mapping[str, Intervals], folder: PathLike, record: Record
         for group, elements in groups.items():
             merged = elements.merged()
             rows = merged[merged.genomic_order()].frame()
-            rows["chrom"] = rows["chrom"].map({name: _ucsc(name) for name in merged.contigs})
+            rows["chrom"] = rows["chrom"].map({name: ucsc_name(name) for name in merged.contigs})
             path = staging / f"{_stem(group)}.bed"
             rows.to_csv(path, sep="\t", header=False, index=False, lineterminator="\n")
             tables.append(rows.assign(group=group))
@@ -67,9 +67,3 @@ def write_ldsc(groups: Mapping[str, Intervals], folder: PathLike, record: Record
 def _stem(group: str) -> str:
     """LDSC splits its list at spaces and commas, and fills in @ and $."""
     return re.sub(r"[\s,@$]", lambda found: quote(found[0]), safe_file_name(group))
-
-
-def _ucsc(contig: str) -> str:
-    """LDSC asks for UCSC's BED, in which chromosome 1 is chr1."""
-    key = contig_key(contig)
-    return f"chr{key.upper()}" if key.isdigit() or key in ("x", "y", "m") else contig

@@ -15,10 +15,10 @@ import pysam
 from pyarrow import csv
 
 from pyreg.core.arrays import Indices
-from pyreg.core.record import PathLike, Record
+from pyreg.core.record import PathLike, Record, is_path
 from pyreg.io.reference.regions import PLACE_COLUMNS, check_coordinates
 from pyreg.io.samples.reads import SKIPPED_FLAGS, alignments, contig_lengths, contig_spans
-from pyreg.io.tables import LINE, NUMBER, Column, column_names, is_text_file, locate, read_batches
+from pyreg.io.tables import LINE, NUMBER, Column, column_names, locate, read_batches
 from pyreg.io.text import BGZF_END, check_bgzf_end, reading
 from pyreg.model.contigs import contig_key, match_contigs
 from pyreg.model.intervals import PLACE, Intervals
@@ -35,7 +35,7 @@ _BGZF_BLOCK = 1 << 16
 
 def is_fragments(source: Any) -> bool:
     """For a source of cells that is no matrix: whether it is fragments, and not triplets."""
-    if not is_text_file(source):
+    if not is_path(source):
         return False
     names = column_names(source, PLACE_COLUMNS)
     is_bed = len(names) > len(PLACE) and all(map(NUMBER.fullmatch, names[1:3]))
@@ -49,7 +49,7 @@ class ReadFile:
     """
 
     def __init__(self, path: PathLike, barcodes: pd.Index | None = None) -> None:
-        self.path, self._lengths = path, contig_lengths(path)
+        self.path, self.lengths = path, contig_lengths(path)
         self._barcodes = None if barcodes is None else pa.array(list(barcodes), pa.large_string())
         self._fields = _FIELDS[: len(PLACE) + (barcodes is not None)]
         indexes = (Path(f"{path}{suffix}").absolute() for suffix in (".tbi", ".csi"))
@@ -57,7 +57,7 @@ class ReadFile:
 
     @property
     def is_aligned(self) -> bool:
-        return self._lengths is not None
+        return self.lengths is not None
 
     @property
     def is_worth_sampling(self) -> bool:
@@ -72,8 +72,8 @@ class ReadFile:
     @property
     def contigs(self) -> list[str]:
         """Of an indexed file."""
-        if self._lengths is not None:
-            return list(self._lengths)
+        if self.lengths is not None:
+            return list(self.lengths)
         with self._tabix() as file:
             return list(file.contigs)
 

@@ -7,7 +7,7 @@ from pyreg.core.errors import InputError, first_names
 from pyreg.core.record import Record, is_path, source_name
 from pyreg.core.reuse import reusable
 from pyreg.io.samples.scales import SCALES
-from pyreg.io.tables import Column, TableSource, optional, read_table
+from pyreg.io.tables import Column, TableSource, column_names, locate, optional, read_table
 
 _COLUMNS = [
     Column("sample", aliases=("sample_id", "sample_name")),
@@ -33,6 +33,11 @@ class SampleFiles:
     columns: tuple[str, ...]
     scale: str | None = None
     donor: str | None = None
+
+
+def is_sheet(source: TableSource) -> bool:
+    needed = _COLUMNS[:2]
+    return len(locate(needed, column_names(source, needed))) == len(needed)
 
 
 @reusable
