@@ -100,7 +100,9 @@ class Accessibility:
         if not depths.any():
             whose = " of a barcode in `obs`; compare their prefixes and suffixes (-1)"
             raise InputError("there is no read" + whose * bool(others or cells > 1), file.path)
-        record.leave_out("fragments", others, "of barcodes without a group")
+        record.leave_out(
+            "fragments", others, "in view, " * is_sampled + "of barcodes without a group"
+        )
         self._depth += np.bincount(unit_of_cell, depths, len(self._depth))
 
     def check(self, source: object, record: Record) -> None:

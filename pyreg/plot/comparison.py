@@ -44,7 +44,7 @@ def groups(options: Groups, record: Record) -> Figure:
     names = names[tree["leaves"]]
     values = np.ma.array(similarity.loc[names, names], mask=np.eye(len(names), dtype=bool))
 
-    rows, labels = range(len(names)), list(map(style.label, names))
+    rows, labels = range(len(names)), style.labels(names)
     # Long names or many groups widen the figure, rather than crowd it.
     margin = style.text_width(labels)
     side = float(np.clip(4.6 - margin, 0.09 * len(names), max(0.28 * len(names), 1.5)))

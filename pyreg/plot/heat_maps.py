@@ -14,6 +14,7 @@ MAX_NAMES = 500
 
 _COLUMNS_ON_A_PAGE = 60
 _USUAL_TOP = 5
+_CLEAR_Z = 4.0  # a scale of z reaches this far, so that noise stays pale
 _LEAST_CELL, _MOST_CELL = 0.09, 0.18  # in inches
 
 
@@ -32,15 +33,19 @@ def draw_values(
     passes: pd.DataFrame | None = None,
     note: str = "",
 ) -> Axes:
-    """`passes` are the cells with a confident q. A missing value is grey."""
+    """With `passes`, the cells with a confident q, the values are z-scores.
+
+    A missing value is grey.
+    """
     marks = np.zeros(values.shape, bool) if passes is None else passes.to_numpy(bool)
+    floor = 0 if passes is None else _CLEAR_Z
     if len(values) == 1:
         hues = np.where(values.iloc[0] < 0, style.BLUE, style.VERMILION)
         colours = list(zip(hues, np.where(marks[0] | (passes is None), 1, 0.3), strict=True))
         axes = draw_bars(ax, values.iloc[0], measure, colours)
         title, key = style.label(values.index[0]), "Dark:"
     else:
-        axes, title, key = _draw_cells(ax, values, measure, marks), "", "●"
+        axes, title, key = _draw_cells(ax, values, measure, marks, floor), "", "●"
     key = "" if passes is None else f"{key if marks.any() else 'None has'} q ≤ {CONFIDENT_Q:g}"
     style.heading(axes, title, ". ".join(filter(None, [note, key])))
     return axes
@@ -48,7 +53,7 @@ def draw_values(
 
 def draw_bars(ax: Axes | None, values: pd.Series, measure: str, colours: list[Any]) -> Axes:
     _require_few(len(values))
-    names = list(map(style.label, values.index))
+    names = style.labels(values.index)
     width = max(style.COLUMN, 2 + style.text_width(names))
     axes = style.panel(ax, width, 0.85 + min(0.14, max(7 / len(values), 0.1)) * len(values))
     axes.barh(range(len(values)), values.fillna(0), 0.72, color=colours)
@@ -67,7 +72,7 @@ def grid(
     """A named place for each value, and its size. The key takes `beside` inches."""
     _require_few(max(values.shape))
     rows, columns = values.shape
-    left, below = (list(map(style.label, names)) for names in values.axes)
+    left, below = map(style.labels, values.axes)
     beside, under = beside + style.text_width(left), 0.4 + style.text_width(below)
     cell = np.clip([(style.PAGE - beside) / columns, 6 / rows], _LEAST_CELL, _MOST_CELL)
     width = beside + max(cell[0] * columns, 1.8)
@@ -86,12 +91,14 @@ def _require_few(names: int) -> None:
         raise LimitError(f"{names:,} names on a side are past the limit of {MAX_NAMES}; show fewer")
 
 
-def _draw_cells(ax: Axes | None, values: pd.DataFrame, measure: str, marks: np.ndarray) -> Axes:
+def _draw_cells(
+    ax: Axes | None, values: pd.DataFrame, measure: str, marks: np.ndarray, floor: float
+) -> Axes:
     axes, cell = grid(ax, values, beside=0.75, least_height=0.8)
     numbers = values.to_numpy(np.float64)
     # A few extreme values must not wash out the rest.
     sizes = np.abs(numbers[np.isfinite(numbers) & (numbers != 0)])
-    most = np.quantile(sizes, 0.99, method="higher") if len(sizes) else 1
+    most = max(np.quantile(sizes, 0.99, method="higher") if len(sizes) else 1, floor)
     least, colours = (-most, "RdBu_r") if (numbers < 0).any() else (0, "Reds")
     edges = [np.arange(count + 1) - 0.5 for count in values.shape[::-1]]
     mesh = axes.pcolormesh(*edges, numbers, cmap=colours, vmin=least, vmax=most)

@@ -46,6 +46,11 @@ class Ties(NamedTuple):
     caption: str
 
 
+def require_few_arcs(arcs: int) -> None:
+    if arcs > MAX_ARCS:
+        raise LimitError(f"{arcs:,} arcs or more are past the limit of {MAX_ARCS:,}; show less")
+
+
 def signal_in(view: View, options: Locus, record: Record) -> Signal | None:
     if options.cells is None and options.samples is None:
         return None
@@ -64,7 +69,7 @@ def signal_in(view: View, options: Locus, record: Record) -> Signal | None:
 
 
 def ties_in(view: View, genes: Genes, options: Locus, record: Record) -> Ties:
-    """The pairs with both ends in view. A gene's own promoter needs no arc."""
+    """Each element in view with the likeliest of `genes` there. A promoter needs no arc."""
     parts, contigs, units = [], [], []
     for rows in pair_batches(options.elements, record):
         contigs += list(rows["chrom"].unique())
@@ -83,10 +88,10 @@ def ties_in(view: View, genes: Genes, options: Locus, record: Record) -> Ties:
     by_group = {}
     for group, samples in group_of.groupby(group_of, sort=False):
         own = _averaged(rows[rows["group"].isin(samples.index)], len(samples))
-        by_group[str(group)] = own[own["probability"] >= options.min_probability]
-    if (arcs := sum(map(len, by_group.values()))) > MAX_ARCS:
-        raise LimitError(f"{arcs:,} arcs are past the limit of {MAX_ARCS:,}; show less")
-    target = "gene" if options.gene is None else genes.names[0]
+        own = own[own["probability"] >= options.min_probability].sort_values("probability")
+        by_group[str(group)] = own.drop_duplicates(["start", "end"], keep="last")
+    require_few_arcs(sum(map(len, by_group.values())))
+    target = "its likeliest gene in view" if options.gene is None else genes.names[0]
     caption = f"element → {target}, probability ≥ {options.min_probability:g}"
     return Ties(by_group, elements, caption)
 

@@ -19,7 +19,7 @@ from pyreg.plot.locus_data import Signal, Ties, View
 
 # From the least to the most confident: the greatest q, the colour and the line's width.
 _SHADES = [(1.0, "#99999960", 0.4), (CONFIDENT_Q, style.SKY, 0.8), (0.01, "#003F6B", 1.0)]
-_SIGNAL, _TIE = "#33475B", style.ORANGE
+_SIGNAL, _TIE = "#33475B", "#D98200"
 _LETTERS_ACROSS = 95
 _COLUMNS_ACROSS = 1_500
 _GAP, _KEY_HEIGHT = 0.04, 0.2  # in inches
@@ -36,17 +36,18 @@ class Row(NamedTuple):
 
 def stacked(rows: list[Row], view: View) -> Figure:
     """Laid out here, since matplotlib's engine takes seconds for many tracks."""
-    names = [style.label(row.name) for row in rows]
+    names = style.labels([row.name for row in rows])
     left = max(style.text_width(names) + 0.15, 0.45)
     top = sum(row.height + _GAP + _KEY_HEIGHT * bool(row.key) for row in rows) + 0.45
     figure = Figure(size := (style.PAGE, top))
     for row, name in zip(rows, names, strict=True):
         top -= row.height + _GAP + _KEY_HEIGHT * bool(row.key)
-        box: Any = np.divide((left, top, style.PAGE - left - 0.35, row.height), [*size, *size])
+        box: Any = np.divide((left, top, style.PAGE - left - 0.42, row.height), [*size, *size])
         axes = figure.add_axes(box, sharex=next(iter(figure.axes), None), yticks=[])
         axes.set_ylabel(name, rotation=0, ha="right", va="center")
         axes.yaxis.set_label_coords(-0.01, 0.5)
         axes.spines[:].set_visible(False)
+        axes.patch.set_visible(False)
         axes.xaxis.set_visible(False)
         row.draw(axes)
         if row.key:
@@ -101,7 +102,7 @@ def signal_rows(
             _draw_signal(axes, steps[group], view)
         if group in pairs:
             _draw_ties(axes, pairs[group], 0.97 * down * unit)
-        axes.axhline(0, color=style.GREY, lw=0.3)
+        axes.axhline(0, color=style.GREY, lw=0.3, clip_on=False)
         axes.set_ylim(-down * unit, up * unit)
         axes.yaxis.set_label_coords(-0.01, (down + 0.1 * up) / (down + up) if pairs else 0.3)
 
@@ -128,7 +129,8 @@ def _draw_signal(axes: Axes, steps: pd.DataFrame, view: View) -> None:
 def _draw_ties(axes: Axes, pairs: pd.DataFrame, scale: float) -> None:
     middle, probability = (pairs["start"] + pairs["end"]) / 2, pairs["probability"].to_numpy()
     arcs = _arcs(middle, pairs["tss"], -scale * probability)
-    axes.add_collection(LineCollection(list(arcs), colors=_TIE, linewidths=0.3 + 0.7 * probability))
+    colours = [(_TIE, 0.4 + 0.6 * each) for each in probability]
+    axes.add_collection(LineCollection(list(arcs), colors=colours, lw=0.25 + 0.5 * probability))
     starts = pairs["tss"].unique()
     axes.plot(starts, np.zeros(len(starts)), ls="", marker=6, ms=3, mew=0, color=style.VERMILION)
 
@@ -173,7 +175,7 @@ def _draw_links(links: pd.DataFrame, group: str, q_column: str, axes: Axes) -> N
             axes.add_collection(
                 LineCollection(list(arcs[shade == level]), colors=colour, linewidths=width)
             )
-    axes.axhline(0, color=style.GREY, lw=0.3)
+    axes.axhline(0, color=style.GREY, lw=0.3, clip_on=False)
     low, high = heights.to_numpy().min(initial=0), heights.to_numpy().max(initial=1e-6)
     axes.set_ylim(low - 0.04 * (high - low), high + 0.04 * (high - low))
 

@@ -23,7 +23,7 @@ from pyreg.model.links import Links
 from pyreg.options.plots import Locus
 from pyreg.plot import locus_tracks as tracks
 from pyreg.plot import style
-from pyreg.plot.locus_data import MAX_ARCS, Signal, Ties, View, signal_in, ties_in
+from pyreg.plot.locus_data import Signal, Ties, View, require_few_arcs, signal_in, ties_in
 from pyreg.plot.results import chosen_groups, unknown
 
 MAX_GROUPS = 100
@@ -57,7 +57,7 @@ def locus(options: Locus, record: Record) -> Figure:
     shown = chosen_groups(options.groups, [*above, *below])
     _require_few(shown)
     above, below = ([group for group in shown if group in part] for part in (above, below))
-    height = float(np.clip(3.4 / (len(above) + len(below)), 0.15, 0.6))
+    height = float(np.clip(3.4 / (len(above) + len(below)), 0.12, 0.6))
     rows = tracks.signal_rows(above, signal, ties, view, height)
     if links is not None and below:
         max_q = record.parameters["max_q"]
@@ -175,8 +175,7 @@ def _arcs(links: Links) -> pd.DataFrame:
     batches, arcs = [], 0
     for batch in links.batches():
         batches.append(batch)
-        if (arcs := arcs + len(batch)) > MAX_ARCS:
-            raise LimitError(f"{arcs:,} arcs or more are past the limit of {MAX_ARCS:,}; show less")
+        require_few_arcs(arcs := arcs + len(batch))
     return links.named(pd.concat(batches))
 
 

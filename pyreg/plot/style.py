@@ -1,7 +1,7 @@
 """The look that all figures share, and saving them."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import matplotlib as mpl
@@ -136,6 +136,12 @@ def label(name: object, length: int = 36) -> str:
     text = "".join(letter if letter.isprintable() else " " for letter in str(name))
     half = (length - 1) // 2
     return text if len(text) <= length else f"{text[:half]}…{text[-half:]}"
+
+
+def labels(names: Collection[object]) -> list[str]:
+    """Names that would look alike when cut are cut less."""
+    short = list(map(label, names))
+    return short if len(set(short)) == len(set(names)) else [label(name, 80) for name in names]
 
 
 def figure_bytes(figure: Figure, format: str = "png", dpi: int = 300) -> bytes:

@@ -19,6 +19,7 @@ PEAKS = pd.DataFrame({"chrom": "1", "start": [9_900, 20_000, 40_000, 69_900]}).e
     "end = start + 300"
 )
 OBS = pd.DataFrame({"barcode": list("abcd"), "type": ["z/1", "z/1", "early", None]})
+OBS["type"] = pd.Categorical(OBS["type"], ["z/1", "early"])
 
 
 def opened(path):
@@ -87,7 +88,7 @@ def test_a_locus_shows_the_same_values(fragments, sampled_bytes, error, monkeypa
     assert figure.axes[0].get_ylim() == figure.axes[1].get_ylim()
 
 
-def test_bigwigs_of_cells_and_of_a_sheet(tmp_path, writer):
+def test_bigwigs_of_cells_and_of_a_sheet(tmp_path, writer, monkeypatch):
     names = ["chr1:100-200", "chr1:900-1000", "chr2:0-50"]
     obs = pd.DataFrame({"type": pd.Categorical(list("aab"), ["b", "a"])}, list("xyz"))
     counts = np.array([[1, 0, 2], [0, 1, 0], [30, 10, 0]], np.float32)
@@ -109,6 +110,9 @@ def test_bigwigs_of_cells_and_of_a_sheet(tmp_path, writer):
     assert opened(tmp_path / "bulk/g.bw").intervals("chr1") == steps
     with pytest.raises(InputError, match="past the end of chr1"):
         export(cells, "bigwig", tmp_path / "none", sizes={"chr1": 500})
+    monkeypatch.setattr("pyreg.core.spill.Spill.read", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):  # which pybigtools would swallow
+        export(cells, "bigwig", tmp_path / "none")
     assert not (tmp_path / "none").exists()
 
 
@@ -130,7 +134,8 @@ def test_duplicates_are_no_part_of_a_bams_depth(sampled_bytes, tmp_path, monkeyp
 def test_real_b_cells_are_the_most_open_at_blk(data, tmp_path, writer):
     obs = anndata.read_h5ad(data / "pbmc/atac.h5ad").obs
     obs = obs[obs["celltype"].isin(["naive B", "NK", "CD14+ Monocytes"])]
-    files = export(data / "pbmc/fragments.tsv.gz", "bigwig", tmp_path, obs=obs, groupby="celltype")
+    how = {"obs": obs, "groupby": "celltype", "sizes": {"chr8": 145_138_636}}
+    files = export(data / "pbmc/fragments.tsv.gz", "bigwig", tmp_path, **how)
     highest = {
         group: opened(tmp_path / file).stats("chr8", 11_490_000, 11_496_000, "max", exact=True)[0]
         for group, file in zip(files["group"], files["file"], strict=True)

@@ -170,11 +170,18 @@ def test_pyplot_is_not_imported():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-@pytest.mark.parametrize("limit", ["MAX_ARCS", "MAX_GROUPS"])
+@pytest.mark.parametrize("limit", ["locus_data.MAX_ARCS", "locus_view.MAX_GROUPS"])
 def test_the_limits_of_a_locus(limit, monkeypatch):
-    monkeypatch.setattr(f"pyreg.plot.locus_view.{limit}", 12)
+    monkeypatch.setattr(f"pyreg.plot.{limit}", 12)
     with pytest.raises(LimitError, match="past the limit of 12"):
         plot.locus(LINKS, max_q=1)
+
+
+def test_a_comparison_without_links_is_not_drawn():
+    nothing = compare(LINKS, genes=GENES, max_q=1e-9)
+    for draw in (plot.groups, plot.features):
+        with pytest.raises(InputError, match="no group has a link"):
+            draw(nothing)
 
 
 def test_exons_are_drawn():

@@ -49,6 +49,7 @@ NETWORKS = Networks(
         (ODD, "X", "B", 1, 0.2),
     ),
 )
+VARIANTS = table("chrom pos pip", ("1", 3000, 0.1), ("1", 4100, 0.9))
 CONTRAST = table(
     "group TF effect q rank",
     *[("t3", "X", 4, 0.01, 1), ("t3", "Y", 1, 0.5, 2), ("t3", "Z", -5, 0.01, 3)],
@@ -125,7 +126,7 @@ def test_traits_keep_the_order_of_the_sheet(tmp_path):
     start = np.arange(300) * 10_000
     peaks = pd.DataFrame({"chrom": "chr1", "start": start, "end": start + 500})
     for name, first in [("z", 1), ("a", 50), ("m", 2)]:
-        signal = np.where(start < 200_000, first, 10) + np.arange(300) % 3
+        signal = np.where(start < 200_000, first, np.random.default_rng(first).integers(1, 35, 300))
         peaks.assign(signal=signal).to_csv(tmp_path / f"{name}.csv", index=False)
     sheet = pd.DataFrame({"sample": list("zam"), "peaks": [tmp_path / f"{n}.csv" for n in "zam"]})
     variants = pd.DataFrame({"chrom": "chr1", "pos": start[:20] + 9, "pip": 0.9})
@@ -158,6 +159,10 @@ def test_arcs_from_elements_to_genes_need_no_links(folder):
     assert deep / shallow == pytest.approx(0.7 / 0.4)
     figure = plot.locus(gene="A", elements=NETWORKS, genes=GENES, min_probability=0.1)
     assert [len(ties(axes)) for axes in figure.axes[:2]] == [2, 0]
+    figure = plot.locus(region="1:0-10000", elements=folder, genes=GENES, variants=VARIANTS)
+    hollow, filled = figure.axes[2].lines
+    assert (hollow.get_xdata().tolist(), filled.get_xdata().tolist()) == ([2999], [4099])
+    assert filled.get_ydata()[0] > hollow.get_ydata()[0]
     with pytest.raises(InputError, match="no contig is shared"):
         plot.locus(region="1:0-10000", elements=NETWORKS.elements[5:], genes=GENES)
     with pytest.raises(InputError, match="without links, give `region` or `gene`"):

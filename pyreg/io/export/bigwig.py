@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pyreg.core.errors import LimitError, MissingExtraError, PyregError
+from pyreg.core.errors import LimitError, MissingExtraError, PyregError, require
 from pyreg.core.parallel import batches
 from pyreg.core.spill import BATCH_ROWS
 
@@ -42,15 +42,18 @@ def write_bigwig(
         except BaseException as error:  # the library would print it, and carry on
             failures.append(error)
 
-    pybigtools.open(str(path.absolute()), "w").write(dict(sizes), chain.from_iterable(parts()))
-    if failures:
-        raise failures[0]
-    # Nor does it raise its own errors, such as that of a full disk.
+    # The library's own failures, such as on a full disk, are silent or a Rust panic.
     try:
+        pybigtools.open(str(path.absolute()), "w").write(dict(sizes), chain.from_iterable(parts()))
         with pybigtools.open(str(path.absolute())) as file:
             is_whole = file.info()["summary"]["basesCovered"] == sum(bases)
-    except (OSError, pybigtools.BBIReadError):
+    except KeyboardInterrupt:
+        raise
+    except BaseException:
         is_whole = False
+    if failures:
+        raise failures[0]
+    require(is_whole or any(bases), f"{path.name} would be empty on the given contigs")
     if not is_whole:
         raise PyregError(f"{path.name} could not be written whole; is the disk full?")
     return sum(bases)

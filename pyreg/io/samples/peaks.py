@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pyreg.core.errors import InputError
@@ -93,10 +94,11 @@ def _is_bedgraph(fourth: pd.Series, source: str) -> bool:
 
 def _usable(rows: pd.DataFrame, column: str, source: str) -> np.ndarray | None:
     """The column's numbers, or None where it is unset, text, or BED's thickStart."""
-    if not rows[column].str.fullmatch(NUMBER.pattern).any():
+    text = pa.array(rows[column].to_numpy(object))
+    if not pc.any(pc.match_substring_regex(text, f"^(?:{NUMBER.pattern})$")).as_py():
         return None
     place = Place(source, rows.index.to_numpy())
-    numbers = convert(pa.array(rows[column].to_numpy(object)), Column(column, "number"), place)
+    numbers = convert(text, Column(column, "number"), place)
     values = numbers.to_numpy()
     if (values <= 0).all() or (values == rows["start"]).all():
         return None

@@ -1,5 +1,6 @@
 """A file's reads or fragments by cell: all of them, those in a view, and their number."""
 
+import mmap
 import os
 import zlib
 from collections.abc import Iterable, Iterator
@@ -28,9 +29,9 @@ SAMPLED_BYTES = 16 << 20
 
 _BARCODE = Column("barcode", aliases=("cell", "cell_barcode", "name"))
 _FIELDS = (*PLACE, _BARCODE.name)
-_SAMPLES = 500
-_READS_PER_SAMPLE = 50
-_BGZF_BLOCK = 1 << 16
+# Neighbouring fragments come from the same cell types, so many short samples are best.
+_SAMPLES, _BYTES_PER_SAMPLE = 4_000, 2_048
+_ALIGNED_SAMPLES, _READS_PER_SAMPLE = 100, 200
 
 
 def is_fragments(source: Any) -> bool:
@@ -106,19 +107,25 @@ class ReadFile:
         """An estimate of each cell's `depth`, from places spread evenly over the file."""
         if self.is_aligned:
             return np.array([self._usable_reads()])
-        size, lines, packed = os.path.getsize(self.path), [], 0
-        # Every bgzip block starts as its end marker does, and then gives its size.
-        opening = BGZF_END[:16]
-        with reading(self.path, zlib.error), open(self.path, "rb") as raw:
-            for offset in (np.arange(_SAMPLES) + 0.5) * size / _SAMPLES:
-                raw.seek(int(offset))
-                rest = opening + raw.read(2 * _BGZF_BLOCK).partition(opening)[2]
-                length = int.from_bytes(rest[16:18], "little") + 1
-                if length > len(BGZF_END):
-                    text = zlib.decompress(rest[:length], wbits=31)
-                    lines.append(text[text.find(b"\n") + 1 : text.rfind(b"\n") + 1])
-                    packed += length
-        return depth(*self._split(b"".join(lines)), cells) * size / packed
+        lines, packed, unpacked = [], 0, 0
+        with (
+            reading(self.path, zlib.error),
+            open(self.path, "rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as raw,
+        ):
+            size = len(raw)
+            for offset in _spread(_SAMPLES, size - len(BGZF_END)):
+                # A bgzip block opens as the end marker does. Its two sizes follow, and close it.
+                at = raw.find(BGZF_END[:16], offset + 1)
+                block = raw[at : at + int.from_bytes(raw[at + 16 : at + 18], "little") + 1]
+                packed, unpacked = (
+                    packed + len(block),
+                    unpacked + int.from_bytes(block[-4:], "little"),
+                )
+                text = zlib.decompressobj(wbits=31).decompress(block, _BYTES_PER_SAMPLE)
+                lines.append(text[text.find(b"\n") + 1 : text.rfind(b"\n") + 1])
+        text = b"".join(lines)
+        return depth(*self._split(text), cells) * (size / packed * unpacked / len(text))
 
     def _usable_reads(self) -> float:
         """The index counts duplicates too, so their share is sampled."""
@@ -128,9 +135,9 @@ class ReadFile:
             total = sum(mapped.values())
             flags: list[int] = []
             for contig, count in mapped.items():
-                places = round(_SAMPLES * count / max(total, 1))
-                for share in (np.arange(places) + 0.5) / max(places, 1):
-                    reads = file.fetch(contig, int(share * file.get_reference_length(contig)))
+                places = round(_ALIGNED_SAMPLES * count / max(total, 1))
+                for place in _spread(places, file.get_reference_length(contig)):
+                    reads = file.fetch(contig, place)
                     placed = (read.flag for read in reads if not read.is_unmapped)
                     flags += islice(placed, _READS_PER_SAMPLE)
         return total * (np.mean(np.array(flags) & SKIPPED_FLAGS == 0) if flags else 1)
@@ -171,3 +178,9 @@ def depth(reads: Intervals, cell: Indices, cells: int) -> np.ndarray:
     """Each cell's reads. Mitochondria do not count, as their share differs much between samples."""
     is_nuclear = np.array([contig_key(name) != "m" for name in reads.contigs])
     return np.bincount(cell[is_nuclear[reads.contig] & (cell >= 0)], minlength=cells)
+
+
+def _spread(count: int, length: int) -> list[int]:
+    """A place in each of `count` equal parts, the same on every run."""
+    shares = (np.arange(count) + np.random.default_rng(0).random(count)) / max(count, 1)
+    return (shares * length).astype(np.int64).tolist()
