@@ -68,8 +68,8 @@ def signal_in(view: View, options: Locus, record: Record) -> Signal | None:
     return Signal(by_group, tracks.measure, tracks.has_peaks)
 
 
-def ties_in(view: View, genes: Genes, options: Locus, record: Record) -> Ties:
-    """Each element in view with the likeliest of `genes` there. A promoter needs no arc."""
+def ties_in(view: View, genes: Genes, marked: Genes | None, options: Locus, record: Record) -> Ties:
+    """Each element in view with its likeliest gene there, or with `marked`. Promoters have no arc."""
     parts, contigs, units = [], [], []
     for rows in pair_batches(options.elements, record):
         contigs += list(rows["chrom"].unique())
@@ -83,7 +83,12 @@ def ties_in(view: View, genes: Genes, options: Locus, record: Record) -> Ties:
         group_of = pd.Series({unit: unit or "elements" for unit in units})
     rows = pd.concat(parts)
     elements = rows[PLACE].drop_duplicates()
-    rows = rows.assign(tss=np.append(genes.tss, -1)[genes.find(rows["gene"])])
+    gene = genes.find(rows["gene"])
+    lacking, remedy = rows["gene"][gene < 0], "Give the `genes` that the elements were found with."
+    reason = "a gene that `genes` lacks"
+    record.leave_out("pairs in view", len(lacking), reason, lacking, of=len(rows), remedy=remedy)
+    wanted = gene >= 0 if marked is None else gene == genes.find(marked.names)[0]
+    rows = rows[wanted].assign(tss=genes.tss[gene[wanted]])
     rows = rows[rows["tss"].between(view.start, view.end) & (rows["probability"] < 1)]
     by_group = {}
     for group, samples in group_of.groupby(group_of, sort=False):
@@ -91,7 +96,7 @@ def ties_in(view: View, genes: Genes, options: Locus, record: Record) -> Ties:
         own = own[own["probability"] >= options.min_probability].sort_values("probability")
         by_group[str(group)] = own.drop_duplicates(["start", "end"], keep="last")
     require_few_arcs(sum(map(len, by_group.values())))
-    target = "its likeliest gene in view" if options.gene is None else genes.names[0]
+    target = "its likeliest gene in view" if marked is None else marked.names[0]
     caption = f"element → {target}, probability ≥ {options.min_probability:g}"
     return Ties(by_group, elements, caption)
 

@@ -50,7 +50,7 @@ def locus(options: Locus, record: Record) -> Figure:
         require_shared_contigs(source_name(options.genes), genes.bodies.contigs, *other)
     signal, ties = signal_in(view, options, record), None
     if genes is not None and options.elements is not None:
-        ties = ties_in(view, genes if marked is None else marked, options, record)
+        ties = ties_in(view, genes, marked, options, record)
 
     above = [*(signal.by_group if signal else ()), *(ties.by_group if ties else ())]
     below = [] if links is None else list(links.groups)
