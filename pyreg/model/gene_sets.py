@@ -28,6 +28,7 @@ def gene_set_enrichment(
     """
     from scipy.stats import hypergeom  # scipy.stats is slow to import
 
+    require(hasattr(gene_sets, "items"), "`gene_sets` must be genes by name, as read_gmt gives")
     record = record or Record("gene_set_enrichment")
     if not isinstance(background, GeneNames):
         background = GeneNames(dict.fromkeys(_names(background)))

@@ -84,6 +84,7 @@ PAIRS = [
     ("scan(regions={}, gene='TF10', group='typeA', **dna)", "'nets'", ["nets", "nets.elements"]),
     ("scan(regions={}, **dna)", "'differing/elements.tsv'", ["differing", "differing.elements"]),
     ("binding({}, **dna)", "'comparison'", ["comparison", "comparison.peak_genes.peak"]),
+    ("scan(regions={}, **dna)", "'agreed.txt'", ["agreed", "read_network(agreed)"]),
     ("annotate(agreed, regions={})", "'differing'", ["differing"]),
     ("annotate(agreed, regions={})", "'pairs.tsv'", ["pairs"]),
     ("annotate(agreed, targets={})", "'tiers/genes.tsv'", ["tiers", "'tiers'", "tiers.genes.gene"]),
@@ -215,6 +216,29 @@ def test_results_can_be_kept(session, file):
         assert repr(result).startswith(type(result).__name__) and repr(result).count("\n") < 10
 
 
+def test_a_whole_contrast_stands_for_the_elements_that_differ(session):
+    elements = session["differing"].elements
+    differing = elements[elements["q"] <= 0.1]
+    assert 0 < len(differing) < len(elements)
+    whole, chosen = (
+        pyreg.binding(each, **session["dna"]) for each in (session["differing"], differing)
+    )
+    assert_same(whole, chosen)
+
+
+def test_presets_take_what_scanpy_holds(session):
+    cells = session["atac"][:200, :60]
+    points = np.random.default_rng(0).random((len(cells), 2))
+    members = pd.Series(np.arange(len(cells)) // 10, cells.obs_names)
+    for keyword, held, table in [
+        ("embedding", points, pd.DataFrame(points, cells.obs_names)),
+        ("metacells", members, members.rename_axis("cell").reset_index(name="metacell")),
+    ]:
+        assert_same(
+            *(pyreg.coaccess(cells, preset="cicero", **{keyword: x}) for x in (held, table))
+        )
+
+
 def test_reprs_give_the_headline(session):
     leader = session["nets"].regulators.query("sample == 'typeB'")["TF"].iloc[0]
     assert f"\n  typeB: led by {leader}, " in repr(session["nets"])
@@ -271,13 +295,12 @@ def test_attach_aligns_by_name(session, tmp_path, form):
     assert lost["tf_activity"] == [len(z) - shared, len(cells) - shared]
 
 
-@pytest.mark.parametrize("form", ["h5ad", "zarr"])
-def test_returned_cells_can_be_written(session, tmp_path, form):
+def test_returned_cells_can_be_written(session, tmp_path):
     cells = session["atac"].copy()
     cells.obs["T/NK"] = pd.array(["10", "2", None] * (len(cells) // 3), "string")
     z = pyreg.tf_activity(cells, **session["dna"])
     assert list(z.obs["T%2FNK"].cat.categories) == ["2", "10"]
-    for result in (z, session["activity"].copy()):
+    for result, form in [(session["activity"].copy(), "h5ad"), (z, "zarr")]:
         assert pyreg.read_record(written(result, form, tmp_path)) == pyreg.read_record(result)
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyreg.core.errors import InputError, LimitError
-from pyreg.core.record import Record, is_annotated, is_path, source_name
+from pyreg.core.record import Record, is_annotated, source_name
 from pyreg.core.thresholds import CONFIDENT_Q, MAX_COORDINATE
 from pyreg.io.store.result import OpenResult, is_whole, one_table
 from pyreg.io.tables import Column, TableSource, column_names, locate, optional, read_table
@@ -47,9 +47,9 @@ def read_regions(
     try:
         regions = read_table(table, columns, record, positional=fields)
     except InputError:
-        if not _has_only_names(table):
+        if (named := _named_peaks(table, record)) is None:
             raise
-        regions = _read_named(table, extra, record)
+        regions = _read_named(named, extra, record)
     if regions.empty:
         raise InputError("the table holds no regions", source_name(source))
     check_coordinates(regions, source_name(source), lines=regions.index.to_numpy())
@@ -88,15 +88,19 @@ def _is_name(text: str) -> bool:
     return re.match(_REGION_NAME, text.strip()) is not None
 
 
-def _has_only_names(table: TableSource) -> bool:
-    if not isinstance(table, pd.DataFrame) and not is_path(table):
-        return False
+def _named_peaks(table: TableSource, record: Record) -> TableSource | None:
+    """The table if it has peaks' names in place of coordinates; of a network, its elements."""
     try:
         names = column_names(table, [PEAK])
     except InputError:
-        return False
+        return None
+    if {"TF", "TG", "REs"} <= set(names):
+        from pyreg.io.store.networks import load_network  # which imports this module
+
+        return region_table(load_network(table, record, columns=()), record)
     is_list = len(names) == 1 and _is_name(names[0])
-    return is_list or (bool(locate([PEAK], names)) and not locate([START, END], names))
+    is_named = locate([PEAK], names) and not locate([START, END], names)
+    return table if is_list or is_named else None
 
 
 def _read_named(table: TableSource, extra: Sequence[Column], record: Record) -> pd.DataFrame:
