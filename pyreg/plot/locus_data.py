@@ -69,7 +69,7 @@ def signal_in(view: View, options: Locus, record: Record) -> Signal | None:
 
 
 def ties_in(view: View, genes: Genes, marked: Genes | None, options: Locus, record: Record) -> Ties:
-    """Each element in view with its likeliest gene there, or with `marked`. Promoters have no arc."""
+    """Each element in view, bar promoters, with its likeliest gene there or with `marked`."""
     parts, contigs, units = [], [], []
     for rows in pair_batches(options.elements, record):
         contigs += list(rows["chrom"].unique())
