@@ -13,7 +13,7 @@ from pyreg.command import Stage, stage
 from pyreg.core.cluster import connect
 from pyreg.core.errors import InputError, first_names, require
 from pyreg.core.log import log
-from pyreg.core.parallel import batches, one_thread
+from pyreg.core.parallel import batches
 from pyreg.core.record import Record, source_name
 from pyreg.core.reuse import read_together
 from pyreg.core.spill import BATCH_ROWS
@@ -62,7 +62,6 @@ def link_genes(options: LinkGenes, record: Record) -> Stage[pd.DataFrame]:
     made_from = matrices, paired.rna_rows, paired.groups, cells.obs.index, covariates
     places = pairs.peaks, pairs.genes.bodies, pairs.genes.tss, pairs.columns
     with (
-        one_thread(),
         connect(options.scheduler) as client,
         checkpoints(options.output, made_from, places, record.parameters) as pieces,
     ):
