@@ -110,7 +110,7 @@ def _show_recovery(table: Any, folder: Path) -> None:
 
 def _flag(keyword: str, option: Option) -> str:
     if option.argument:
-        return option.metavar or keyword.upper()
+        return option.metavar.strip("[.]") or keyword.upper()
     return "--" + (option.flag or keyword).replace("_", "-")
 
 

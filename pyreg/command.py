@@ -112,6 +112,8 @@ def _start(options: Options, later: Collection[Path] = ()) -> Record:
             for source in _sources(option, value):
                 if keyword != "motifs" or not jaspar_group(source):
                     record.add_input(option.role or keyword, source)
+            if option.by_sample and isinstance(value, dict):
+                record.parameters[f"samples_of_{keyword}"] = list(value)
         elif option.kind in DESTINATIONS:
             outputs[keyword] = value
         elif keyword not in _NOT_RECORDED:
@@ -129,6 +131,8 @@ def _start(options: Options, later: Collection[Path] = ()) -> Record:
 
 
 def _sources(option: Option, value: Any) -> list[Any]:
+    if option.by_sample:
+        return list(value.values()) if isinstance(value, dict) else [value]
     if option.many and isinstance(value, Mapping):  # of files, or in memory of genes
         files = [Path(each) for each in value.values() if is_path(each) and os.path.exists(each)]
         return files if len(files) == len(value) else [*files, value]

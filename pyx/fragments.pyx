@@ -1,25 +1,31 @@
 # distutils: language = c++
-"""Finds the cell and the peak of each line of a fragments file."""
+"""Finds the cell and the peak of each line of a fragments file, without the GIL."""
 
 import numpy as np
 
-from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memchr, memcpy
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.string cimport memchr, memcmp, memcpy
 from libcpp.string cimport string
 from libcpp.unordered_map cimport unordered_map
 from libcpp.vector cimport vector
 from cython.operator cimport dereference
 
 cdef enum:
-    FIELDS = 4  # chrom, start, end, barcode; what follows is not read
     MAX_DIGITS = 18  # cannot overflow 64 bits
     MAX_EXAMPLES = 5
-    MAX_CACHED_CONTIGS = 100_000
+    STEPS_BEFORE_SEARCH = 4
 
 
 cdef struct Field:
     const char* text
     Py_ssize_t size
+
+
+cdef struct Fragment:
+    Field contig
+    Field barcode
+    int64_t start
+    int64_t end
 
 
 cdef struct Peak:
@@ -29,35 +35,78 @@ cdef struct Peak:
     int32_t column
 
 
-cdef int split_fields(const char* at, const char* end, Field* fields) noexcept:
-    """Fills up to FIELDS tab-separated fields and returns how many there are."""
-    cdef const char* tab
-    cdef int count
-    for count in range(FIELDS):
-        tab = <const char*> memchr(at, c'\t', end - at)
-        fields[count].text = at
-        fields[count].size = (end if tab == NULL else tab) - at
-        if tab == NULL:
-            return count + 1
-        at = tab + 1
-    return FIELDS
+cdef struct Slot:
+    int32_t row  # -1 if the slot is empty
+    int32_t check  # more bits of the hash, which spare most other barcodes a comparison
 
 
-cdef int64_t position(Field field) noexcept:
-    """The field's value, or -1 unless it is a plain whole number."""
-    cdef int64_t value = 0
-    cdef Py_ssize_t i
-    if not 0 < field.size <= MAX_DIGITS:
-        return -1
-    for i in range(field.size):
-        if not c'0' <= field.text[i] <= c'9':
-            return -1
-        value = 10 * value + (field.text[i] - c'0')
-    return value
+cdef inline const char* read_position(const char* at, int64_t* value) noexcept nogil:
+    """Past a plain whole number and its tab, or else NULL."""
+    cdef const char* first = at
+    cdef uint64_t total = 0
+    while <unsigned char> (at[0] - c'0') < 10:
+        total = 10 * total + (at[0] - c'0')
+        at += 1
+    value[0] = total
+    return at + 1 if at[0] == c'\t' and 0 < at - first <= MAX_DIGITS else NULL
+
+
+cdef inline bint parse(const char* at, const char* end, Fragment* found) noexcept nogil:
+    """Whether the line is a fragment. A newline or the final zero ends any run of digits."""
+    found.contig.text = at
+    while at < end and at[0] != c'\t':
+        at += 1
+    found.contig.size = at - found.contig.text
+    at = read_position(at + 1, &found.start) if at < end else NULL
+    at = read_position(at, &found.end) if at != NULL and at < end else NULL
+    if at == NULL or at >= end:
+        return False
+    cdef const char* tab = <const char*> memchr(at, c'\t', end - at)
+    found.barcode = Field(at, (end if tab == NULL else tab) - at)
+    return found.start <= found.end
+
+
+cdef inline Field next_line(const char** at, const char* stop) noexcept nogil:
+    """Without white space at its end; empty if it is a comment."""
+    cdef const char* start = at[0]
+    cdef const char* end = <const char*> memchr(start, c'\n', stop - start)
+    at[0] = stop if end == NULL else end + 1
+    end = stop if end == NULL else end
+    while end > start and (end[-1] == c' ' or end[-1] == c'\t' or end[-1] == c'\r'):
+        end -= 1
+    return Field(start, 0 if start[0] == c'#' else end - start)
+
+
+cdef inline bint same(Field one, Field other) noexcept nogil:
+    return one.size == other.size and memcmp(one.text, other.text, one.size) == 0
+
+
+cdef inline uint64_t hashed(Field name) noexcept nogil:
+    cdef uint64_t total = name.size, word
+    cdef Py_ssize_t at = 0
+    while at < name.size:
+        if name.size < 8:
+            word, at = <unsigned char> name.text[at], at + 1
+        else:
+            memcpy(&word, name.text + min(at, name.size - 8), 8)
+            at += 8
+        total = (total ^ word) * 0x9E3779B97F4A7C15ULL
+        total ^= total >> 32
+    return total * 0x9E3779B97F4A7C15ULL
 
 
 cdef str decode(Field field):
     return field.text[:field.size].decode("utf-8", "replace")
+
+
+cdef str fault(Field line):
+    fields = decode(line).split("\t")
+    if len(fields) < 4:
+        return "expected four tab-separated fields: chrom, start, end and barcode"
+    start, end = fields[1:3]
+    if all([n.isascii() and n.isdigit() and len(n) <= MAX_DIGITS for n in (start, end)]):
+        return f"start {start} is after end {end}"
+    return f"start and end must be whole numbers, not {start[:30]!r} and {end[:30]!r}"
 
 
 cdef object to_array(const vector[int32_t]& values):
@@ -68,120 +117,172 @@ cdef object to_array(const vector[int32_t]& values):
     return array
 
 
+cdef inline int note_example(vector[Field]& examples, Field name) except -1 nogil:
+    cdef size_t i
+    if examples.size() < MAX_EXAMPLES:
+        for i in range(examples.size()):
+            if same(examples[i], name):
+                return 0
+        examples.push_back(name)
+    return 0
+
+
+def count_barcodes(bytes block not None):
+    cdef unordered_map[string, int64_t] counts
+    cdef const char* at = block
+    cdef const char* stop = at + len(block)
+    cdef Fragment fragment
+    cdef Field line
+    cdef string key
+    while at < stop:
+        line = next_line(&at, stop)
+        if parse(line.text, line.text + line.size, &fragment):
+            counts[key.assign(fragment.barcode.text, fragment.barcode.size)] += 1
+    return {entry.first.decode("utf-8", "replace"): entry.second for entry in counts}
+
+
+cdef class Matches:
+    cdef readonly object cells, peaks
+    cdef readonly int64_t lines, other_barcodes, other_contigs, outside_peaks
+    cdef readonly list barcode_examples, contig_examples
+    cdef readonly str fault
+
+
 cdef class FragmentMatcher:
-    cdef unordered_map[string, int32_t] rows
-    cdef unordered_map[string, int32_t] contigs
+    cdef string barcodes  # end to end
+    cdef vector[int64_t] offsets
+    cdef vector[Slot] slots
     cdef vector[vector[Peak]] peaks
     cdef object contig_code
-    cdef string key
-    cdef readonly int64_t line, fragments, other_barcodes, other_contigs, outside_peaks
-    cdef readonly list barcode_examples, contig_examples
 
     def __init__(self, barcodes, contig_code, peaks):
         cdef Peak peak
-        cdef size_t code
+        cdef size_t code, row
+        cdef Field barcode
         self.contig_code = contig_code
-        self.barcode_examples = []
-        self.contig_examples = []
-        for row, barcode in enumerate(barcodes):
-            self.rows[barcode.encode()] = row
+        self.offsets.push_back(0)
+        for name in barcodes:
+            self.barcodes.append(<string> name.encode())
+            self.offsets.push_back(self.barcodes.size())
+        self.slots.assign(4 << (<object> self.offsets.size()).bit_length(), Slot(-1, 0))
+        for row in range(self.offsets.size() - 1):
+            barcode = self.barcode(row)
+            self.slots[self.find_slot(barcode)] = Slot(row, <int32_t> hashed(barcode))
         for code, start, end, column in sorted((*span, i) for i, span in enumerate(peaks)):
             if code >= self.peaks.size():
                 self.peaks.resize(code + 1)
-            peak.start = start
-            peak.end = end
-            peak.column = column
-            peak.reach = peak.end
+            peak = Peak(start, end, end, column)
             if not self.peaks[code].empty():
                 peak.reach = max(peak.end, self.peaks[code].back().reach)
             self.peaks[code].push_back(peak)
 
-    def match(self, bytes block not None):
+    def match(self, bytes block not None, Py_ssize_t start, Py_ssize_t end):
+        if not 0 <= start <= end <= len(block) or (start < end and block[end - 1] != c'\n'):
+            raise ValueError("expected whole lines")
+        cdef Matches found = Matches()
         cdef vector[int32_t] rows, columns
-        cdef const char* at = block
-        cdef const char* stop = at + len(block)
-        cdef const char* newline
-        cdef const char* end
-        while at < stop:
-            newline = <const char*> memchr(at, c'\n', stop - at)
-            end = stop if newline == NULL else newline
-            while end > at and (end[-1] == c' ' or end[-1] == c'\t'):
-                end -= 1
-            self.line += 1
-            if end > at and at[0] != c'#':
-                self.match_line(at, end, rows, columns)
-            at = stop if newline == NULL else newline + 1
-        return to_array(rows), to_array(columns)
+        cdef vector[Field] barcodes, contigs
+        cdef unordered_map[string, int32_t] codes
+        cdef const char* at = <const char*> block + start
+        cdef const char* stop = <const char*> block + end
+        cdef Field line, contig = Field(at, -1)
+        cdef Fragment fragment
+        cdef int32_t row, column, code = -1
+        cdef size_t near = 0
+        cdef bint is_valid = True
+        with nogil:
+            while at < stop:
+                line = next_line(&at, stop)
+                found.lines += 1
+                if not line.size:
+                    continue
+                is_valid = parse(line.text, line.text + line.size, &fragment)
+                if not is_valid:
+                    break
+                row = self.slots[self.find_slot(fragment.barcode)].row
+                if row < 0:
+                    found.other_barcodes += 1
+                    note_example(barcodes, fragment.barcode)
+                    continue
+                if not same(contig, fragment.contig):
+                    contig, near = fragment.contig, 0
+                    code = self.find_contig(contig, codes)
+                if code < 0:
+                    found.other_contigs += 1
+                    note_example(contigs, contig)
+                    continue
+                near = first_reaching(self.peaks[code], fragment.start, near)
+                column = most_overlapped(self.peaks[code], near, fragment.start, fragment.end)
+                if column < 0:
+                    found.outside_peaks += 1
+                    continue
+                rows.push_back(row)
+                columns.push_back(column)
+        found.cells, found.peaks = to_array(rows), to_array(columns)
+        found.barcode_examples = [decode(barcodes[i]) for i in range(barcodes.size())]
+        found.contig_examples = [decode(contigs[i]) for i in range(contigs.size())]
+        found.fault = "" if is_valid else fault(line)
+        return found
 
-    cdef int match_line(
-        self, const char* at, const char* stop, vector[int32_t]& rows, vector[int32_t]& columns
-    ) except -1:
-        cdef Field fields[FIELDS]
-        if split_fields(at, stop, fields) < FIELDS:
-            raise ValueError("expected four tab-separated fields: chrom, start, end and barcode")
-        cdef int64_t start = position(fields[1])
-        cdef int64_t end = position(fields[2])
-        if start < 0 or end < 0:
-            raise ValueError(
-                "start and end must be whole numbers, "
-                f"not {decode(fields[1])[:30]!r} and {decode(fields[2])[:30]!r}"
-            )
-        if start > end:
-            raise ValueError(f"start {start} is after end {end}")
+    cdef inline Field barcode(self, size_t row) noexcept nogil:
+        cdef int64_t offset = self.offsets[row]
+        return Field(self.barcodes.data() + offset, self.offsets[row + 1] - offset)
 
-        self.fragments += 1
-        self.key.assign(fields[3].text, fields[3].size)
-        cell = self.rows.find(self.key)
-        if cell == self.rows.end():
-            self.other_barcodes += 1
-            note_example(self.barcode_examples, fields[3])
-            return 0
-        cdef int32_t code = self.find_contig(fields[0])
-        if code < 0:
-            self.other_contigs += 1
-            note_example(self.contig_examples, fields[0])
-            return 0
-        cdef int32_t column = most_overlapped(self.peaks[code], start, end)
-        if column < 0:
-            self.outside_peaks += 1
-            return 0
-        rows.push_back(dereference(cell).second)
-        columns.push_back(column)
-        return 0
+    cdef inline size_t find_slot(self, Field name) noexcept nogil:
+        """The barcode's own, or else the empty one where it would go."""
+        cdef uint64_t key = hashed(name)
+        cdef size_t mask = self.slots.size() - 1, at = (key >> 32) & mask
+        while self.slots[at].row >= 0:
+            if self.slots[at].check == <int32_t> key and same(self.barcode(self.slots[at].row), name):
+                break
+            at = (at + 1) & mask
+        return at
 
-    cdef int32_t find_contig(self, Field name) except -2:
-        self.key.assign(name.text, name.size)
-        known = self.contigs.find(self.key)
-        if known != self.contigs.end():
+    cdef int32_t find_contig(
+        self, Field name, unordered_map[string, int32_t]& codes
+    ) except -2 nogil:
+        cdef string key = string(name.text, name.size)
+        cdef unordered_map[string, int32_t].iterator known = codes.find(key)
+        cdef int32_t code
+        if known != codes.end():
             return dereference(known).second
-        cdef int32_t code = self.contig_code(decode(name))
+        with gil:
+            code = self.contig_code(decode(name))
         if code < 0 or <size_t> code >= self.peaks.size():
             code = -1
-        if self.contigs.size() < MAX_CACHED_CONTIGS:
-            self.contigs[string(name.text, name.size)] = code
+        codes[key] = code
         return code
 
 
-cdef int note_example(list examples, Field name) except -1:
-    if len(examples) < MAX_EXAMPLES and decode(name) not in examples:
-        examples.append(decode(name))
-    return 0
-
-
-cdef int32_t most_overlapped(const vector[Peak]& peaks, int64_t start, int64_t end) noexcept:
-    """The column of the peak that shares most bases, the leftmost of equals; -1 if none."""
+cdef inline size_t first_reaching(
+    const vector[Peak]& peaks, int64_t start, size_t near
+) noexcept nogil:
+    """The first peak whose reach is past `start`. In a sorted file it is `near`, or just after."""
     cdef size_t low = 0, high = peaks.size(), middle
-    cdef int64_t shared, most = -1
-    cdef int32_t column = -1
+    if near == 0 or peaks[near - 1].reach <= start:
+        low = near
+        while low < min(high, near + STEPS_BEFORE_SEARCH):
+            if peaks[low].reach > start:
+                return low
+            low += 1
     while low < high:
         middle = (low + high) // 2
         if peaks[middle].reach > start:
             high = middle
         else:
             low = middle + 1
-    while low < peaks.size() and peaks[low].start < end:
-        shared = min(end, peaks[low].end) - max(start, peaks[low].start)
-        if peaks[low].end > start and shared > most:
-            most, column = shared, peaks[low].column
-        low += 1
+    return low
+
+
+cdef inline int32_t most_overlapped(
+    const vector[Peak]& peaks, size_t first, int64_t start, int64_t end
+) noexcept nogil:
+    """The column of the peak that shares most bases, the leftmost of equals; -1 if none."""
+    cdef int64_t shared, most = -1
+    cdef int32_t column = -1
+    while first < peaks.size() and peaks[first].start < end:
+        shared = min(end, peaks[first].end) - max(start, peaks[first].start)
+        if peaks[first].end > start and shared > most:
+            most, column = shared, peaks[first].column
+        first += 1
     return column

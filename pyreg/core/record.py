@@ -26,7 +26,10 @@ def is_annotated(source: object) -> bool:
 
 
 def source_name(source: object) -> str:
-    """How messages refer to a path or an in-memory object."""
+    """How messages refer to a path or an in-memory object, or to one of these per sample."""
+    if isinstance(source, dict) and source and all(map(is_path, source.values())):
+        first, *others = map(os.fspath, source.values())
+        return first + f" and {len(others)} more" * bool(others)
     return os.fspath(source) if is_path(source) else f"the given {type(source).__name__}"
 
 

@@ -15,6 +15,7 @@ Arguments = ParamSpec("Arguments")
 Read = TypeVar("Read")
 
 _kept: ContextVar[dict[Any, Any] | None] = ContextVar("kept", default=None)
+_NOT_READ = ("record", "threads")
 
 
 @contextmanager
@@ -52,10 +53,11 @@ def reusable(reader: Callable[Arguments, Read]) -> Callable[Arguments, Read]:
     def read(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Read:
         kept, given = _kept.get(), parameters.bind(*arguments, **keywords)
         given.apply_defaults()
-        others = [value for name, value in given.arguments.items() if name != "record"]
-        if kept is None or not all(isinstance(v, os.PathLike | str | int | None) for v in others):
+        others = [value for name, value in given.arguments.items() if name not in _NOT_READ]
+        if kept is None or not all(map(_is_plain, others)):
             return reader(*arguments, **keywords)
-        key, record = (reader, *others), given.arguments.get("record")
+        key = reader, *(tuple(v.items()) if isinstance(v, dict) else v for v in others)
+        record = given.arguments.get("record")
         if key not in kept:
             own = Record("")
             given.arguments |= {"record": own} if record else {}
@@ -65,3 +67,8 @@ def reusable(reader: Callable[Arguments, Read]) -> Callable[Arguments, Read]:
         return kept[key][0]
 
     return read
+
+
+def _is_plain(value: Any) -> bool:
+    values = value.values() if isinstance(value, dict) else [value]
+    return all(isinstance(each, os.PathLike | str | int | None) for each in values)

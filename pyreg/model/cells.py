@@ -30,6 +30,7 @@ class Assay:
             it may be on disk, and then serves only `Cells.blocks`.
         rows: For each row of `matrix`, its cell's row of `Cells.obs`.
         source: How messages refer to it.
+        layers: Those that its source has, for messages to offer.
     """
 
     matrix: csr_array
@@ -37,6 +38,7 @@ class Assay:
     features: Any
     scale: Scale
     source: str
+    layers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,12 +50,16 @@ class Cells:
     Attributes:
         obs: Indexed by barcode.
         named_by_position: Whether the peaks' names alone give their coordinates.
+        samples: For each cell that was read, the name of its file's sample.
+        barcodes: How that file spells it, which `obs` may not.
     """
 
     obs: pd.DataFrame
     assays: Mapping[str, Assay]
     embeddings: Mapping[str, np.ndarray] = field(default_factory=dict)
     named_by_position: bool = True
+    samples: pd.Categorical = None
+    barcodes: pd.Index = None
 
     def __len__(self) -> int:
         return len(self.obs)
@@ -81,8 +87,8 @@ class Cells:
         if self.assays["atac"].scale != "counts":
             raise InputError(
                 "the accessibility is not counts (it has fractions, as TF-IDF and normalised "
-                "values do), so it cannot be summed; give raw counts, or name their layer with "
-                "`layer`",
+                "values do), so it cannot be summed; give raw counts"
+                + or_layer(self.assays["atac"].layers),
                 self.assays["atac"].source,
             )
 
@@ -165,6 +171,11 @@ class Cells:
         for _, block in self.blocks(among=among):
             counts += np.bincount(block.indices, minlength=len(counts))
         return counts
+
+
+def or_layer(layers: tuple[str, ...], keyword: str = "layer") -> str:
+    """The end of a message that asks for counts."""
+    return f", or name their layer ({', '.join(layers)}) with `{keyword}`" if layers else ""
 
 
 def _check_labels(labels: pd.Series, column: str) -> None:

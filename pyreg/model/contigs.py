@@ -1,5 +1,6 @@
 """Contigs' names. `1` meets `chr1` and `01` in any two files."""
 
+from collections import Counter
 from collections.abc import Callable, Container, Iterable
 from functools import partial
 
@@ -16,9 +17,10 @@ _PADDED = {f"0{digit}": str(digit) for digit in range(1, 10)}
 
 
 def contig_key(name: object, apart: Container[str] = ()) -> str:
-    """What the spellings of a contig share. The padded numbers in `apart` keep their zero."""
-    key = str(name).lower().removeprefix("chr")
-    return "m" if key == "mt" else key if key in apart else _PADDED.get(key, key)
+    """What the spellings of a contig share. Those in `apart` keep their zero or their dashes."""
+    key = _spelling(name)
+    # Seurat turns the underscores of a feature's name into dashes.
+    return key if key in apart else _PADDED.get(key, key).replace("-", "_")
 
 
 def ucsc_name(contig: str) -> str:
@@ -31,9 +33,16 @@ def contig_keys(*files: Iterable[object]) -> Callable[[object], str]:
     """`contig_key` for files with these contigs: `01` and `1` are two where one file has both."""
     apart: set[str] = set()
     for names in files:
-        keys = {contig_key(name, _PADDED) for name in _distinct(names)}
-        apart |= {padded for padded, plain in _PADDED.items() if {padded, plain} <= keys}
+        spellings = set(map(_spelling, _distinct(names)))
+        odd = {each: contig_key(each) for each in spellings if each in _PADDED or "-" in each}
+        uses = Counter(odd.values())
+        apart |= {each for each, key in odd.items() if key in spellings or uses[key] > 1}
     return partial(contig_key, apart=apart)
+
+
+def _spelling(name: object) -> str:
+    key = str(name).lower().removeprefix("chr")
+    return "m" if key == "mt" else key
 
 
 def contig_codes(*columns: pd.Series | pd.Index) -> list[Indices]:

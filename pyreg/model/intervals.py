@@ -156,6 +156,17 @@ class Intervals:
         own, others = map(pd.MultiIndex.from_arrays, self._on_line(other))
         return others.get_indexer(own)
 
+    def same_peaks_in(self, other: "Intervals") -> tuple[Indices, int]:
+        """`rows_in`, where either set may count its starts from 1, as GRanges do.
+
+        Also gives by how much the other's starts are then later: 0, 1 or -1.
+        """
+        found = {0: self.rows_in(other)}
+        if 2 * (found[0] >= 0).sum() < len(self):
+            found |= {shift: self.widened(-shift, 0).rows_in(other) for shift in (1, -1)}
+        shift = max(found, key=lambda each: int((found[each] >= 0).sum()))
+        return found[shift], shift
+
     def repeated(self) -> NDArray[np.bool_]:
         """Which have the coordinates of an earlier row."""
         return pd.MultiIndex.from_arrays(self._on_line()[0]).duplicated()

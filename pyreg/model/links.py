@@ -96,7 +96,8 @@ class Links:
 
     def on(self, peaks: Intervals, source: str = "the given peaks") -> Self:
         """The same links in the same order, as rows of `peaks`, which must hold all of theirs."""
-        found = self.peaks.rows_in(peaks).astype(np.int32)
+        rows, shift = self.peaks.same_peaks_in(peaks)
+        found, peaks = rows.astype(np.int32), peaks.widened(1, 0) if shift > 0 else peaks
         if len(found) and (found < 0).all():
             raise no_match("peak", "the table of links", self.peaks.names, source, peaks.names)
         if (found < 0).any():

@@ -17,7 +17,7 @@ from pyreg.core.errors import InputError
 from pyreg.core.log import log
 from pyreg.core.parallel import batches
 from pyreg.core.record import Record, source_name
-from pyreg.io.cells.read import stream_cells
+from pyreg.io.cells.read import cell_options, stream_cells
 from pyreg.io.reference.genome import open_genome
 from pyreg.io.reference.motifs import load_motifs
 from pyreg.io.store.checkpoints import Piece, checkpoints, resumed_map
@@ -54,9 +54,7 @@ def tf_activity(options: TfActivity, record: Record) -> Stage[AnnData]:
     motifs, genome = load_motifs(options.motifs, record), open_genome(options.genome)
     tfs = [",".join(own) for own in tfs_by_motif(motifs, options.motif_tfs, record)]
     source = source_name(options.cells)
-    cells = stream_cells(
-        options.cells, record, obs=options.obs, peaks=options.peaks, layer=options.layer
-    )
+    cells = stream_cells(options.cells, record, **cell_options(options))
     cells.require_counts()
     if len(cells) < 2:
         raise InputError("a cell is scored against the others, so one is too few", source)

@@ -13,10 +13,11 @@ import pandas as pd
 from pyreg.core.arrays import Indices
 from pyreg.core.errors import InputError, first_names, require
 from pyreg.core.parallel import progress
-from pyreg.core.record import PathLike, Record, source_name
+from pyreg.core.per_sample import samples_of
+from pyreg.core.record import Record, source_name
 from pyreg.core.spill import Spill
 from pyreg.core.thresholds import MAX_COORDINATE
-from pyreg.io.cells.obs import read_cell_table
+from pyreg.io.cells.listed import list_fragments
 from pyreg.io.cells.read import is_matrix, stream_cells
 from pyreg.io.samples.peaks import read_peak_calls
 from pyreg.io.samples.read_tracks import ReadFile, depth, is_fragments
@@ -160,7 +161,7 @@ def of_samples(source: Any, record: Record, view: Intervals | None = None) -> Ac
 
 def of_cells(source: Any, how: Any, record: Record, view: Intervals | None = None) -> Accessibility:
     """From a matrix or a fragments file, by the options `groupby`, `obs` and `layer` of `how`."""
-    if not is_matrix(source) and is_fragments(source):
+    if not is_matrix(source) and all(map(is_fragments, samples_of(source).values())):
         tracks = _of_fragments(source, how, record, view)
     else:
         cells = stream_cells(source, record, obs=how.obs, layer=how.layer)
@@ -174,17 +175,16 @@ def of_cells(source: Any, how: Any, record: Record, view: Intervals | None = Non
     return tracks
 
 
-def _of_fragments(
-    path: PathLike, how: Any, record: Record, view: Intervals | None
-) -> Accessibility:
+def _of_fragments(source: Any, how: Any, record: Record, view: Intervals | None) -> Accessibility:
     require(how.layer is None, "fragments have no `layer`")
-    if how.obs is None:
-        raise InputError("fragments need `obs`, a table of the barcodes that are cells", path)
-    table = read_cell_table(how.obs, record)
+    listed = list_fragments(source, how.obs, record, by_sample=True)
+    table = listed.table
     labels = Cells(table, {}).ordered_labels(how.groupby)
     has_label = labels.codes >= 0
     require(has_label.any(), f"no cell has a label in {how.groupby!r}")
     record.leave_out("cells", int((~has_label).sum()), "no label", table.index[~has_label])
     tracks = Accessibility([name or ALL_CELLS for name in labels.categories], "fragments", view)
-    tracks.add_reads(ReadFile(path, table.index[has_label]), labels.codes[has_label], record)
+    for path, rows, barcodes in listed.files.values():
+        if (kept := has_label[rows]).any():
+            tracks.add_reads(ReadFile(path, barcodes[kept]), labels.codes[rows[kept]], record)
     return tracks

@@ -11,6 +11,7 @@ from pyreg.options.kinds import (
     file,
     named_lists,
     number,
+    sample_files,
     text,
     whole,
 )
@@ -50,11 +51,15 @@ UPSTREAM = whole("A promoter's bases before a gene's start.", PROMOTER_UPSTREAM)
 DOWNSTREAM = whole("A promoter's bases after a gene's start.", PROMOTER_DOWNSTREAM)
 
 GROUPBY = text("The cells' column of types or tissues.", metavar="COLUMN")
-OBS = file("A table of barcodes and their labels. Only these cells are used.")
+OBS = sample_files(
+    "A table of barcodes and their labels, or one per sample. Only these cells are used."
+)
 COUNTED_PEAKS = file("The peaks to count a fragments file in.")
-LAYER = text("The layer of ATAC counts to use in place of X.")
-RNA = file("Single-cell RNA.", unset="from `cells`, if there", needs="cells")
-RNA_LAYER = text("The layer of RNA counts.", needs="cells")
+LAYER = text("The layer of ATAC counts to use in place of X; 'raw' is also .raw.")
+RNA = sample_files(
+    "Single-cell RNA, or a file per sample.", unset="from `cells`, if there", needs="cells"
+)
+RNA_LAYER = text("The layer of RNA counts; 'raw' is also .raw.", needs="cells")
 GROUP_EXPRESSION = file(
     "Bulk RNA with a column per group, in place of single-cell RNA.", needs="cells"
 )
@@ -66,7 +71,11 @@ EXPRESSION_SCALE = choice(
 
 LINKS = file("Links, from coaccess or as Cicero's connections.")
 MAIN_LINKS = LINKS.but(default=REQUIRED, argument=True)
-ALL_PEAKS = file("All peaks: a BED file or the cells' matrix.", unset="those with any link")
+ALL_PEAKS = sample_files(
+    "All peaks: a BED file, or the cells' matrix or matrices.",
+    or_else=True,
+    unset="those with any link",
+)
 GROUP = text("Use only this group's links.")
 MAX_Q = number(
     "Use only the links whose `q_column` is at most this; 1 takes all.",

@@ -5,7 +5,16 @@ from typing import Any
 
 from pyreg.core.errors import require
 from pyreg.options import common
-from pyreg.options.kinds import REQUIRED, Destination, Options, Source, file, text, whole
+from pyreg.options.kinds import (
+    REQUIRED,
+    Destination,
+    Options,
+    Source,
+    file,
+    sample_files,
+    text,
+    whole,
+)
 
 
 class Contrast(Options, command="contrast"):
@@ -14,7 +23,12 @@ class Contrast(Options, command="contrast"):
     A positive effect is higher in the group, and rank 1 is the TF most surely higher.
     """
 
-    cells: Source = file("Single-cell ATAC or multiome.", positional=True, argument=True)
+    cells: Source = sample_files(
+        "Single-cell ATAC or multiome, or a file per sample.",
+        positional=True,
+        argument=True,
+        metavar="[CELLS]...",
+    )
     samples: Source = file(
         "In place of `cells`, a sheet of bulk samples: sample and peaks, and optionally group, "
         "donor, reads, expression, columns and scale."

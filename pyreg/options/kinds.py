@@ -14,6 +14,7 @@ from dataclasses import MISSING, dataclass, field, replace
 from typing import Any, ClassVar, TypeAlias, dataclass_transform
 
 from pyreg.core.errors import InputError, LimitError, require
+from pyreg.core.per_sample import are_cells, per_sample, per_sample_if_cells
 
 # A path, or the same thing in memory.
 Source: TypeAlias = Any
@@ -36,6 +37,7 @@ class Option:
         argument: On the command line it has no flag.
         flag: Its flag, where that is not the keyword with dashes.
         many: It takes several files.
+        by_sample: They are one file, or a mapping of samples to theirs.
         role: What the record calls its files, where that is not the keyword.
         limit: The stated limit on its value.
     """
@@ -53,6 +55,7 @@ class Option:
     flag: str = ""
     metavar: str = ""
     many: bool = False
+    by_sample: bool = False
     role: str = ""
     limit: int | None = None
 
@@ -66,6 +69,8 @@ class Option:
                 return None
         try:
             value = self.convert(value)
+        except InputError as error:
+            raise InputError(f"`{keyword}`: {error}") from None
         except (TypeError, ValueError):
             raise InputError(f"`{keyword}` must be {self.expected}, not {value!r}") from None
         if self.limit is not None and value > self.limit:
@@ -91,7 +96,7 @@ class Options:
     def __post_init__(self) -> None:
         given, first = vars(self), next(iter(self.DECLARED))
         # Cells may always stand first, also where bulk input does.
-        if "cells" in given and given["cells"] is None and hasattr(type(given[first]), "obsm"):
+        if "cells" in given and given["cells"] is None and are_cells(given[first]):
             given["cells"], given[first] = given[first], None
         for name, option in self.DECLARED.items():
             vars(self)[name] = option.checked(name, getattr(self, name))
@@ -114,6 +119,13 @@ class Options:
 
 def file(help: str, default: Any = None, **details: Any) -> Any:
     return Option("file", help, default, **details)
+
+
+def sample_files(help: str, default: Any = None, or_else: bool = False, **details: Any) -> Any:
+    """A file, or one per sample. With `or_else`, it takes other things than cells too."""
+    convert = per_sample_if_cells if or_else else per_sample
+    details = {"metavar": "[NAME=]PATH"} | details
+    return file(help, default, convert=convert, many=True, by_sample=True, **details)
 
 
 def main_file(help: str, **details: Any) -> Any:

@@ -5,7 +5,8 @@ from typing import Any
 
 from pyreg.core.thresholds import MAX_COORDINATE
 from pyreg.options import common, kinds
-from pyreg.options.kinds import Destination, Options, Source, file, whole
+from pyreg.options.kinds import Destination, Options, Source, whole
+from pyreg.options.links import Coaccess
 
 REACH, STATES = 500_000, 12
 
@@ -18,10 +19,12 @@ class LinkGenes(Options, command="link-genes"):
     followed by 'across states', which does so for the cell states that were regressed out.
     """
 
-    cells: Source = kinds.main_file(
-        "Single-cell ATAC or multiome, in any form that coaccess takes."
+    cells: Source = Coaccess.DECLARED["cells"].but(
+        help="Single-cell ATAC or multiome, in any form that coaccess takes."
     )
-    rna: Source = file("RNA of the same cells.", unset="from `cells`")
+    rna: Source = kinds.sample_files(
+        "RNA of the same cells, or a file per sample.", unset="from `cells`"
+    )
     genes: Source = common.REQUIRED_GENES
     groupby: str | None = common.GROUPBY.but(unset="one group, 'all'")
     covariates: str | Sequence[str] | None = kinds.names(

@@ -11,9 +11,13 @@ MAX_STEPS_PER_WINDOW = 50
 LINK_FORMATS = ("cicero", "signac", "bedpe", "interact", "longrange", "h5ad", "graphml")
 NETWORK_FORMATS = ("graphml", "decoupler", "celloracle", "ldsc")
 
-_CELLS = kinds.main_file(
-    "Single cells: an h5ad, h5mu, 10x h5 or mtx folder, a table of peak, cell and count, or "
-    "fragments with `peaks` and `obs`. In Python also an AnnData or MuData, left unchanged."
+_CELLS = kinds.sample_files(
+    "Single cells: an h5ad, h5mu, zarr, 10x h5, mtx or Cell Ranger folder, a table of peak, cell "
+    "and count, or fragments with `peaks` and `obs`. In Python also an AnnData or MuData, left "
+    "unchanged. For several samples give one each: as PATH or NAME=PATH, or as a list or mapping.",
+    REQUIRED,
+    argument=True,
+    metavar="CELLS...",
 )
 
 
@@ -122,13 +126,15 @@ class Compare(Options, command="compare"):
     )
     genome: Source = file("FASTA, to look for `motifs` in the functional peaks.", needs="motifs")
     motifs: Source = common.MOTIFS.but(needs="genome")
-    gene_signal: Source = file(
-        "A table of genes with a column per group or measure, or single-cell RNA.", needs="genes"
+    gene_signal: Source = kinds.sample_files(
+        "A table of genes with a column per group or measure, or single-cell RNA.",
+        needs="genes",
+        or_else=True,
     )
     groupby: str | None = common.GROUPBY.but(
         help="The column of groups in single-cell `gene_signal`."
     )
-    obs: Source = file("A table of barcodes that holds that column.")
+    obs: Source = common.OBS.but(help="A table of barcodes that holds that column.")
     peak_signal: Source = file(
         "A table of peaks with a column per group or measure; bedGraph or narrowPeak.",
         needs="genes",
@@ -206,9 +212,13 @@ class Activity(Options, command="activity"):
 class Export(Options, command="export"):
     """Write links, a network, elements or accessibility for another tool."""
 
-    source: Source = kinds.main_file(
+    source: Source = kinds.sample_files(
         "Links, a network, regulons, or the result of network, elements or annotate; for bigwig, "
-        "cells, fragments or a sample sheet."
+        "a sample sheet, or cells or fragments, which may be a file per sample.",
+        REQUIRED,
+        or_else=True,
+        argument=True,
+        metavar="SOURCE...",
     )
     format: str = kinds.choice(
         "The layout. decoupler takes regulons or a network, celloracle a network, graphml a "
@@ -226,7 +236,11 @@ class Export(Options, command="export"):
     max_q: float | None = common.MAX_Q
     q_column: str = common.Q_COLUMN
     min_score: float | None = common.MIN_SCORE.but(default=None)
-    peaks: Source = file("For h5ad: the cells' matrix or a BED file, to keep all peaks in order.")
+    peaks: Source = common.ALL_PEAKS.but(
+        help="For links: the cells' matrix or a BED file. Its coordinates and contigs' names "
+        "are written, and h5ad keeps all its peaks in order.",
+        unset="",
+    )
     track_line: bool = kinds.switch("For interact: start with the line of a custom track.", False)
     genes: Source = common.GENES.but(help="For igvf: the genes.", unset="those in the record")
     header: Mapping[str, str | Sequence[str]] | None = kinds.named_lists(
@@ -246,10 +260,13 @@ class Export(Options, command="export"):
         return self.format in ("ldsc", "bigwig")
 
     def check(self) -> None:
-        own = {"h5ad": "peaks", "igvf": "genes header", "bigwig": "groupby obs layer sizes"}
+        own = {"igvf": "genes header", "bigwig": "groupby obs layer sizes"}
         for format, names in own.items():
             for name in filter(self.is_given, names.split()):
                 require(self.format == format, f"`{name}` goes with the format {format}")
+        is_one = self.format == "bigwig" or not isinstance(self.source, dict)
+        require(is_one, f"the format {self.format} takes one `source`")
+        require(self.peaks is None or self.format in LINK_FORMATS, "`peaks` goes with links")
         foreign = {"igvf": "max_q", "bigwig": "max_q min_score sample"}.get(self.format, "")
         for name in foreign.split():
             require(not self.is_given(name), f"`{name}` does not go with the format {self.format}")

@@ -93,7 +93,9 @@ class Elements(Options, command="elements"):
     )
     genes: Source = common.GENES.but(positional=True, help="Needed. " + common.GENES.help)
     reads: Source = file("BAM, CRAM or fragments, for openness.", unset="the peaks' signal")
-    cells: Source = file("Single-cell ATAC or multiome, summed by group.")
+    cells: Source = kinds.sample_files(
+        "Single-cell ATAC or multiome, or a file per sample, summed by group."
+    )
     groupby: str | None = common.GROUPBY.but(needs="cells")
     obs: Source = common.OBS.but(needs="cells")
     layer: str | None = common.LAYER.but(needs="cells")
@@ -139,7 +141,9 @@ class Network(Options, command="network"):
     priors: Source = _PRIORS.but(unset="for single cells, learned from the groups")
     links: Source = file("Co-accessibility links; each sample uses those of its group.")
     group: str | None = kinds.text("Use this group's links for all samples.", needs="links")
-    cells: Source = file("Single-cell ATAC or multiome, in place of `samples`.")
+    cells: Source = kinds.sample_files(
+        "Single-cell ATAC or multiome, or a file per sample, in place of `samples`."
+    )
     groupby: str | None = common.GROUPBY.but(needs="cells")
     donor: str | None = kinds.text(
         "The cells' column of donors: a sample per group and donor.",

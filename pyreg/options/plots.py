@@ -44,7 +44,9 @@ class Locus(Options, command="plot locus"):
         needs="genes",
     )
     flank: int = whole("Without `region`, the bases to show on each side.", 100_000, 1)
-    cells: Source = file("For accessibility: cells, as for coaccess, or fragments with `obs`.")
+    cells: Source = kinds.sample_files(
+        "For accessibility: cells, as for coaccess, or fragments with `obs`."
+    )
     groupby: str | None = common.GROUPBY.but(needs="cells")
     obs: Source = common.OBS.but(needs="cells")
     layer: str | None = common.LAYER.but(needs="cells")

@@ -99,7 +99,7 @@ def _paths(key: str, option: Option, value: Any, folder: Path) -> Any:
             raise InputError(f"{key}: no such file or folder: {file}")
         return file
 
-    if isinstance(value, dict) and key in (*QUERY_KINDS, "enrich.controls"):
+    if isinstance(value, dict) and (option.by_sample or key in (*QUERY_KINDS, "enrich.controls")):
         return {name: path(item) for name, item in value.items()}
     return list(map(path, value)) if option.many and isinstance(value, list) else path(value)
 

@@ -33,7 +33,7 @@ def export_bigwigs(options: Export, record: Record) -> tuple[pd.DataFrame, int]:
     require_writer()
     source = options.source
     stated = None if options.sizes is None else read_sizes(options.sizes, record)
-    if not is_matrix(source) and is_sheet(source):
+    if not (isinstance(source, dict) or is_matrix(source)) and is_sheet(source):
         is_plain = not any(map(options.is_given, ("groupby", "obs", "layer")))
         require(is_plain, "`groupby`, `obs` and `layer` go with cells, not with a sample sheet")
         tracks = accessibility.of_samples(source, record)

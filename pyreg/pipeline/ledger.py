@@ -9,6 +9,7 @@ from typing import Any
 from pyreg.core.digests import digest
 from pyreg.core.record import Record
 from pyreg.core.version import VERSION
+from pyreg.io.cells.containers import files_read
 from pyreg.io.store.atomic import atomic_file
 from pyreg.io.text import reading
 
@@ -71,7 +72,8 @@ class Ledger:
 
     def _digest(self, path: Path) -> Any:
         if path.is_dir():
-            return {file.name: file for file in _visible_files(path)}
+            files = files_read(path) or _visible_files(path)
+            return {file.relative_to(path).as_posix(): file for file in files}
         if not path.exists():
             return None
         is_mtx = path.name.lower().endswith((".mtx", ".mtx.gz"))

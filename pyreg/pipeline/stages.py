@@ -196,7 +196,8 @@ def _comparison(config: Config, links: Path) -> Step:
         return Skipped("compare", "the cells have no groupby, so there is one group")
     arguments = {"links": links} | config.given("seed") | config.tables["compare"]
     if "genes" in config.inputs:
-        if is_matrix(config.inputs["cells"]):  # triplets do not list their peaks
+        # Triplets do not list their peaks, and .raw has its own.
+        if is_matrix(config.inputs["cells"]) and config.inputs.get("layer") != "raw":
             arguments["peaks"] = config.inputs["cells"]
         arguments |= config.given("peaks", "genes", "gene_sets")
         if not config.lacking("genome", "motifs"):

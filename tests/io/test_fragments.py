@@ -1,17 +1,30 @@
+import zlib
+
 import anndata
 import numpy as np
 import pandas as pd
 import pytest
 from reference.fragment_counts import count_fragments
 
-from pyreg._native.fragments import FragmentMatcher
+from pyreg._native.fragments import FragmentMatcher, count_barcodes
 from pyreg.core.errors import InputError
-from pyreg.io.cells import fragments
+from pyreg.io.cells import fragments, sparse
 from pyreg.io.cells.read import read_cells
+from pyreg.io.text import BGZF_END
 from pyreg.model.intervals import Intervals
 
 PEAKS = pd.DataFrame({"chrom": ["chr1"], "start": [10], "end": [20]})
 CELLS = pd.DataFrame(index=["a", "b"])
+
+
+def bgzip(path, size):
+    """In blocks so small that lines span them."""
+    text, blocks = path.read_bytes(), []
+    for start in range(0, len(text), size):
+        body = zlib.compress(text[start : start + size], wbits=31)[10:]
+        blocks.append(BGZF_END[:16] + (len(body) + 17).to_bytes(2, "little") + body)
+    (packed := path.with_suffix(".tsv.gz")).write_bytes(b"".join(blocks) + BGZF_END)
+    return packed
 
 
 def random_intervals(rng, count, contigs, base):
@@ -23,13 +36,17 @@ def random_intervals(rng, count, contigs, base):
 @pytest.mark.parametrize("seed", range(12))
 def test_counts_equal_the_slow_twin(seed, tmp_path, record, monkeypatch):
     monkeypatch.setattr(fragments, "BLOCK_BYTES", [900, 1 << 20][seed % 2])
+    monkeypatch.setattr(sparse, "COUNTED_AT_ONCE", 300)
     rng, base = np.random.default_rng(seed), [0, 2**33][seed % 3 == 0]
     peaks = list(dict.fromkeys(random_intervals(rng, 25, ["1", "2_x"], base)))
     spans = random_intervals(rng, 2500, ["1", "2_x", "M"], base)
     lines = [(*span, rng.choice(["a", "a", "a", "ab", "other"])) for span in spans]
+    lines = sorted(lines) if seed > 5 else lines
     ending = ["\n", "\t3\r\n", "\t1\t+\n\n"][seed % 3]
     text = "# id=sample\n" + ending.join("chr" + "\t".join(map(str, line)) for line in lines)
     (path := tmp_path / "fragments.tsv").write_text(text + ending.rstrip())
+    if seed % 4 > 1:
+        path = bgzip(path, [50, 3000][seed % 2])
     table = pd.DataFrame(peaks + peaks[:2], columns=["chrom", "start", "end"])
     cells = read_cells(path, record, peaks=table, obs=pd.DataFrame(index=["ab", "empty", "a"]))
     expected = count_fragments(lines, peaks, ["ab", "empty", "a"])
@@ -57,6 +74,19 @@ def test_bad_fragments(line, message, tmp_path, record):
         read_cells(path, record, peaks=PEAKS, obs=CELLS)
 
 
+def test_faults_in_bgzip_files_are_placed(tmp_path, record, monkeypatch):
+    monkeypatch.setattr(fragments, "BLOCK_BYTES", 1)
+    (path := tmp_path / "fragments.tsv").write_text("chr1\t5\t15\ta\n" * 40 + "chr1\t9\t5\ta\n")
+    for size in (5, 13, 100):
+        with pytest.raises(InputError, match="line 41: start 9 is after end 5"):
+            read_cells(bgzip(path, size), record, peaks=PEAKS, obs=CELLS, threads=2)
+    damaged = bytearray((packed := bgzip(path, 100)).read_bytes())
+    damaged[-len(BGZF_END) - 6] ^= 1  # the checksum
+    packed.write_bytes(damaged)
+    with pytest.raises(InputError, match="cannot be read"):
+        fragments.count_fragments(packed, CELLS.index, Intervals.of(PEAKS), "peaks", record, 2)
+
+
 def test_what_fragments_need_is_named(tmp_path, record):
     (path := tmp_path / "fragments.tsv").write_text("chr1\t5\t15\ta\t1\n")
     with pytest.raises(InputError, match="need `peaks`"):
@@ -78,13 +108,13 @@ def test_mutated_lines_give_valid_overlaps_or_an_error():
         for at in rng.integers(0, len(block), rng.integers(1, 4)):
             block[at] = rng.choice(list(b"\t\n\0#-09a\xff "))
         matcher = FragmentMatcher(["a", "b"], lambda name: len(name) - 4, [(0, 10, 20)])
-        try:
-            cells, peaks = matcher.match(bytes(block))
-        except ValueError:
-            refused += 1
-            continue
-        dropped = matcher.other_barcodes + matcher.other_contigs + matcher.outside_peaks
-        assert len(cells) == len(peaks) == matcher.fragments - dropped
+        found = matcher.match(text := bytes(block) + b"\n", 0, len(text))
+        refused += bool(found.fault)
+        dropped = found.other_barcodes + found.other_contigs + found.outside_peaks
+        if not found.fault:
+            assert (
+                len(found.cells) == len(found.peaks) == sum(count_barcodes(text).values()) - dropped
+            )
     assert 0 < refused < 3000
 
 

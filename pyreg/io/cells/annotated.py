@@ -1,4 +1,4 @@
-"""AnnData and MuData, in memory or as h5ad and h5mu files.
+"""AnnData and MuData, in memory, lazy, or as h5ad, h5mu and zarr.
 
 An h5mu is h5ad groups under `mod`, so reading one does not need the mudata package.
 """
@@ -6,15 +6,16 @@ An h5mu is h5ad groups under `mod`, so reading one does not need the mudata pack
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
-import h5py
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from pyreg.core.errors import InputError
-from pyreg.io.cells.matrix import StoredMatrix, stored_values
+from pyreg.io.cells.matrix import StoredMatrix, attribute, is_group, stored_values
 from pyreg.io.text import reading
 
 _MODALITIES = {
@@ -45,7 +46,9 @@ def annotated_matrix(root: Any, kind: str, layer: str | None, source: str) -> St
                 obs[f"{prefix}{column}"] = table[column].reindex(obs.index).array
         rows = table.index.get_indexer(obs.index)
         if (rows >= 0).all():
-            shared = {prefix + name: array[rows] for name, array in _embeddings(holder).items()}
+            shared = {
+                prefix + name: array[rows] for name, array in _embeddings(holder, source).items()
+            }
             embeddings = shared | embeddings
     return replace(own, obs=obs, embeddings=embeddings)
 
@@ -56,21 +59,33 @@ def find_modality(names: Iterable[str], kind: str) -> str | None:
 
 def _one_modality(holder: Any, layer: str | None, source: str) -> StoredMatrix:
     obs, var = _table(holder, "obs", source), _table(holder, "var", source)
-    layers = part(holder, "layers") or {}
-    values = part(holder, "X") if layer is None else layers.get(layer)
-    if values is None and layer is not None:
-        found = ", ".join(name for name in layers if name) or "none"
-        raise InputError(f"no layer {layer!r}; the layers are: {found}", source)
-    stored = StoredMatrix(stored_values(values), obs, var, _embeddings(holder))
-    if layer is not None:
-        return stored
-    return replace(stored, counts=layers.get("counts"), log_base=_log_base(holder))
+    layers, raw = part(holder, "layers") or {}, part(holder, "raw")
+    names = [name for name in layers if name]
+    # anndata writes an empty element for a `raw` of None.
+    if "raw" not in names and part(raw, "X") is not None:
+        names.append("raw")
+    plain = StoredMatrix(None, obs, var, _embeddings(holder, source), layers=tuple(names))
+
+    def named(name: str) -> StoredMatrix:
+        if name in layers:
+            return replace(plain, values=stored_values(layers[name]))
+        values, own = stored_values(part(raw, "X")), _table(raw, "var", source)
+        return replace(plain, values=values, var=own, log_base=_log_base(holder, source))
+
+    if layer is None:
+        stand_ins = {name: partial(named, name) for name in ("counts", "raw") if name in names}
+        values, base = stored_values(part(holder, "X")), _log_base(holder, source)
+        return replace(plain, values=values, stand_ins=stand_ins, log_base=base)
+    if layer not in names:
+        raise InputError(
+            f"no layer {layer!r}; the layers are: {', '.join(names) or 'none'}", source
+        )
+    return named(layer)
 
 
-def _log_base(holder: Any) -> float | None:
+def _log_base(holder: Any, source: str) -> float | None:
     """From scanpy's `uns["log1p"]`. A base of None, which older files omit, is e."""
-    entry = (part(holder, "uns") or {}).get("log1p")
-    entry = _read_element(entry) if isinstance(entry, h5py.Group) else entry
+    entry = _in_memory((part(holder, "uns") or {}).get("log1p"), source)
     if not isinstance(entry, Mapping):
         return None
     base = math.e if entry.get("base") is None else entry["base"]
@@ -78,34 +93,36 @@ def _log_base(holder: Any) -> float | None:
 
 
 def part(holder: Any, name: str) -> Any:
-    return holder.get(name) if isinstance(holder, h5py.Group) else getattr(holder, name, None)
+    return holder.get(name) if is_group(holder) else getattr(holder, name, None)
 
 
 def _table(holder: Any, name: str, source: str) -> pd.DataFrame:
-    table = part(holder, name)
-    if isinstance(table, h5py.Group):
-        table = _read_element(table)
+    table = _in_memory(part(holder, name), source)
     if not isinstance(table, pd.DataFrame):
-        cause = f"no {name} table as anndata 0.7 and later write it; load and save it with anndata"
-        raise InputError(cause, source)
+        raise InputError(f"it has no {name} table that anndata can read", source)
     return table.set_axis(table.index.astype(str))
 
 
-def _read_element(group: h5py.Group) -> Any:
+def _in_memory(element: Any, source: str) -> Any:
+    """A stored group or a lazy table, read."""
+    if not is_group(element):
+        return element.to_memory() if hasattr(type(element), "to_memory") else element
     from anndata.io import read_elem  # slow to import
 
     # For an encoding that it does not know, anndata raises a private kind of Exception.
-    with reading(group.file.filename, Exception):
-        return read_elem(group)
+    with reading(source, Exception):
+        return read_elem(element)
 
 
-def _embeddings(holder: Any) -> dict[str, np.ndarray]:
-    found = {}
-    for name, values in (part(holder, "obsm") or {}).items():
-        if isinstance(values, h5py.Group) and values.attrs.get("encoding-type") == "dataframe":
-            values = _read_element(values)
-        if isinstance(values, np.ndarray | h5py.Dataset | pd.DataFrame):
+def _embeddings(holder: Any, source: str) -> dict[str, np.ndarray]:
+    found, stored = {}, part(holder, "obsm") or {}
+    for name in stored:
+        values = stored[name]
+        if not is_group(values) or attribute(values, "encoding-type") == "dataframe":
+            values = _in_memory(values, source)
+        is_sparse = issparse(getattr(values, "_meta", values))  # Dask's sample of a chunk
+        if len(getattr(values, "shape", ())) == 2 and not is_sparse:
             array = np.array(values)
-            if array.ndim == 2 and array.dtype.kind in "iuf":
+            if array.dtype.kind in "iuf":
                 found[name] = array
     return found

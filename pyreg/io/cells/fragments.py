@@ -1,71 +1,123 @@
 """Counting a fragments file into a cells x peaks matrix."""
 
+import os
+from collections import Counter
 from collections.abc import Iterator
+from functools import cache
+from itertools import islice
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
-from pyreg._native.fragments import FragmentMatcher
-from pyreg.core.errors import InputError, no_match
-from pyreg.core.parallel import progress
-from pyreg.core.record import PathLike, Record, source_name
-from pyreg.io.cells.matrix import Compressed, StoredMatrix
-from pyreg.io.cells.sparse import Entries, sum_entries
-from pyreg.io.reference.regions import read_intervals
-from pyreg.io.tables import TableSource
-from pyreg.io.text import read_blocks
+from pyreg._native.fragments import FragmentMatcher, Matches, count_barcodes
+from pyreg.core.errors import InputError, LimitError, first_names, no_match
+from pyreg.core.parallel import ordered_map, progress
+from pyreg.core.record import PathLike, Record
+from pyreg.io import bgzf
+from pyreg.io.cells.sparse import count_entries
+from pyreg.io.text import MAX_LINE_BYTES, read_blocks
 from pyreg.model.contigs import contig_keys
+from pyreg.model.intervals import Intervals
 
-BLOCK_BYTES = 16 << 20
+BLOCK_BYTES = 2 << 20
+
+# The start of a file shows its cells once it has so many blocks and, if sorted by cell, barcodes.
+_SHOWN_BLOCKS, _SHOWN_BARCODES, _MOST_BLOCKS = 8, 1_000, 256
 
 
-def fragment_matrix(
-    path: PathLike, peak_source: TableSource, obs: pd.DataFrame, record: Record
-) -> StoredMatrix:
-    """Each fragment of a cell in `obs` counts once, in the peak that it overlaps most.
+def likely_cells(path: PathLike) -> pd.Index:
+    """Barcodes that the file's start shows to be cells. Most others have a few fragments too."""
+    counts: Counter[str] = Counter()
+    for number, (_, block) in enumerate(islice(read_blocks(path, BLOCK_BYTES), _MOST_BLOCKS), 1):
+        counts.update(count_barcodes(block))
+        if number >= _SHOWN_BLOCKS and len(counts) >= _SHOWN_BARCODES:
+            break
+    depths = pd.Series(counts, dtype=np.int64).sort_index().sort_values(kind="stable")
+    # The deepest barcodes, which hold a quarter of the fragments, are cells in any library.
+    deep = depths[4 * depths.cumsum() > 3 * depths.sum()].min()
+    return depths.index[10 * depths >= deep][::-1].astype(str)
+
+
+def count_fragments(
+    path: PathLike,
+    barcodes: pd.Index,
+    peaks: Intervals,
+    peak_name: str,
+    record: Record,
+    threads: int | None,
+) -> csr_array:
+    """Each fragment of these barcodes counts once, in the peak that it overlaps most.
 
     Counted in two peaks, it would make them look co-accessible.
     """
-    peaks = read_intervals(peak_source, record)
-    is_repeat = peaks.frame().duplicated().to_numpy()
-    record.leave_out("peaks", is_repeat.sum(), "repeats of an interval", peaks[is_repeat].names)
-    peaks = peaks[~is_repeat]
     key_of = contig_keys(peaks.contigs)
     codes, keys = pd.factorize(peaks.contigs.map(key_of))
     code_of = {key: code for code, key in enumerate(keys)}
     matcher = FragmentMatcher(
-        obs.index,
-        lambda name: code_of.get(key_of(name), -1),
+        barcodes,
+        cache(lambda name: code_of.get(key_of(name), -1)),
         zip(codes[peaks.contig].tolist(), peaks.start.tolist(), peaks.end.tolist(), strict=True),
     )
-    matrix = sum_entries(_overlaps(path, matcher), (len(obs), len(peaks)))
+    lost = np.zeros(3, np.int64)
+    other_barcodes: list[str] = []
+    other_contigs: list[str] = []
 
-    in_cells = matcher.fragments - matcher.other_barcodes
-    if not matcher.fragments:
-        raise InputError("the file holds no fragments", path)
-    if not in_cells:
-        raise no_match("barcode", path, matcher.barcode_examples, "the cell table", obs.index)
-    peak_name = source_name(peak_source)
-    if matcher.other_contigs == in_cells:
-        raise no_match("contig", path, matcher.contig_examples, peak_name, peaks.contigs)
+    def entries() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        lines = 0
+        with progress("Counting fragments", unit=" lines", unit_scale=True) as bar:
+            for found in _matches(path, matcher, threads):
+                lines += found.lines
+                if found.fault:
+                    raise InputError(found.fault, path, lines)
+                lost[:] += found.other_barcodes, found.other_contigs, found.outside_peaks
+                other_barcodes[:] = first_names(other_barcodes + found.barcode_examples)
+                other_contigs[:] = first_names(other_contigs + found.contig_examples)
+                bar.update(found.lines)
+                yield found.cells, found.peaks
+
+    matrix = count_entries(entries(), (len(barcodes), len(peaks)))
     if not matrix.nnz:
-        cause = f"no fragment overlaps a peak of {peak_name}; is the build the same?"
-        raise InputError(cause, path)
-    for count, reason, examples in [
-        (matcher.other_barcodes, "of barcodes not in the cell table", matcher.barcode_examples),
-        (matcher.other_contigs, "on contigs without peaks", matcher.contig_examples),
-        (matcher.outside_peaks, "outside the peaks", []),
-    ]:
-        record.leave_out("fragments", count, reason, examples)
-    return StoredMatrix(Compressed.of(matrix), obs, pd.DataFrame(index=peaks.names))
+        if lost[2]:
+            cause = f"no fragment overlaps a peak of {peak_name}; is the build the same?"
+            raise InputError(cause, path)
+        if lost[1]:
+            raise no_match("contig", path, other_contigs, peak_name, peaks.contigs)
+        if lost[0]:
+            raise no_match("barcode", path, other_barcodes, "the cell table", barcodes)
+        raise InputError("the file holds no fragments", path)
+    record.leave_out("fragments", lost[0], "of barcodes not in the cell table", other_barcodes)
+    record.leave_out("fragments", lost[1], "on contigs without peaks", other_contigs)
+    record.leave_out("fragments", lost[2], "outside the peaks")
+    return matrix
 
 
-def _overlaps(path: PathLike, matcher: FragmentMatcher) -> Iterator[Entries]:
-    with progress("Counting fragments", unit="B", unit_scale=True) as bar:
-        for _, block in read_blocks(path, BLOCK_BYTES):
-            try:
-                cells, peaks = matcher.match(block)
-            except ValueError as error:
-                raise InputError(str(error), path, matcher.line) from error
-            bar.update(len(block))
-            yield cells, peaks, np.ones(len(cells), np.uint8)
+def _matches(path: PathLike, matcher: FragmentMatcher, threads: int | None) -> Iterator[Matches]:
+    """For all the lines, in order."""
+
+    def whole(lines: bytes) -> Matches:
+        return matcher.match(lines, 0, len(lines))
+
+    if not os.path.isfile(path) or not bgzf.is_bgzf(path):
+        blocks = (block for _, block in read_blocks(path, BLOCK_BYTES))
+        yield from ordered_map(whole, blocks, threads=threads)
+        return
+
+    def inner(run: list[bytes]) -> tuple[bytes, Matches, bytes]:
+        """A run of blocks starts and ends in mid-line."""
+        text = bgzf.inflate(run, path)
+        text = text if b"\n" in text else text.replace(b"\r", b"\n")
+        start, end = text.find(b"\n") + 1, text.rfind(b"\n") + 1
+        return text[:start], matcher.match(text, start, end), text[end:]
+
+    begun = b""
+    for head, found, tail in ordered_map(
+        inner, bgzf.packed_runs(path, BLOCK_BYTES), threads=threads
+    ):
+        if head:
+            yield whole((begun + head).removeprefix(b"\xef\xbb\xbf"))
+        yield found
+        begun = tail if head else begun + tail
+        if len(begun) > MAX_LINE_BYTES:
+            raise LimitError(f"a line is longer than the limit of {MAX_LINE_BYTES >> 20} MB", path)
+    yield whole(begun + b"\n")

@@ -1,10 +1,9 @@
 """A cells x features matrix as its format stores it, and loading part of it block by block."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
-import h5py
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -15,7 +14,7 @@ from pyreg.core.errors import InputError
 from pyreg.core.parallel import batches
 from pyreg.io.cells.sparse import compact, from_arrays, stack_rows, stack_transposed
 from pyreg.io.text import reading
-from pyreg.model.cells import CELLS_PER_BLOCK
+from pyreg.model.cells import CELLS_PER_BLOCK, or_layer
 
 BLOCK_VALUES = 4_000_000
 # Half a gigabyte once loaded. Streaming reads the file again for each pass.
@@ -24,7 +23,7 @@ MOST_VALUES_HELD = 100_000_000
 
 @dataclass(frozen=True)
 class Compressed:
-    """CSR or CSC arrays, in memory or in an open HDF5 file. Nothing about them is trusted."""
+    """CSR or CSC arrays, in memory or in an open store. Nothing about them is trusted."""
 
     data: Any
     indices: Any
@@ -39,46 +38,77 @@ class Compressed:
         return cls(matrix.data, matrix.indices, matrix.indptr, matrix.shape, matrix.format == "csr")
 
 
+def is_group(node: Any) -> bool:
+    """Whether it is a group of an HDF5 file or of a zarr store."""
+    return hasattr(type(node), "require_group")
+
+
+def attribute(node: Any, *names: str) -> Any:
+    """The first of these that a group has. Writers other than anndata store text as bytes."""
+    value = next((node.attrs[name] for name in names if name in node.attrs), None)
+    value = value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
+    return value.decode() if isinstance(value, bytes) else value
+
+
 def stored_values(values: Any) -> Any:
     """An AnnData's X or layer, in memory or in a file, as `StoredMatrix` holds it."""
     values = getattr(values, "group", values)  # the matrix of an AnnData in backed mode
-    if isinstance(values, h5py.Group):
+    if is_group(values):
         arrays = values["data"], values["indices"], values["indptr"]
-        by_cell = values.attrs["encoding-type"] == "csr_matrix"
-        return Compressed(*arrays, tuple(values.attrs["shape"]), by_cell)
+        by_cell = attribute(values, "encoding-type", "h5sparse_format") in ("csr_matrix", "csr")
+        rows, columns = map(
+            int, values.attrs["h5sparse_shape" if "h5sparse_shape" in values.attrs else "shape"]
+        )
+        return Compressed(*arrays, (rows, columns), by_cell)
     return Compressed.of(values) if issparse(values) else values
 
 
 @dataclass(frozen=True)
 class StoredMatrix:
-    """What every format's reader gives. `values` is `Compressed`, a dense array or None.
+    """What every format's reader gives. `values` is `Compressed`, a dense or Dask array, or None.
 
-    Where `values` is an AnnData's X, `counts` is the layer of that name, and `log_base` the base
-    that scanpy's log1p recorded.
+    Attributes:
+        stand_ins: For an AnnData's X, opens the layer `counts` and `.raw`, where it has them.
+        log_base: The base that scanpy's log1p recorded.
+        layers: Those that the source has.
+        samples: Each cell's, where the matrix is several samples' together.
     """
 
     values: Any
     obs: pd.DataFrame
     var: pd.DataFrame
     embeddings: dict[str, np.ndarray] = field(default_factory=dict)
-    counts: Any = None
+    stand_ins: Mapping[str, Callable[[], "StoredMatrix"]] = field(default_factory=dict)
     log_base: float | None = None
+    layers: tuple[str, ...] = ()
+    samples: pd.Categorical | None = None
+
+    @property
+    def values_by_cell(self) -> int:
+        """How many values there are, if any cell's can be read on their own, and otherwise 0."""
+        is_by_cell = isinstance(self.values, Compressed) and self.values.by_cell
+        return self.values.data.size if is_by_cell else 0
 
     @property
     def is_worth_streaming(self) -> bool:
-        by_cell = isinstance(self.values, Compressed) and self.values.by_cell
-        return by_cell and self.values.data.size > MOST_VALUES_HELD
+        return self.values_by_cell > MOST_VALUES_HELD
+
+    def with_index_held(self) -> Self:
+        return replace(self, values=replace(self.values, indptr=np.asarray(self.values.indptr)))
 
     def first_values(self, source: str) -> np.ndarray:
         """Enough of the non-zero values to tell their kind, without loading the matrix."""
-        return next((b.data for _, b in _blocks(self.values, source) if b.nnz), np.zeros(0))
+        blocks = () if self.values is None else _blocks(self.values, source)
+        return next((block.data for _, block in blocks if block.nnz), np.zeros(0))
 
     def load(
         self, cells: NDArray[np.bool_], features: NDArray[np.bool_], source: str, signed: bool
     ) -> csr_array:
         """The chosen rows and columns as a checked, canonical matrix in a compact type."""
         if self.values is None:
-            raise InputError("X is empty; name the layer that holds the counts", source)
+            remedy = f"name the layer of counts ({', '.join(self.layers)})"
+            unfilled = "after SnapATAC2's import, give the result of its make_peak_matrix"
+            raise InputError(f"X is empty; {remedy if self.layers else unfilled}", source)
         if tuple(self.values.shape) != (len(cells), len(features)):
             found = " x ".join(map(str, self.values.shape))
             names = f"{len(cells)} cells and {len(features)} features"
@@ -103,8 +133,8 @@ class StoredMatrix:
                     cell, feature = (row_name, column_names[columns][block.indices[at]])[::step]
                     raise InputError(
                         f"cell {cell} has the value {block.data[at]:g} for {feature}, but counts "
-                        "cannot be negative, infinite or NaN; if they are in a layer, name it with "
-                        "`layer`",
+                        "cannot be negative, infinite or NaN; give raw counts"
+                        + or_layer(self.layers, "rna_layer" if signed else "layer"),
                         source,
                     )
                 yield _canonical(block)
@@ -132,8 +162,7 @@ class RowsOnDisk:
         source: str,
         signed: bool = False,
     ) -> None:
-        held = replace(stored.values, indptr=np.asarray(stored.values.indptr))
-        self._stored, self._cells = replace(stored, values=held), np.flatnonzero(cells)
+        self._stored, self._cells = stored.with_index_held(), np.flatnonzero(cells)
         self._how = features, source, signed
         self._convert: Callable[[np.ndarray], np.ndarray] = np.asarray
         self.shape, self.digests = (len(self._cells), int(features.sum())), []
@@ -171,6 +200,16 @@ def _blocks(
     values: Any, source: str, within: slice = slice(None)
 ) -> Iterator[tuple[slice, csr_array]]:
     """Copies of consecutive stored rows, which cover at least those `within`."""
+    if hasattr(values, "dask"):  # a row of its chunks at a time, which may be sparse
+        start = 0
+        for part in values.rechunk({1: -1}).blocks:
+            held = part.compute()
+            for span, block in _blocks(
+                stored_values(held.tocsr() if issparse(held) else held), source
+            ):
+                yield slice(start + span.start, start + span.stop), block
+            start += held.shape[0]
+        return
     if not isinstance(values, Compressed):
         rows, columns = values.shape
         for span in batches(rows, max(BLOCK_VALUES // columns, 1)):
@@ -186,7 +225,7 @@ def _blocks(
         or (values.indices.ndim, values.data.ndim) != (1, 1)
         or indptr[0] != 0
         or (np.diff(indptr) < 0).any()
-        or indptr[-1] > min(len(values.data), len(values.indices))
+        or indptr[-1] > min(values.data.size, values.indices.size)
     ):
         raise damaged
     first, end, _ = within.indices(rows)

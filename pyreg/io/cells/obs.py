@@ -1,6 +1,7 @@
 """Tables about cells, by barcode: their labels, their measurements and their metacells."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from scipy import sparse
 
 from pyreg.core.errors import InputError, no_match
 from pyreg.core.record import Record, is_annotated, source_name
+from pyreg.io.cells.barcodes import BASES, SAMPLE, Barcodes, find_cells, sample_columns
 from pyreg.io.tables import Column, TableSource, column_names, is_text_file, name_key, read_table
 from pyreg.io.tables.fields import Place, convert
 
@@ -28,12 +30,13 @@ _MEMBERS = (
 
 
 def read_cell_table(
-    source: TableSource, record: Record, barcodes: pd.Index | None = None
+    source: TableSource, record: Record, barcodes: pd.Index, samples: Collection[str] = ()
 ) -> pd.DataFrame:
     """The table indexed by barcode. A file's columns are text, missing where empty or NA.
 
     The barcodes are in a column so named or in the first (of a DataFrame, the index), whichever
-    holds more of `barcodes`.
+    holds more of `barcodes`. With `samples`, the names of the files that these are from, a barcode
+    may stand once in each sample.
     """
     name = source_name(source)
     source = _as_table(source)
@@ -48,14 +51,19 @@ def read_cell_table(
     keys |= {column: pd.Index(table[column]) for column in table.columns[:1]}
     if "__index_level_0__" in table:  # the unnamed index of a Parquet file written by pandas
         keys = {"__index_level_0__": pd.Index(table["__index_level_0__"])} | keys
-    shared = {
-        c: 0 if barcodes is None else k.astype(str).isin(barcodes).sum() for c, k in keys.items()
-    }
-    chosen = max(shared, key=shared.__getitem__)
+    shared = {c: k.astype(str).isin(barcodes).sum() for c, k in keys.items()}
+    # Row names with a prefix tell the samples apart where a column of bare barcodes does not.
+    fits = {c: bool(shared[c] or re.search(BASES, str(k[0]))) for c, k in keys.items()}
+    chosen = max(keys, key=lambda c: (fits[c], fits[c] and keys[c].is_unique, shared[c]))
     index = keys[chosen].astype(str).rename(None)
-    if barcodes is not None and not shared[chosen]:
-        raise no_match("barcode", "the matrix", barcodes, name, index)
-    for bad, cause in [(index == "", "is empty"), (index.duplicated(), "stands twice")]:
+    repeats, twice = index.duplicated(), "stands twice"
+    if samples and repeats.any():
+        twice += f"; if it is of two samples, give the table a column {SAMPLE!r} that names them"
+        for column in sample_columns(table, samples):
+            repeats = min(
+                repeats, pd.MultiIndex.from_arrays([index, column]).duplicated(), key=np.sum
+            )
+    for bad, cause in [(index == "", "is empty"), (repeats, twice)]:
         if bad.any():
             line = None if is_frame else int(table.index[bad.argmax()])
             raise InputError(f"the barcode {index[bad.argmax()]!r} {cause}", name, line)
@@ -81,9 +89,9 @@ def _as_table(source: Any) -> TableSource:
     return source.to_frame() if isinstance(source, pd.Series) else source
 
 
-def _read(source: TableSource, record: Record, barcodes: pd.Index | None) -> pd.DataFrame:
+def _read(source: TableSource, record: Record, barcodes: pd.Index) -> pd.DataFrame:
     names = column_names(source)
-    is_known = barcodes is not None and names[0] in barcodes
+    is_known = names[0] in barcodes
     is_barcode = is_known or re.search("[ACGT]{12}", names[0])
     is_list = len(names) == 1 and name_key(names[0]) not in _BARCODE_KEYS
     if is_text_file(source) and (is_barcode or is_list):
@@ -113,6 +121,20 @@ def cell_numbers(values: pd.Series, source: str) -> np.ndarray:
     return np.asarray(numbers.to_numpy(zero_copy_only=False))
 
 
+def aligned_table(source: TableSource, barcodes: pd.Index, record: Record) -> pd.DataFrame:
+    """A further table about the cells in use, with a row for each."""
+    table = read_cell_table(source, record, barcodes)
+    rows = _rows_among(barcodes, table.index, source)
+    return table.set_axis(rows)[rows >= 0].reindex(range(len(barcodes))).set_axis(barcodes)
+
+
+def _rows_among(barcodes: pd.Index, listed: pd.Index, source: TableSource) -> np.ndarray:
+    rows = find_cells(Barcodes("the matrix", barcodes), Barcodes(source_name(source), listed)).rows
+    if (rows < 0).all():
+        raise no_match("barcode", source_name(source), listed, "the matrix", barcodes)
+    return rows
+
+
 def read_metacells(source: TableSource, barcodes: pd.Index, record: Record) -> sparse.csr_array:
     """Metacells x `barcodes`, with a 1 for each member. A cell may be in several metacells."""
     if isinstance(source, pd.Series):  # a column of obs
@@ -122,10 +144,9 @@ def read_metacells(source: TableSource, barcodes: pd.Index, record: Record) -> s
     record.leave_out("rows of the metacell table", len(repeats), "repeated", repeats)
     table = table.drop_duplicates()
 
-    cells = barcodes.get_indexer(table["cell"])
+    listed, distinct = pd.factorize(table["cell"])
+    cells = _rows_among(barcodes, pd.Index(distinct), source)[listed]
     known = cells >= 0
-    if not known.any():
-        raise no_match("barcode", source_name(source), table["cell"], "the matrix", barcodes)
     unknown = table["cell"][~known].unique()
     record.leave_out("cells of the metacell table", len(unknown), "not in the matrix", unknown)
 

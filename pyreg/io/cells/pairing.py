@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from pyreg.core.arrays import Indices
-from pyreg.core.errors import InputError, first_names, no_match
+from pyreg.core.errors import InputError, no_match
 from pyreg.core.log import log
 from pyreg.core.record import Record, is_path, source_name
 from pyreg.core.reuse import is_reusing
+from pyreg.io.cells.barcodes import AmbiguousError, Barcodes, UndecidedError, find_cells
 from pyreg.io.cells.read import read_rna
 from pyreg.model.cells import Cells
 
@@ -43,15 +44,26 @@ def with_rna(
     is_vouched = one_file and not (is_labelled and own_labels and _are_row_numbers(atac))
     is_numbered = _are_row_numbers(atac) and _are_row_numbers(barcodes)
     names = cells.assays["atac"].source, rna.assays["rna"].source
-    if is_vouched and atac.isin(barcodes).mean() > 0.5:
-        return _joined(cells, rna, _rows_of(barcodes, atac, names[0]))
-    # Separate experiments share a few barcodes by chance, so pairing takes most of them.
-    if not is_numbered and 2 * barcodes.isin(atac).sum() > min(len(atac), len(barcodes)):
-        both = _joined(cells, rna, _rows_of(barcodes, atac, names[0]))
-        for column in (column for column in columns if rna.find_column(column) is not None):
-            paired = both.labels(column).iloc[both.assays["rna"].rows].set_axis(barcodes)
-            _require_agreement(paired, rna.labels(column), *names)
-        return both
+    if is_vouched and (rows := _rows_in_one_file(cells, rna)) is not None:
+        return _joined(cells, rna, rows)
+    is_spelled_alike = 2 * barcodes.isin(atac).sum() > min(len(atac), len(barcodes))
+    try:
+        rows = None if is_numbered else _rows_by_barcode(cells, rna)
+    except AmbiguousError as doubt:
+        if is_spelled_alike or not is_labelled:
+            raise
+        log.warning("The RNA is not paired with the ATAC: %s", doubt)
+        rows = None
+    if rows is not None:
+        both = _joined(cells, rna, rows)
+        try:
+            for column in (column for column in columns if rna.find_column(column) is not None):
+                paired = both.labels(column).iloc[both.assays["rna"].rows].set_axis(barcodes)
+                _require_agreement(paired, rna.labels(column), *names)
+            return both
+        except InputError:
+            if is_spelled_alike or not is_labelled:  # else they only share their barcodes
+                raise
     if is_labelled:
         cause = "has row numbers for barcodes" if is_numbered else "is of other cells"
         log.info("The RNA %s; grouping its cells by their own labels.", cause)
@@ -78,14 +90,38 @@ def _are_row_numbers(names: pd.Index) -> bool:
     return bool(names.str.fullmatch(r"\d+").all())
 
 
-def _rows_of(barcodes: pd.Index, atac: pd.Index, source: str) -> Indices:
-    if barcodes.equals(atac):
+def _rows_in_one_file(cells: Cells, rna: Cells) -> Indices | None:
+    """By the file's own barcodes, whatever a table calls the cells."""
+    atac, own = (
+        pd.MultiIndex.from_arrays([each.samples.codes, each.barcodes]) for each in (cells, rna)
+    )
+    if own.equals(atac):
         return np.arange(len(atac))
-    if not atac.is_unique:
-        listed = ", ".join(first_names(atac[atac.duplicated()]))
-        cause = f"barcodes repeat ({listed}), so the RNA cannot be paired; make them unique in both"
-        raise InputError(cause, source)
-    return np.asarray(atac.get_indexer(barcodes))
+    is_plain = atac.is_unique and own.is_unique and atac.isin(own).mean() > 0.5
+    return atac.get_indexer(own) if is_plain else None
+
+
+def _rows_by_barcode(cells: Cells, rna: Cells) -> Indices | None:
+    """Separate experiments share a few barcodes by chance, so pairing takes most of them."""
+    named, filed = [], []
+    for each, assay in [(cells, "atac"), (rna, "rna")]:
+        source, is_one = each.assays[assay].source, len(each.samples.categories) == 1
+        named.append(Barcodes(source, each.obs.index, each.samples if is_one else None, each.obs))
+        filed.append(named[-1] if is_one else Barcodes(source, each.barcodes, each.samples))
+    if filed == named and cells.obs.index.equals(rna.obs.index):  # even if barcodes repeat
+        return np.arange(len(cells))
+    doubts = []
+    for atac, own in [named] if filed == named else [filed, named]:
+        try:
+            rows = find_cells(atac, own, least=0.5, every_file=False).rows
+        except UndecidedError as doubt:
+            doubts += [doubt] if isinstance(doubt, AmbiguousError) else []
+            continue
+        if 2 * (rows >= 0).sum() > min(len(cells), len(rna)):
+            return rows
+    if doubts:
+        raise doubts[0]
+    return None
 
 
 def _joined(cells: Cells, rna: Cells, rows: Indices) -> Cells:

@@ -4,44 +4,48 @@ import math
 import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from dataclasses import replace
 from typing import Any, TypeAlias
 
-import h5py
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from pyreg.core.errors import InputError, first_names, require
+from pyreg.core.errors import InputError
+from pyreg.core.log import log
+from pyreg.core.per_sample import per_sample, samples_of
 from pyreg.core.record import Record, is_annotated, is_path, source_name
 from pyreg.core.reuse import is_reusing, reusable
-from pyreg.io.cells.annotated import annotated_matrix, find_modality, part
-from pyreg.io.cells.fragments import fragment_matrix
+from pyreg.io.cells.annotated import find_modality, part
+from pyreg.io.cells.containers import STORES, format_of, opened_matrix, opened_root
+from pyreg.io.cells.features import (
+    gene_table,
+    merged_peaks,
+    of_kind,
+    read_features,
+    shared_features,
+    typed_as,
+)
+from pyreg.io.cells.listed import choose_cells, count_listed
 from pyreg.io.cells.matrix import RowsOnDisk, StoredMatrix, telling_values
-from pyreg.io.cells.obs import read_cell_table
 from pyreg.io.cells.peak_names import locate_peaks
-from pyreg.io.cells.tenx import folder_features, tenx_folder_matrix, tenx_h5_matrix
-from pyreg.io.cells.triplets import triplet_matrix
-from pyreg.io.reference.regions import read_regions
+from pyreg.io.cells.stacked import StackedMatrix
+from pyreg.io.reference.regions import read_intervals
 from pyreg.io.samples.scales import are_counts, linear_cells, prefer_counts
-from pyreg.io.samples.shared_names import require_overlap
-from pyreg.io.tables import Column, TableSource, locate
-from pyreg.io.text import reading
-from pyreg.model.cells import Assay, Cells, Scale
+from pyreg.io.tables import TableSource
+from pyreg.model.cells import Assay, Cells, Scale, or_layer
 from pyreg.model.intervals import Intervals
 
-# A path, an AnnData, a MuData or a DataFrame of triplets.
+# A path, an AnnData, a MuData or a DataFrame of triplets; or a list or mapping of them, by sample.
 CellSource: TypeAlias = Any
 
-_FEATURE_TYPE = Column("feature_types", aliases=("feature_type", "modality"))
-_FEATURE_TYPES = {"peaks": ("peaks", "atac"), "genes": ("gene expression", "gex", "rna")}
-_SYMBOL = Column("symbol", aliases=("gene_symbols", "gene_symbol", "gene_name", "feature_name"))
-_GENE_ID = Column("gene_ids", aliases=("gene_id", "ensembl_id"))
-# Two 10x runs share up to a few percent of their barcodes by chance.
-_LEAST_SHARED_BARCODES = 0.05
 # Imputation leaves zeros only here and there.
 _MOST_OPEN = 0.9
+
+
+def cell_options(options: Any) -> dict[str, Any]:
+    """The keywords of `read_cells` among a command's options."""
+    return {name: getattr(options, name) for name in ("obs", "peaks", "layer", "threads")}
 
 
 @reusable
@@ -52,36 +56,47 @@ def read_cells(
     obs: TableSource | None = None,
     peaks: TableSource | None = None,
     layer: str | None = None,
+    threads: int | None = None,
+    streamed: bool = False,
 ) -> Cells:
     """Read accessibility. The source is left unchanged, and shares no memory with the result.
 
-    With `obs`, only the cells that it lists are kept, and its columns join theirs. With `peaks`,
-    the source is a fragments file.
+    With `obs`, only the cells that it lists are kept, under its names, and its columns join
+    theirs. With `peaks`, the source is fragments. `streamed` is for `stream_cells`.
     """
-    if peaks is None:
-        with _opened(source, "peaks", layer, record) as stored:
-            return _read_peaks(stored, source_name(source), obs, record)
-    if is_matrix(source) or not is_path(source) or layer is not None:
-        raise InputError("`peaks` goes with a fragments file, and no `layer`", source_name(source))
-    if obs is None:
-        raise InputError("fragments need `obs`, a table of the barcodes that are cells", source)
-    stored = fragment_matrix(source, peaks, read_cell_table(obs, record), record)
-    return _load_peaks(stored, source_name(source), None, record)
+    source = per_sample(source)
+    name = source_name(source)
+    if peaks is not None:
+        places, peak_name = read_intervals(peaks, record), source_name(peaks)
+        is_repeat = places.frame().duplicated().to_numpy()
+        repeats = places[is_repeat].names
+        record.leave_out("peaks", len(repeats), "repeats of an interval", repeats)
+        places = places[~is_repeat]
+    elif (merged := merged_peaks(samples_of(source), record)) is not None:
+        places, peak_name = merged, name
+        record.checks["merged_peaks"] = len(places)
+        log.info("The samples' peaks differ, so they are merged and the fragments counted anew.")
+    else:
+        with ExitStack() as stack:
+            stored = stack.enter_context(_opened(source, "peaks", layer, record, counts=True))
+            chosen = choose_cells(stored, source, obs, record)
+            cells = _load_peaks(stored, *chosen, name, record, streamed and _are_stores(source))
+            _require_closed_peaks(cells.assays["atac"])
+            if isinstance(cells.matrix, RowsOnDisk):
+                weakref.finalize(cells.matrix, stack.pop_all().close)
+            return cells
+    if layer is not None:
+        raise InputError("`peaks` goes with a fragments file, and no `layer`", name)
+    stored, cells = count_listed(source, obs, places, peak_name, record, threads)
+    return _load_peaks(stored, np.ones(len(cells), bool), cells, name, record, streamed=False)
 
 
 def stream_cells(source: CellSource, record: Record, **how: Any) -> Cells:
-    """`read_cells` for a caller that takes only `Cells.blocks`, which may then come from the file.
+    """`read_cells` for a caller that takes only `Cells.blocks`, which may then come from the files.
 
-    That is so for a large HDF5 file stored by cell, unless the stages of a study share the matrix.
+    That is so for large HDF5 or zarr stored by cell, unless the stages of a study share the matrix.
     """
-    if how.get("peaks") is not None or _format(source) != "hdf5" or is_reusing():
-        return read_cells(source, record, **how)
-    with ExitStack() as stack:
-        stored = stack.enter_context(_opened(source, "peaks", how.get("layer"), record))
-        cells = _read_peaks(stored, source_name(source), how.get("obs"), record, streamed=True)
-        if isinstance(cells.matrix, RowsOnDisk):
-            weakref.finalize(cells.matrix, stack.pop_all().close)
-        return cells
+    return read_cells(source, record, streamed=not is_reusing(), **how)
 
 
 @reusable
@@ -101,141 +116,104 @@ def read_rna(
     With `linear` the values can be summed: they are counts, or their stated `scale` or recorded
     logarithm is undone. With `streamed` they may stay on disk, as for `stream_cells`.
     """
+    source = per_sample(source)
     name = source_name(source)
     with ExitStack() as stack:
-        stored = stack.enter_context(_opened(source, "genes", layer, record))
-        features = _of_kind(stored.var, "genes", name)
-        if linear and scale is None:
-            stored = prefer_counts(stored, "genes", name, record)
-        rows, table, embeddings = _choose_cells(stored, obs, name, record)
-        if streamed and _format(source) == "hdf5" and stored.is_worth_streaming:
+        stored = stack.enter_context(_opened(source, "genes", layer, record, linear and not scale))
+        features = of_kind(stored.var, "genes", name)
+        rows, cells = choose_cells(stored, source, obs, record)
+        if streamed and _are_stores(source) and stored.is_worth_streaming:
             matrix = RowsOnDisk(stored, rows, features, name, signed)
             weakref.finalize(matrix, stack.pop_all().close)
         else:
             matrix = stored.load(rows, features, name, signed)
     if linear:
-        matrix = linear_cells(matrix, scale, stored.log_base, name, record)
-    var = stored.var[features]
-    found = locate([_SYMBOL, _GENE_ID], list(map(str, var.columns)))
-    genes = pd.DataFrame(dict.fromkeys(["gene", "gene_id"], var.index.to_numpy(object)))
-    for column, stored_as in [("gene", _SYMBOL.name), ("gene_id", _GENE_ID.name)]:
-        if stored_as in found:
-            values = var.iloc[:, found[stored_as]].astype(object).reset_index(drop=True)
-            genes[column] = values.where(values.notna() & (values != ""), genes[column]).map(str)
-    rna = _assay(matrix, genes, "linear" if linear else "unknown", name)
-    return Cells(table, {"rna": rna}, embeddings)
+        matrix = linear_cells(matrix, scale, stored, name, record)
+    genes = gene_table(stored.var[features])
+    rna = _assay(matrix, genes, "linear" if linear else "unknown", name, stored)
+    return replace(cells, assays={"rna": rna})
 
 
 @reusable
 def read_peak_set(source: CellSource, record: Record) -> Intervals:
     """A BED file's distinct intervals, or the peaks of a matrix, which is not loaded. Labelled."""
-    name = source_name(source)
-    if not (is_annotated(source) or (is_path(source) and is_matrix(source))):
-        regions = read_regions(source, record, ()).drop_duplicates()
-        var = pd.DataFrame(index=pd.Index(Intervals.of(regions).names))
+    name, is_file = source_name(source), is_path(source) or isinstance(source, dict)
+    if is_annotated(source) or (is_file and is_matrix(source)):
+        regions = merged_peaks(samples := samples_of(source), record)
+    elif not isinstance(source, dict):
+        regions = Intervals.of(read_intervals(source, record).frame().drop_duplicates())
     else:
-        var = _features(source, "peaks", record)
-    return locate_peaks(var[_of_kind(var, "peaks", name)], name, record)[0]
+        raise InputError("give one BED file with the peaks of all samples, or their matrices", name)
+    if regions is not None:
+        return locate_peaks(pd.DataFrame(index=pd.Index(regions.names)), name, record)[0]
+    tables = [(source_name(s), read_features(s, "peaks", record)) for s in samples.values()]
+    var = tables[0][1]
+    rows = (
+        shared_features(tables, "peaks", record)[0] if tables[1:] else of_kind(var, "peaks", name)
+    )
+    return locate_peaks(var.iloc[rows], name, record)[0]
 
 
 def is_matrix(source: CellSource) -> bool:
-    """Whether the source is a single-cell container, and not a table."""
-    return _format(source) != "table"
+    """Whether the source, or that of every sample, is a single-cell container and not a table."""
+    return all(format_of(each) != "table" for each in samples_of(source).values())
 
 
 def has_rna(source: CellSource) -> bool:
     """Whether a source of accessibility holds expression too, without loading its matrix."""
-    if not is_matrix(source):
-        return False
-    with _root(source) as root:
-        if (modalities := part(root, "mod")) is not None:
-            return find_modality(modalities, "genes") is not None
-    return bool(_typed_as(_features(source, "genes", Record("has_rna")), "genes").any())
+
+    def holds_genes(each: Any) -> bool:
+        with opened_root(each) as root:
+            if (modalities := part(root, "mod")) is not None:
+                return find_modality(modalities, "genes") is not None
+        return bool(typed_as(read_features(each, "genes", Record("has_rna")), "genes").any())
+
+    return is_matrix(source) and all(map(holds_genes, samples_of(source).values()))
 
 
-def _format(source: CellSource) -> str:
-    if not is_path(source):
-        if isinstance(source, pd.DataFrame):
-            return "table"
-        known = hasattr(source, "obs") and hasattr(source, "var")
-        require(known, f"expected a path, an AnnData or a MuData, not {source_name(source)}")
-        return "object"
-    path = Path(source)
-    if not path.exists():
-        raise InputError("no such file or folder", path)
-    name = path.name.lower()
-    if path.is_dir() or name.endswith((".mtx", ".mtx.gz")):
-        return "mtx"
-    if name.endswith((".h5ad.gz", ".h5mu.gz", ".h5.gz")):
-        raise InputError("an HDF5 file cannot be read through gzip; run gunzip on it", path)
-    if name.endswith((".rds", ".rdata", ".rda", ".h5seurat", ".arrow", ".loom")):
-        cause = "this format is not read; save the matrix as h5ad or as an mtx folder"
-        raise InputError(cause, path)
-    return "hdf5" if name.endswith((".h5ad", ".h5mu", ".h5", ".hdf5")) else "table"
-
-
-@contextmanager
-def _root(source: CellSource) -> Iterator[Any]:
-    if _format(source) != "hdf5":
-        yield source
-        return
-    with reading(source, KeyError, RuntimeError), h5py.File(source, "r") as root:
-        yield root
+def _are_stores(source: CellSource) -> bool:
+    return all(format_of(each) in STORES for each in samples_of(source).values())
 
 
 @contextmanager
 def _opened(
-    source: CellSource, kind: str, layer: str | None, record: Record
+    source: CellSource, kind: str, layer: str | None, record: Record, counts: bool
 ) -> Iterator[StoredMatrix]:
-    form, name = _format(source), source_name(source)
-    with _root(source) as root:
-        if form == "object" or (form == "hdf5" and "obs" in root):
-            yield annotated_matrix(root, kind, layer, name)
-        elif form == "hdf5" and "matrix/features" not in root:
-            raise InputError("neither an h5ad, an h5mu nor a Cell Ranger matrix", name)
-        elif layer is not None:
-            raise InputError("only AnnData and MuData have layers", name)
-        elif form == "hdf5":
-            yield tenx_h5_matrix(root["matrix"])
-        elif form == "mtx":
-            yield tenx_folder_matrix(Path(source), record)
+    """With `counts`, these take the place of an X that is something else."""
+    with ExitStack() as stack:
+        parts = {}
+        for sample, each in samples_of(source).items():
+            name, stored = (
+                source_name(each),
+                stack.enter_context(opened_matrix(each, kind, layer, record)),
+            )
+            parts[sample] = name, prefer_counts(stored, kind, name, record) if counts else stored
+        if len(parts) > 1:
+            yield StackedMatrix.of(parts, kind, record)
         else:
-            yield triplet_matrix(source, record)
-
-
-def _features(source: CellSource, kind: str, record: Record) -> pd.DataFrame:
-    if _format(source) == "mtx":
-        return folder_features(Path(source), record)
-    with _opened(source, kind, None, record) as stored:
-        return stored.var
-
-
-def _read_peaks(
-    stored: StoredMatrix, name: str, obs: TableSource | None, record: Record, streamed: bool = False
-) -> Cells:
-    cells = _load_peaks(prefer_counts(stored, "peaks", name, record), name, obs, record, streamed)
-    _require_closed_peaks(cells.assays["atac"])
-    return cells
+            yield parts[sample][1]
 
 
 def _load_peaks(
-    stored: StoredMatrix, name: str, obs: TableSource | None, record: Record, streamed: bool = False
+    stored: StoredMatrix, rows: np.ndarray, cells: Cells, name: str, record: Record, streamed: bool
 ) -> Cells:
-    features = _of_kind(stored.var, "peaks", name)
+    features = of_kind(stored.var, "peaks", name)
     peaks, by_position = locate_peaks(stored.var[features], name, record)
     record.leave_out("features", int((~features).sum()), "not peaks", stored.var.index[~features])
-    rows, table, embeddings = _choose_cells(stored, obs, name, record)
     matrix = (
         RowsOnDisk(stored, rows, features, name)
         if streamed and stored.is_worth_streaming
         else stored.load(rows, features, name, signed=False)
     )
-    return Cells(table, {"atac": _assay(matrix, peaks, "unknown", name)}, embeddings, by_position)
+    atac = _assay(matrix, peaks, "unknown", name, stored)
+    return replace(cells, assays={"atac": atac}, named_by_position=by_position)
 
 
-def _assay(matrix: csr_array, features: Any, unless_counts: Scale, name: str) -> Assay:
+def _assay(
+    matrix: csr_array, features: Any, unless_counts: Scale, name: str, stored: StoredMatrix
+) -> Assay:
     scale = "counts" if are_counts(telling_values(matrix)) else unless_counts
-    return Assay(matrix, np.arange(matrix.shape[0]), features, scale, name)
+    return Assay(matrix, np.arange(matrix.shape[0]), features, scale, name, stored.layers)
 
 
 def _require_closed_peaks(atac: Assay) -> None:
@@ -245,53 +223,6 @@ def _require_closed_peaks(atac: Assay) -> None:
     if is_full and min(atac.matrix.shape) > 1:
         raise InputError(
             f"{'' if share == 1 else 'nearly '}every peak is open in every cell; give raw counts, "
-            "without imputation or a pseudocount, or name their layer with `layer`",
+            f"without imputation or a pseudocount{or_layer(atac.layers)}",
             atac.source,
         )
-
-
-def _typed_as(var: pd.DataFrame, kind: str) -> NDArray[np.bool_]:
-    found = locate([_FEATURE_TYPE], list(map(str, var.columns)))
-    types = var.iloc[:, found[_FEATURE_TYPE.name]] if found else pd.Series("", var.index)
-    return np.asarray(types.astype(str).str.lower().isin(_FEATURE_TYPES[kind]))
-
-
-def _of_kind(var: pd.DataFrame, kind: str, name: str) -> NDArray[np.bool_]:
-    """Which features are peaks, or genes, where a multiome matrix holds both."""
-    if len(var) == 0:
-        raise InputError(f"the matrix holds no {kind}", name)
-    if (wanted := _typed_as(var, kind)).any():
-        return wanted
-    if _typed_as(var, "peaks").any():
-        raise InputError("the matrix holds peaks, and no genes", name)
-    # Converters often call every feature a gene; the names then show whether they are peaks.
-    return np.ones(len(var), dtype=bool)
-
-
-def _choose_cells(
-    stored: StoredMatrix, obs: TableSource | None, name: str, record: Record
-) -> tuple[NDArray[np.bool_], pd.DataFrame, dict[str, np.ndarray]]:
-    """Which cells to load, with their table and embeddings."""
-    barcodes = stored.obs.index
-    if len(barcodes) == 0:
-        raise InputError("the matrix holds no cells", name)
-    if obs is None:
-        return np.ones(len(barcodes), dtype=bool), stored.obs.copy(), stored.embeddings
-    if not barcodes.is_unique:
-        listed = ", ".join(first_names(barcodes[barcodes.duplicated()]))
-        raise InputError(f"barcodes repeat ({listed}), so `obs` cannot be joined to them", name)
-    table, table_name = read_cell_table(obs, record, barcodes), source_name(obs)
-    kept, absent = barcodes.isin(table.index), table.index[~table.index.isin(barcodes)]
-    remedy = "Give the table of these cells, with the same prefix and suffix (-1) on its barcodes."
-    sides = [(name, barcodes), (table_name, table.index)]
-    smaller, _ = require_overlap("barcodes", sides, _LEAST_SHARED_BARCODES, remedy)
-    losses = [
-        (barcodes[~kept], f"not in {table_name}"),
-        (absent, f"in {table_name} but not in the matrix"),
-    ]
-    for side, (lost, reason) in enumerate(losses):
-        total = len(sides[side][1]) if side == smaller else None
-        record.leave_out("cells", len(lost), reason, lost, of=total, remedy=remedy)
-    own = stored.obs[kept].drop(columns=table.columns, errors="ignore")
-    embeddings = {key: array[kept] for key, array in stored.embeddings.items()}
-    return kept, own.join(table), embeddings

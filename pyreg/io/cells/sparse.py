@@ -1,11 +1,12 @@
 """Assembles a CSR matrix from blocks, in little more memory than the result takes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from scipy.sparse import csr_array
 
 INT32_MAX = np.iinfo(np.int32).max
+COUNTED_AT_ONCE = 4_000_000
 # Rows, columns and values.
 Entries = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -67,18 +68,49 @@ def stack_transposed(blocks: Callable[[], Iterable[csr_array]], rows: int) -> cs
 
 
 def sum_entries(entries: Iterable[Entries], shape: tuple[int, int] = (0, 0)) -> csr_array:
-    """The sum of batches of entries; the shape grows to hold them.
+    """The sum of batches of entries; the shape grows to hold them."""
 
-    Partial sums of like size are added as soon as there are two, so that memory follows the
+    def parts(shape: tuple[int, int]) -> Iterator[csr_array]:
+        for rows, columns, values in entries:
+            if len(values):
+                shape = max(shape[0], int(rows.max()) + 1), max(shape[1], int(columns.max()) + 1)
+                at = rows.astype(np.int32, copy=False), columns.astype(np.int32, copy=False)
+                yield csr_array((values.astype(np.float64), at), shape=shape)
+
+    return _total(parts(shape), shape)
+
+
+def count_entries(
+    entries: Iterable[tuple[np.ndarray, np.ndarray]], shape: tuple[int, int]
+) -> csr_array:
+    """How often each row stands with each column."""
+
+    def counted(held: list[tuple[np.ndarray, np.ndarray]]) -> csr_array:
+        rows, columns = map(np.concatenate, zip(*held, strict=True))
+        held.clear()
+        return csr_array((np.ones(len(rows), np.int32), (rows, columns)), shape=shape)
+
+    def parts() -> Iterator[csr_array]:
+        held, size = [], 0
+        for batch in entries:
+            held.append(batch)
+            size += len(batch[0])
+            if size >= COUNTED_AT_ONCE:
+                yield counted(held)
+                size = 0
+        if held:
+            yield counted(held)
+
+    return _total(parts(), shape)
+
+
+def _total(parts: Iterable[csr_array], shape: tuple[int, int]) -> csr_array:
+    """Partial sums of like size are added as soon as there are two, so that memory follows the
     result and not the number of entries.
     """
     sums = [csr_array(shape, dtype=np.uint8)]
-    for rows, columns, values in entries:
-        if not len(values):
-            continue
-        shape = max(shape[0], int(rows.max()) + 1), max(shape[1], int(columns.max()) + 1)
-        at = rows.astype(np.int32, copy=False), columns.astype(np.int32, copy=False)
-        sums.append(csr_array((values.astype(np.float64), at), shape=shape))
+    for part in parts:
+        sums.append(part)
         sums[-1].data = compact(sums[-1].data)
         while len(sums) > 1 and sums[-2].nnz <= 2 * sums[-1].nnz:
             sums.append(_add(sums.pop(), sums.pop()))

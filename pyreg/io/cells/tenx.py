@@ -6,15 +6,43 @@ import h5py
 import pandas as pd
 
 from pyreg.core.errors import InputError
-from pyreg.core.record import Record
+from pyreg.core.record import PathLike, Record, is_path
 from pyreg.io.cells.matrix import Compressed, StoredMatrix
 from pyreg.io.cells.matrix_market import read_matrix_market
 from pyreg.io.reference.regions import read_intervals
 from pyreg.io.tables.layout import is_filler, split_fields
-from pyreg.io.text import read_lines
+from pyreg.io.text import read_lines, reading
 
 _FEATURE_FIELDS = ("gene_ids", "symbol", "feature_types")
 _FEATURE_FILES = ("features.tsv", "peaks.bed", "genes.tsv", "peaks.tsv", "peaks.txt")
+_BARCODE_FILES = ("barcodes.tsv", "barcodes.txt")
+# Of cellranger-arc or cellranger, and of cellranger-atac.
+_CALLED_MATRICES = [f"filtered_{k}_bc_matrix{s}" for s in (".h5", "") for k in ("feature", "peak")]
+_FRAGMENT_FILES = ("atac_fragments.tsv.gz", "fragments.tsv.gz")
+
+
+def matrix_in(path: Path) -> Path:
+    """The cells' matrix if `path` is a run's folder or its `outs`, and otherwise `path`."""
+    found = (folder / name for folder in (path, path / "outs") for name in _CALLED_MATRICES)
+    is_run = path.is_dir() and not any(path.glob("*.mtx*"))
+    return next(filter(Path.exists, found), path) if is_run else path
+
+
+def fragments_in(source: object) -> Path | None:
+    """The fragments file of a run's folder."""
+    if not is_path(source) or not Path(source).is_dir():
+        return None
+    found = (Path(source, sub, name) for sub in ("", "outs") for name in _FRAGMENT_FILES)
+    return next(filter(Path.is_file, found), None)
+
+
+def called_cells(folder: PathLike) -> pd.Index:
+    """The barcodes of a run's matrix."""
+    path = matrix_in(Path(folder))
+    if path.is_dir():
+        return pd.Index([row[0] for row in _rows(_companion(_matrix_file(path), _BARCODE_FILES))])
+    with reading(path, KeyError), h5py.File(path, "r") as root:
+        return pd.Index(_text(root["matrix/barcodes"]))
 
 
 def tenx_h5_matrix(group: h5py.Group) -> StoredMatrix:
@@ -30,7 +58,7 @@ def tenx_h5_matrix(group: h5py.Group) -> StoredMatrix:
 def tenx_folder_matrix(path: Path, record: Record) -> StoredMatrix:
     """`path` is the folder or the .mtx file in it."""
     matrix_path = _matrix_file(path)
-    barcodes_path = _companion(matrix_path, ("barcodes.tsv", "barcodes.txt"))
+    barcodes_path = _companion(matrix_path, _BARCODE_FILES)
     obs = pd.DataFrame(index=[fields[0] for fields in _rows(barcodes_path)])
     var = folder_features(matrix_path, record)
     record.input_paths += [matrix_path, barcodes_path, _companion(matrix_path, _FEATURE_FILES)]

@@ -78,6 +78,7 @@ def _search(file: ParquetLinks, locus: Intervals) -> tuple[list[str], set[str], 
         starts = _as_text(max(start - _WIDEST_PEAK - 10 * widest, 0), end)
     contigs, key = pd.unique(on.ravel()).tolist(), contig_key(chrom)
     bodies = {key, key.upper(), re.sub("(?i)^chr", "", chrom), *["MT"] * (key == "m")}
+    bodies |= {body.replace("_", "-") for body in bodies}  # as Seurat writes them
     spellings = {prefix + body for prefix in ("", "chr", "Chr") for body in bodies}
     spellings |= {name for name in contigs if contig_key(name) == key}
     found = np.zeros(on.shape[:2], bool)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pyreg.io.cells.peak_names import refuse_repeats
+from pyreg.io.cells.peak_names import from_zero, refuse_repeats
 from pyreg.io.links.chunks import Chunk, Numbering
 from pyreg.model.contigs import contig_codes
 from pyreg.model.intervals import Intervals
@@ -71,7 +71,7 @@ class Survey:
     def finish(self) -> tuple[Intervals, np.ndarray]:
         """The peaks in genomic order, which the attributes then follow, and each number's row."""
         found = Intervals.concat(self._places or [Intervals.at([], [], [])])
-        found = replace(found, labels=np.array(list(self._peaks.known), object))
+        found = from_zero(replace(found, labels=np.array(list(self._peaks.known), object)))
         refuse_repeats(found, self._source)
         first, last, ends, turn = self._seen[:, : len(found)]
         by_turn = np.argsort(turn, kind="stable")

@@ -27,8 +27,13 @@ BED_FIELDS = ("chrom", "start", "end", "name", "score", "strand", "signal")
 
 # The last two numbers are the coordinates, whatever the contig's name holds.
 _REGION_NAME = (
-    r"^(?P<chrom>.+)[:_-](?P<start>\d[\d,]*(?:e\+\d+)?)[_:-](?P<end>\d[\d,]*(?:e\+\d+)?)$"
+    r"^(?P<chrom>.+)[:_-](?P<start>\d[\d,]*(?:e\+\d+)?)[_:-](?P<end>\d[\d,]*(?:e\+\d+)?)"
+    r"(?::[-+*])?$"  # the strand of a GRanges
 )
+# R's make.names turns every separator into a dot.
+_DOTTED_NAME = r"^([^:-]+)\.(\d+)\.(\d+)$"
+# UCSC's and RefSeq's names, once Seurat has turned their underscores into dashes.
+_DASHED_CONTIG = r"^(?:chrUn-|N[CTWZ]-[A-Z]*\d)|^chr.*-(?:random|alt|fix)$"
 
 
 def read_regions(
@@ -121,9 +126,16 @@ def parse_region_names(names: Sequence[str] | pd.Index | pd.Series, source: obje
     text = pc.utf8_trim_whitespace(pa.array(map(str, names), pa.large_string()))
     parts = pc.extract_regex(text, _REGION_NAME)
     if parts.null_count:
+        parts = pc.extract_regex(
+            pc.replace_substring_regex(text, _DOTTED_NAME, r"\1:\2-\3"), _REGION_NAME
+        )
+    if parts.null_count:
         name = text[pc.index(pc.is_null(parts), True).as_py()].as_py()
         raise InputError(f"{name[:80]!r} is not a region name such as chr1:100-200", source)
-    regions = pd.DataFrame({"chrom": pc.struct_field(parts, "chrom").to_pandas()})
+    chrom = pc.struct_field(parts, "chrom")
+    is_dashed = pc.match_substring_regex(chrom, _DASHED_CONTIG)
+    chrom = pc.if_else(is_dashed, pc.replace_substring(chrom, "-", "_"), chrom)
+    regions = pd.DataFrame({"chrom": chrom.to_pandas()})
     for side in ("start", "end"):
         digits = pc.replace_substring(pc.struct_field(parts, side), ",", "")
         regions[side] = digits.cast(pa.float64()).to_numpy()

@@ -15,7 +15,8 @@ from pyreg.core.errors import InputError
 from pyreg.core.log import log
 from pyreg.core.parallel import batches
 from pyreg.core.record import Record
-from pyreg.io.cells.matrix import RowsOnDisk, StoredMatrix, stored_values, telling_values
+from pyreg.io.cells.matrix import RowsOnDisk, StoredMatrix, telling_values
+from pyreg.model.cells import or_layer
 
 # Each logarithm is of 1 + x.
 SCALES = {"linear": None, "log": math.e, "log2": 2.0, "log10": 10.0}
@@ -35,26 +36,36 @@ def are_counts(values: np.ndarray) -> bool:
 
 
 def prefer_counts(stored: StoredMatrix, kind: str, source: str, record: Record) -> StoredMatrix:
-    """The layer `counts` in place of an X that is not counts, nor RNA whose log is on record."""
-    if stored.counts is None or stored.values is None:
+    """The layer `counts` or `.raw`, for an X that is not counts, nor RNA whose log is on record."""
+
+    def is_usable(each: StoredMatrix) -> bool:
+        values = each.first_values(source)
+        is_recorded = kind == "genes" and each.log_base is not None and _may_be_logarithms(values)
+        return each.values is not None and (are_counts(values) or is_recorded)
+
+    if not stored.stand_ins or is_usable(stored):
         return stored
-    values = stored.first_values(source)
-    is_recorded = kind == "genes" and stored.log_base is not None and _may_be_logarithms(values)
-    if are_counts(values) or is_recorded:
-        return stored
-    log.warning("X of the %s in %s is not counts, so the layer 'counts' is used.", kind, source)
-    record.checks[f"layer_of_{kind}"] = "counts"
-    return replace(stored, values=stored_values(stored.counts), log_base=None)
+    for layer, open_layer in stored.stand_ins.items():
+        other = open_layer()
+        # Further peaks in `.raw` are those that the user chose to drop.
+        is_fit = kind == "genes" or other.var.index.equals(stored.var.index)
+        if layer == "counts" or (is_fit and is_usable(other)):
+            log.warning(
+                "X of the %s in %s is not counts, so the layer %r is used.", kind, source, layer
+            )
+            record.checks[f"layer_of_{kind}"] = layer
+            return replace(other, obs=stored.obs, embeddings=stored.embeddings)
+    return stored
 
 
 def linear_cells(
-    matrix: csr_array, scale: str | None, recorded_base: float | None, source: str, record: Record
+    matrix: csr_array, scale: str | None, stored: StoredMatrix, source: str, record: Record
 ) -> csr_array:
     """RNA that can be summed over cells."""
-    values = telling_values(matrix)
+    values, recorded_base = telling_values(matrix), stored.log_base
+    remedy = "give its counts" + or_layer(stored.layers, "rna_layer")
     if values.min(initial=0) < _LEAST_SMOOTHED:
-        cause = "the RNA is centred or scaled; name a layer of counts with `rna_layer`"
-        raise InputError(cause, source)
+        raise InputError(f"the RNA is centred or scaled; {remedy}", source)
     if scale is not None:
         base = SCALES[scale]
     elif are_counts(values):
@@ -65,8 +76,8 @@ def linear_cells(
         log.info("The RNA is read as log(1 + x) to the base %.4g, as uns['log1p'] says.", base)
     else:
         raise InputError(
-            "the RNA is not counts, and the file does not record how these values were made. Name "
-            f"a layer of counts with `rna_layer`, or state if they are logarithms: {_HOW_TO_STATE}",
+            "the RNA is not counts, and the file does not record how these values were made; "
+            f"{remedy}, or state if they are logarithms: {_HOW_TO_STATE}",
             source,
         )
     if base is None:

@@ -41,7 +41,7 @@ def read_gene_signal(
     obs: TableSource | None = None,
 ) -> pd.DataFrame:
     """Values by gene, as `genes` spells it. Single cells give the mean of each of `groupby`."""
-    if is_matrix(source := one_table(source, "expression")):
+    if isinstance(source, dict) or is_matrix(source := one_table(source, "expression")):
         values, labels = _group_means(source, record, groupby, obs)
     else:
         is_named = isinstance(source, pd.DataFrame) and source.index.dtype.kind not in "iu"
@@ -72,7 +72,7 @@ class PeakSignal:
         over its bases, with zero where nothing covers it.
         """
         require_shared_contigs(self.source, self.places.contigs, "the table of peaks", peaks.chrom)
-        own = peaks.rows_in(self.places)
+        own = peaks.same_peaks_in(self.places)[0]
         values = self.values.reindex(own).reset_index(drop=True)
         if self.is_track:
             covered = (own < 0) & match_contigs(peaks.chrom, self.places.contigs).notna().to_numpy()

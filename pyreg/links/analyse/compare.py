@@ -96,7 +96,7 @@ def compare(options: Compare, record: Record) -> Stage[Comparison]:
     if peaks is not None:
         own, links = links.peaks, links.on(peaks, source_name(options.peaks))
         names = peaks.names.copy()
-        names[own.rows_in(peaks)] = own.names
+        names[own.same_peaks_in(peaks)[0]] = own.names
     elif given:
         given.place(links.peaks, links.name)
 

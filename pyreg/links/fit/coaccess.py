@@ -12,7 +12,7 @@ from pyreg.core.errors import require
 from pyreg.core.log import log
 from pyreg.core.parallel import one_thread
 from pyreg.core.record import Record
-from pyreg.io.cells.read import read_cells
+from pyreg.io.cells.read import cell_options, read_cells
 from pyreg.io.store.checkpoints import Piece, checkpoints
 from pyreg.io.store.result import save_batches
 from pyreg.links.fit.calibration import calibrate, omegas
@@ -45,9 +45,7 @@ def coaccess(options: Coaccess, record: Record) -> Stage[pd.DataFrame]:
     preset = PRESETS[name]
     record.parameters |= {"preset": name, "step": options.stride, "covariates": covariates}
     with _timed("reading"):
-        cells = read_cells(
-            options.cells, record, obs=options.obs, peaks=options.peaks, layer=options.layer
-        )
+        cells = read_cells(options.cells, record, **cell_options(options))
         if preset.on_metacells and not preset.logarithm:
             cells.require_counts()  # the others ask only whether a value is above zero
         plan = plan_fit(cells, options, preset, record)

@@ -9,7 +9,7 @@ from scipy import linalg, sparse
 from pyreg.core.errors import InputError, require, require_extra
 from pyreg.core.parallel import batches, one_thread, ordered_map
 from pyreg.core.record import Record, source_name
-from pyreg.io.cells.obs import cell_numbers, read_cell_table
+from pyreg.io.cells.obs import aligned_table, cell_numbers
 from pyreg.io.store.checkpoints import Checkpoints
 from pyreg.io.tables import TableSource
 from pyreg.model.cells import Cells
@@ -46,7 +46,7 @@ def stored_embedding(
         held = ", ".join(cells.embeddings) or "none"
         message = f"neither a file nor one of the cells' embeddings ({held})"
         raise InputError(message, embedding) from None
-    table = read_cell_table(embedding, record, cells.obs.index).reindex(cells.obs.index)
+    table = aligned_table(embedding, cells.obs.index, record)
     points = np.empty(table.shape)
     for axis, (name, values) in enumerate(table.items()):
         points[:, axis] = cell_numbers(values, f"{source_name(embedding)}, column {name}")

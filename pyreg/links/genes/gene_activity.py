@@ -15,7 +15,7 @@ from pyreg.core.parallel import batches, ordered_map
 from pyreg.core.record import Record, source_name
 from pyreg.core.stats import benjamini_hochberg
 from pyreg.core.thresholds import CONFIDENT_Q
-from pyreg.io.cells.read import read_cells
+from pyreg.io.cells.read import cell_options, read_cells
 from pyreg.io.cells.sparse import stack_rows
 from pyreg.io.links.read import read_links
 from pyreg.io.reference.genes import read_genes
@@ -50,9 +50,7 @@ def gene_activity(options: Activity, record: Record) -> AnnData:
         q_column=options.q_column,
         min_score=options.min_score,
     )
-    cells = read_cells(
-        options.cells, record, obs=options.obs, peaks=options.peaks, layer=options.layer
-    )
+    cells = read_cells(options.cells, record, **cell_options(options))
     links = links.resolved(record).on(cells.peaks, source_name(options.cells))
     promoters = PromoterPeaks.of(cells.peaks, options.cells, genes, options, record, required=True)
     own, linked = _weights(_linked_pairs(links, promoters, cells, options, record), promoters)

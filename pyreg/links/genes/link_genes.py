@@ -20,7 +20,7 @@ from pyreg.core.spill import BATCH_ROWS
 from pyreg.core.thresholds import CONFIDENT_Q
 from pyreg.io.cells.any_order import in_any_order
 from pyreg.io.cells.pairing import read_paired_rna, with_rna
-from pyreg.io.cells.read import has_rna, stream_cells
+from pyreg.io.cells.read import cell_options, has_rna, stream_cells
 from pyreg.io.reference.genes import read_genes
 from pyreg.io.store.checkpoints import checkpoints
 from pyreg.io.store.result import save_batches
@@ -75,9 +75,8 @@ def _read_paired(options: LinkGenes, record: Record) -> Cells:
     if options.rna is None and not has_rna(options.cells):
         cause = "holds no RNA; give that of the same cells as `rna`"
         raise InputError(cause, source_name(options.cells))
-    how = {"obs": options.obs, "peaks": options.peaks, "layer": options.layer}
     readers: list[Any] = [
-        partial(stream_cells, options.cells, **how),
+        partial(stream_cells, options.cells, **cell_options(options)),
         partial(read_paired_rna, options),
     ]
     cells, (rna, one_file) = read_together(readers, record, options.threads)

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from pyreg.core.errors import no_match
 from pyreg.core.record import Record, source_name
 from pyreg.io.cells.pairing import read_paired_rna, with_rna
-from pyreg.io.cells.read import has_rna, stream_cells
+from pyreg.io.cells.read import cell_options, has_rna, stream_cells
 from pyreg.io.samples.expression import expression_columns, find_column, gene_names
 from pyreg.io.samples.sheet import SampleFiles
 from pyreg.model.cells import Cells
@@ -39,9 +39,7 @@ def of_cells(
     options: Contrast, genes: GeneNames | None, record: Record
 ) -> tuple[Units, Units | None]:
     """The ATAC, and the RNA if there is any."""
-    cells = stream_cells(
-        options.cells, record, obs=options.obs, peaks=options.peaks, layer=options.layer
-    )
+    cells = stream_cells(options.cells, record, **cell_options(options))
     cells.require_counts()
     columns = str(options.groupby), options.donor, options.within
     atac = cell_units(cells, record, *columns, min_cells=options.min_cells, pools=POOLS)

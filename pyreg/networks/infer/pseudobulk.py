@@ -10,7 +10,7 @@ from pyreg.core.arrays import Indices
 from pyreg.core.errors import InputError, first_names, no_match, require
 from pyreg.core.record import Record, is_path, source_name
 from pyreg.io.cells.pairing import with_rna
-from pyreg.io.cells.read import has_rna, read_cells, read_rna
+from pyreg.io.cells.read import cell_options, has_rna, read_cells, read_rna
 from pyreg.io.samples.expression import (
     expression_columns,
     find_column,
@@ -39,9 +39,7 @@ def pseudobulk(
     options: CellOptions, genes: GeneNames, record: Record
 ) -> tuple[list[Sample], list[Sample], Cells | None]:
     """The samples; the panel to learn priors from, empty if too small; the cells if with RNA."""
-    cells = read_cells(
-        options.cells, record, obs=options.obs, peaks=options.peaks, layer=options.layer
-    )
+    cells = read_cells(options.cells, record, **cell_options(options))
     cells.require_counts()
     members = _members(cells, "atac", options, record)
     if options.expression is not None:
