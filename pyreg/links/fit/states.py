@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from pyreg._native.pairs import fits, transpose
 from pyreg.core.parallel import ordered_map
 from pyreg.links.fit.covariates import extend_basis, without
 from pyreg.links.fit.groups import Group
@@ -58,7 +59,7 @@ def cell_states(group: Group, position: np.ndarray, most: int) -> np.ndarray:
     most = min(most, group.freedom // _CELLS_PER_STATE, min(map(len, halves)) // _PEAKS_PER_STATE)
     if most == 0:
         return np.empty((group.cells, 0))
-    first, second = (_standardised(group.take(peaks).matrix()) for peaks in halves)
+    first, second = (_Standardised(group.take(peaks).matrix()) for peaks in halves)
     basis = group.basis.astype(np.float32)
 
     def orthonormal(columns: np.ndarray) -> np.ndarray:
@@ -67,15 +68,15 @@ def cell_states(group: Group, position: np.ndarray, most: int) -> np.ndarray:
     shape = (group.cells, most + _SPARE_DIRECTIONS)
     scores = np.random.default_rng(FIXED_SEED).standard_normal(shape, dtype=np.float32)
     for half in [second, first] * _ITERATIONS:
-        scores = half @ (half.T @ orthonormal(scores))
-    directions = np.linalg.qr(second.T @ orthonormal(scores))[0]
-    between = first.T @ without(basis, second @ directions)
+        scores = half.scores(half.loadings(orthonormal(scores)))
+    directions = np.linalg.qr(second.loadings(orthonormal(scores)))[0]
+    between = first.loadings(without(basis, second.scores(directions)))
     left, strengths, turn = np.linalg.svd(between, full_matrices=False)
     loadings = left, directions @ turn.T
     kept = strengths > _ABOVE_NOISE * strengths[most]
     for peaks, own in zip(halves, loadings, strict=True):
         kept &= _excess_in_one_window(own, position[peaks]) < _MOST_IN_ONE_WINDOW
-    return (first @ loadings[0][:, kept] + second @ loadings[1][:, kept]).astype(float)
+    return (first.scores(loadings[0][:, kept]) + second.scores(loadings[1][:, kept])).astype(float)
 
 
 def _excess_in_one_window(loadings: np.ndarray, position: np.ndarray) -> np.ndarray:
@@ -89,8 +90,17 @@ def _excess_in_one_window(loadings: np.ndarray, position: np.ndarray) -> np.ndar
     return (excess[window_end] - before).max(axis=0)
 
 
-def _standardised(counts: sparse.csc_array) -> sparse.csc_array:
-    open_cells = np.diff(counts.indptr)
-    spread = np.sqrt(open_cells * (1 - open_cells / counts.shape[0])).astype(np.float32)
-    values = np.repeat(1 / spread, open_cells)
-    return sparse.csc_array((values, counts.indices, counts.indptr), counts.shape)
+class _Standardised:
+    """Cells x peaks, with each peak binary and over its standard deviation."""
+
+    def __init__(self, counts: sparse.csc_array) -> None:
+        cells, open_cells = counts.shape[0], np.diff(counts.indptr)[:, None]
+        self._spread = np.sqrt(open_cells * (1 - open_cells / cells)).astype(np.float32)
+        self._by_peak = counts.indptr, counts.indices, None
+        self._by_cell = transpose(self._by_peak, cells)
+
+    def scores(self, loadings: np.ndarray) -> np.ndarray:
+        return fits(self._by_cell, loadings / self._spread)
+
+    def loadings(self, scores: np.ndarray) -> np.ndarray:
+        return fits(self._by_peak, scores) / self._spread

@@ -25,5 +25,6 @@ def normalised(
     )
     summed = values @ columns
     factors = size_factors.astype(np.float32).repeat(np.diff(summed.indptr))
-    summed.data = np.log1p(summed.data.clip(0) / factors)
+    # Without AVX-512, NumPy vectorises log but not log1p.
+    summed.data = np.log(1 + np.maximum(summed.data, 0) / factors)
     return summed
