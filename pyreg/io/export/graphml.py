@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 from xml.sax.saxutils import escape
 
@@ -12,7 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyreg.core.errors import LimitError
+from pyreg.core.parallel import ordered_map
 from pyreg.core.record import PathLike, Record
+from pyreg.core.spill import Spill
 from pyreg.io.store.atomic import atomic_file
 from pyreg.io.store.table_files import join_text
 from pyreg.io.tables import text_buffers
@@ -41,9 +44,11 @@ def require_few_edges(edges: int) -> None:
 
 def write_link_graph(links: Links, path: PathLike, record: Record) -> int:
     """An edge per link, with its group, its score and its q. Gives their number."""
-    linked, edges = np.zeros(len(links.peaks), bool), 0
+    linked, measures = np.zeros(len(links.peaks), bool), ["score", *links.q_columns]
+    spill = Spill()  # the nodes come first, and this is quicker than a second reading
     for batch in links.batches():
-        require_few_edges(edges := edges + len(batch))
+        require_few_edges(spill.rows + len(batch))
+        spill.append(batch[["row1", "row2", "group", *measures]])
         linked[batch["row1"]] = linked[batch["row2"]] = True
     names, groups = (
         pa.array(np.asarray(n, object), _TEXT) for n in (links.peaks.names, links.groups)
@@ -54,10 +59,10 @@ def write_link_graph(links: Links, path: PathLike, record: Record) -> int:
     def table(batch: pd.DataFrame) -> pa.Table:
         own = {end: names.take(batch[end].to_numpy()) for end in ("row1", "row2")}
         own["group"] = groups.take(batch["group"].to_numpy())
-        return pa.table(own | {name: pa.array(batch[name]) for name in ("score", *links.q_columns)})
+        return pa.table(own | {name: pa.array(batch[name]) for name in measures})
 
-    write_graphml(nodes, map(table, links.batches()), False, path, record)
-    return edges
+    write_graphml(nodes, map(table, spill.batches()), False, path, record)
+    return spill.rows
 
 
 def write_graphml(
@@ -68,23 +73,34 @@ def write_graphml(
     The other columns become attributes, left off where they are missing. The edges come in one or
     more batches, and are written as they come.
     """
-    done = 0
+    first = next(edges := iter(edges))
+    keys = [*_keys("edge", list(first.schema)[2:]), *_keys("node", list(nodes.schema))]
+    keys += _keys("graph", [pa.field("pyreg", _TEXT)])
+    graph = f'  <graph edgedefault="{"directed" if directed else "undirected"}">\n'
+
+    def numbered() -> Iterator[tuple[int, pa.RecordBatch]]:
+        done = 0
+        for table in chain([first], edges):
+            for rows in table.to_batches(_ROWS_PER_WRITE):
+                yield done, rows
+                done += len(rows)
+
     with atomic_file(path, record) as temporary, temporary.open("wb") as file:
-        for number, batch in enumerate(edges):
-            if number == 0:
-                keys = [*_keys("edge", list(batch.schema)[2:]), *_keys("node", list(nodes.schema))]
-                keys += _keys("graph", [pa.field("pyreg", _TEXT)])
-                graph = f'  <graph edgedefault="{"directed" if directed else "undirected"}">\n'
-                file.write("".join([_HEAD, *keys, graph]).encode())
-                for rows in nodes.to_batches(_ROWS_PER_WRITE):
-                    opening = '    <node id="', _spelled(rows[0]), '">\n'
-                    file.write(_joined(*opening, *_data(rows, 0), "    </node>\n"))
-            for rows in batch.to_batches(_ROWS_PER_WRITE):
-                ids = _spelled(pa.array(np.arange(done, done := done + len(rows))))
-                ends = '    <edge source="', _spelled(rows[0]), '" target="', _spelled(rows[1])
-                file.write(_joined(*ends, '" id="e', ids, '">\n', *_data(rows, 2), "    </edge>\n"))
+        file.write("".join([_HEAD, *keys, graph]).encode())
+        file.writelines(map(_node_text, nodes.to_batches(_ROWS_PER_WRITE)))
+        file.writelines(ordered_map(lambda job: _edge_text(*job), numbered(), threads=None))
         stored = escape(json.dumps(record.to_dict()))
         file.write(f'    <data key="pyreg">{stored}</data>\n  </graph>\n</graphml>\n'.encode())
+
+
+def _node_text(rows: pa.RecordBatch) -> memoryview:
+    return _joined('    <node id="', _spelled(rows[0]), '">\n', *_data(rows, 0), "    </node>\n")
+
+
+def _edge_text(before: int, rows: pa.RecordBatch) -> memoryview:
+    ids = _spelled(pa.array(before + np.arange(len(rows))))
+    ends = '    <edge source="', _spelled(rows[0]), '" target="', _spelled(rows[1])
+    return _joined(*ends, '" id="e', ids, '">\n', *_data(rows, 2), "    </edge>\n")
 
 
 def _keys(owner: str, fields: list[pa.Field]) -> Iterator[str]:
