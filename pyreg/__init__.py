@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from pyreg.pipeline.attach import attach as attach
     from pyreg.pipeline.demo import demo as demo
     from pyreg.pipeline.export import export as export
-    from pyreg.pipeline.report import report as report
+    from pyreg.pipeline.report.page import report as report
     from pyreg.pipeline.run import run as run
 
 __version__ = VERSION
@@ -73,7 +73,7 @@ _MODULES = {
     "read_motifs": "io.reference.motifs",
     "read_network": "io.store.network_folder",
     "read_record": "io.store.records",
-    "report": "pipeline.report",
+    "report": "pipeline.report.page",
     "run": "pipeline.run",
     "scan": "motifs.scan",
     "tf_activity": "motifs.tf_activity",

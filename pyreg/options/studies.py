@@ -41,18 +41,19 @@ class Run(Options, command="run"):
 
 
 class Report(Options, command="report"):
-    """Write one offline HTML page on a study's folder, or on any stored results.
+    """Write one offline HTML page on a study, or on any results.
 
-    The page says what was run and what was left out, and holds quality checks, figures, and the
-    top rows of the tables.
+    Its first screen says what was found and what makes that doubtful. Figures, tables, checks and
+    a look-up of genes, TFs and variants follow.
     """
 
     results: Source = main_file(
-        "The output folder of run, or stored links, networks, comparisons, annotations and so on.",
+        "The output folder of run, or other commands' results: stored, or as they were returned.",
         many=True,
         role="result",
         metavar="RESULT...",
     )
+    genes: Source = common.GENES.but(unset="those that the results were made with")
     output: Any = destination("output", "HTML file to write.", REQUIRED)
 
 

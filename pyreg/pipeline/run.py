@@ -17,7 +17,7 @@ from pyreg.io.store.result import save
 from pyreg.io.store.table_files import check_output
 from pyreg.options.studies import Run
 from pyreg.pipeline.config import Config, files_in, read_config
-from pyreg.pipeline.report import report
+from pyreg.pipeline.report.page import report
 from pyreg.pipeline.runner import DONE, SKIPPED, Runner
 from pyreg.pipeline.screen import Screen
 from pyreg.pipeline.stages import COMMANDS, OUTPUT_NAMES, Stage, Step, listed_files, plan

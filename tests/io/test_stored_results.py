@@ -45,9 +45,8 @@ def test_links_and_networks_open_whole(stored, record):
 def test_every_result_has_its_record_and_makes_a_report(stored, tmp_path):
     assert {name: pyreg.read_record(stored / name)["command"] for name in RESULTS} == RESULTS
     page = pyreg.report([stored / name for name in RESULTS], output=tmp_path / "r.html").read_text()
-    assert all(
-        title in page for title in ("Top regulators", "Top links", "Top variants", "TF tiers")
-    )
+    assert all(text in page for text in (">TF06<", "The strongest links", ">sim836<", "TF tiers"))
+    assert "Not drawn" not in page
 
 
 def test_a_newer_version_is_refused(stored, tmp_path, cli):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pysam
 import pytest
+from reference.report_pages import first_screen, leaders
 from scipy import sparse
 
 import pyreg
@@ -192,7 +193,7 @@ def test_the_options_of_peca2_work_on_the_default(sheet, annotation, result):
     assert summed["Score"].median() > 2 * hits["Score"].median()
 
 
-def test_blood_with_jaspar(data, tmp_path):
+def test_blood_with_jaspar(data, tmp_path, monkeypatch):
     pytest.importorskip("pyjaspar")
     expected = {"Ery": "GATA1 TAL1 KLF1", "B": "PAX5 SPIB", "Mono": "SPI1", "NK": "EOMES TBX21"}
     sheet = pd.read_csv(data / "blood/panel.tsv", sep="\t").query("sample in @expected")
@@ -206,6 +207,16 @@ def test_blood_with_jaspar(data, tmp_path):
     assert (ery["TF"] == "GATA1").sum() >= 20 and ery.groupby("TG").size().median() <= 20
     gata1, ctcf = (set(ery["TG"][ery["TF"] == tf]) for tf in ("GATA1", "CTCF"))
     assert len(gata1 & ctcf) < 0.2 * len(gata1 | ctcf)
+
+    # The report's first screen gives these answers too.
+    tested = pyreg.contrast(samples=sheet, genome=data / "hg19/chr20.fa.gz", **inputs)
+    whole = sheet.assign(peaks=[data / f"blood/genome/{name}.tsv.gz" for name in sheet["sample"]])
+    trait = pyreg.traits(samples=whole, variants={"Red cells": data / "blood/traits/rbc.tsv.gz"})
+    monkeypatch.setattr("pyreg.pipeline.report.pictures.BUDGET_BYTES", 0)
+    page = pyreg.report([result, tested, trait], output=tmp_path / "report.html")
+    named, words = leaders(page), first_screen(page)
+    assert "GATA1" in named["Ery"] and "SPI1" in named["Mono"] and "TBX21" in named["NK"]
+    assert "Red cells points to Ery." in words and "No replicates" in words
 
     genome = shuffled(data / "hg19/chr20.fa.gz", tmp_path / "chr20.fa")
     null = pyreg.network(sheet.query("sample == 'Mono'"), genome=genome, **inputs)

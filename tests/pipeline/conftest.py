@@ -6,7 +6,7 @@ from pyreg.simulate.study import simulate_study
 @pytest.fixture
 def no_figures(monkeypatch):
     """The report's figures take most of a small study's time, and other tests draw them."""
-    monkeypatch.setattr("pyreg.pipeline.report.draw_figures", lambda _: ({}, []))
+    monkeypatch.setattr("pyreg.pipeline.report.pictures.BUDGET_BYTES", 0)
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,5 @@
 import pandas as pd
+from reference.report_pages import first_screen, leaders
 
 import pyreg
 
@@ -33,6 +34,10 @@ def test_progenitors_through_to_the_report(data, tmp_path):
     assert len(pd.read_csv(explained, sep="\t")) > 0
 
     page = (results / "report.html").read_text()
-    assert f">{elsewhere}<" in page
-    assert page.count("<img") > 20
+    assert f">{elsewhere:,}<" in page
+    assert "Not drawn" not in page
     assert str(data) not in page and str(tmp_path) not in page
+    words = first_screen(results / "report.html")
+    assert "GATA1" in leaders(results / "report.html")["MEP"]
+    assert "No two peaks open together" in words
+    assert all(doubt in words for doubt in ("Only part of the genome", "Few cells", "No donors"))

@@ -42,7 +42,7 @@ def test_a_second_run_redoes_only_what_changed(folder, tmp_path):
     after_network = {"consensus", "architecture", "annotate", "enrich", "report"}
     first = {"coaccess", "compare", "traits", "network"} | CONTRASTS
     assert done(run(folder, STUDY)) == first | after_network
-    assert "Cell types of traits" in (folder / "results/report.html").read_text()
+    assert "do the traits point to?" in (folder / "results/report.html").read_text()
     assert pyreg.read_record(folder / "results/links.tsv.gz")["parameters"]["covariates"] == [
         "donor"
     ]
@@ -109,7 +109,7 @@ def test_conditions_are_contrasted_within_each_group(folder):
     assert set(pd.read_csv(results / "contrast/tfs.tsv", sep="\t").group) == {"typeA", "typeB"}
     covariates = pyreg.read_record(results / "links.tsv.gz")["parameters"]["covariates"]
     assert covariates == ["donor", "condition"]
-    assert "TFs that differ" in (results / "report.html").read_text()
+    assert "TF01</a> (in 2 of 2 groups) are more open" in (results / "report.html").read_text()
 
     run(folder, CELLS)
     assert pyreg.read_record(results / "outdated/1/tf_activity.h5ad")["command"] == "tf-activity"

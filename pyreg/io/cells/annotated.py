@@ -85,7 +85,7 @@ def _one_modality(holder: Any, layer: str | None, source: str) -> StoredMatrix:
 
 def _log_base(holder: Any, source: str) -> float | None:
     """From scanpy's `uns["log1p"]`. A base of None, which older files omit, is e."""
-    entry = _in_memory((part(holder, "uns") or {}).get("log1p"), source)
+    entry = in_memory((part(holder, "uns") or {}).get("log1p"), source)
     if not isinstance(entry, Mapping):
         return None
     base = math.e if entry.get("base") is None else entry["base"]
@@ -97,13 +97,13 @@ def part(holder: Any, name: str) -> Any:
 
 
 def _table(holder: Any, name: str, source: str) -> pd.DataFrame:
-    table = _in_memory(part(holder, name), source)
+    table = in_memory(part(holder, name), source)
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"it has no {name} table that anndata can read", source)
     return table.set_axis(table.index.astype(str))
 
 
-def _in_memory(element: Any, source: str) -> Any:
+def in_memory(element: Any, source: str) -> Any:
     """A stored group or a lazy table, read."""
     if not is_group(element):
         return element.to_memory() if hasattr(type(element), "to_memory") else element
@@ -119,7 +119,7 @@ def _embeddings(holder: Any, source: str) -> dict[str, np.ndarray]:
     for name in stored:
         values = stored[name]
         if not is_group(values) or attribute(values, "encoding-type") == "dataframe":
-            values = _in_memory(values, source)
+            values = in_memory(values, source)
         is_sparse = issparse(getattr(values, "_meta", values))  # Dask's sample of a chunk
         if len(getattr(values, "shape", ())) == 2 and not is_sparse:
             array = np.array(values)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from pyreg.core.errors import InputError, require, require_extra
 from pyreg.core.record import Record, is_path, source_name
-from pyreg.io.cells.annotated import annotated_matrix
+from pyreg.io.cells.annotated import annotated_matrix, in_memory, part
 from pyreg.io.cells.matrix import StoredMatrix
 from pyreg.io.cells.tenx import (
     fragments_in,
@@ -113,3 +113,9 @@ def opened_matrix(
             yield tenx_folder_matrix(matrix_in(Path(source)), record)
         else:
             yield triplet_matrix(source, record)
+
+
+def read_part(source: Any, name: str) -> Any:
+    """A small part, such as `var` or `uns`, of an AnnData or its file. None if it has none."""
+    with opened(source) as root:
+        return in_memory(part(root, name), source_name(source))

@@ -57,7 +57,10 @@ def text_batches(
         _refuse_second_header(block, bounds, layout, path, first)
         table = None
         odd_quotes = b'"' in block and (layout.separator == SPACES or b'\n""' in b"\n" + block)
-        if not odd_quotes and not np.isin(characters[bounds[:-1]], _ODD_START).any():
+        starts = characters[bounds[:-1]]
+        if is_result and layout.separator == "\t":  # a result's first field may be empty
+            starts = characters[bounds[:-1] + (starts == ord("\t"))]
+        if not odd_quotes and not np.isin(starts, _ODD_START).any():
             table = _parse(block, layout, positions, len(lines))
         if table is None:
             block, lines, skipped = _tidy(block, first, layout, path)

@@ -45,7 +45,7 @@ from pyreg.options.common import MOTIF_P_VALUE
 from pyreg.options.networks import Network as NetworkOptions
 
 # As log2. Real peaks have a motif far above this.
-_LEAST_ENRICHMENT = 0.2
+LEAST_ENRICHMENT = 0.2
 
 
 @stage(NetworkOptions)
@@ -184,7 +184,7 @@ def _summarise(result: Networks) -> None:
         tfs = ", ".join(leading["TF"][leading["sample"] == sample])
         log.info("%s: %s edges; leading regulators %s", sample, f"{edges:,}", tfs)
     in_use = result.regulators.groupby("sample")["enrichment"].max()
-    if len(flat := in_use.index[in_use < _LEAST_ENRICHMENT]):
+    if len(flat := in_use.index[in_use < LEAST_ENRICHMENT]):
         log.warning(
             "WARNING: no motif is enriched in the peaks of %s, so few edges are likely. "
             "Are the peaks and the genome of one build?",
