@@ -24,6 +24,8 @@ _LEAST_QUANTILE = 0.001
 ELEMENTS_PER_BATCH = 512
 # A TF's motif is chosen on at most so many peaks, each with one flank.
 _CHOOSING_PEAKS = 4096
+# Where fewer than this share have one, as in a tiling, they are held against a Bayes factor of 1.
+_LEAST_FLANKED = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,13 +91,12 @@ def choose_motifs(
         model = SiteModel([matrices[i] for i in rivals])
         spread = windows[windows.spans.genomic_order()[:: len(windows) // _CHOOSING_PEAKS + 1]]
         flanks, usable = spread.flanks(genome, np.resize([-1, 1], len(spread)), windows.spans)
+        if has_flanks := usable.mean() >= _LEAST_FLANKED:
+            spread, flanks = (each[np.flatnonzero(usable)] for each in (spread, flanks))
 
         def sums(rows: slice) -> NDArray[np.float64]:
-            peak, own = _weigh(genome, spread[rows], model)[0], np.flatnonzero(usable[rows])
-            flank = np.zeros_like(peak)  # for want of a flank, a Bayes factor of 1
-            if len(own):
-                flank[own] = _weigh(genome, flanks[rows][own], model)[0]
-            apart = has_site(peak) - has_site(flank)
+            flank = _weigh(genome, flanks[rows], model)[0] if has_flanks else np.zeros(1)
+            apart = has_site(_weigh(genome, spread[rows], model)[0]) - has_site(flank)
             return np.stack([apart, apart**2]).sum(axis=1, dtype=np.float64)
 
         parts = ordered_map(sums, batches(len(spread), ELEMENTS_PER_BATCH), threads=threads)

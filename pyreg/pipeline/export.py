@@ -134,12 +134,11 @@ def _export_links(options: Export, record: Record) -> tuple[pd.DataFrame, int]:
 def _export_network(options: Export, record: Record) -> tuple[pd.DataFrame, int]:
     require(options.group is None and options.max_q is None, "`group` and `max_q` go with links")
     source = options.source
-    if options.format == "decoupler" and (
-        holds_networks(source) or _has_columns(source, REGULON_COLUMNS)
-    ):
+    has_samples = holds_networks(source) or options.sample is not None
+    if options.format == "decoupler" and (has_samples or _has_columns(source, REGULON_COLUMNS)):
         rows = _signed_weights(options, record)
         return save(rows, record, options.output), len(rows)
-    if holds_networks(source) or options.sample is not None:
+    if has_samples:
         source = read_network(source, options.sample)
     network = _read_edges(source, options.format == "celloracle", record)
     network = _above(network, options.min_score, record)

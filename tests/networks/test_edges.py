@@ -175,6 +175,12 @@ def test_regulons_go_to_decoupler_with_their_signs(result, folder, tmp_path):
     assert list(pyreg.export(table, "decoupler", out)["weight"]) == [-0.5, 0.5]
     with pytest.raises(pyreg.InputError, match="A > x has a sign"):
         pyreg.export(table.assign(sign=2), "decoupler", out)
+    with pytest.raises(pyreg.InputError, match="Ery, ery are spelled almost alike"):
+        pyreg.export(table.assign(sample=["Ery", "ery"]), "decoupler", out, sample="Ery")
+    with pytest.raises(pyreg.InputError, match="probability"):
+        pyreg.export(
+            table.assign(sample="a").drop(columns="probability"), "decoupler", out, sample="a"
+        )
 
 
 def test_the_options_of_peca2_work_on_the_default(sheet, annotation, result):

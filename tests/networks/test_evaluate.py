@@ -46,6 +46,16 @@ def test_crispr_tests_judge_networks_and_element_tables():
     assert list(table.scored) == [2, 1]
 
 
+def test_the_fifth_field_of_elements_without_a_header_is_their_weight(tmp_path):
+    (file := tmp_path / "elements.tsv").write_text(
+        "chr1\t100\t200\tX\t0.3\t50\t1\nchr1\t200\t300\tX\t0.3\t90\t2\nchr1\t500\t600\tX\t0.4\t9\t3\n"
+    )
+    tests = regions(
+        ("chr1", 100, 300, "X", True), ("chr1", 500, 600, "X", False), extra=["gene", "regulated"]
+    )
+    assert pyreg.evaluate(elements=file, crispr=tests).crispr.average_precision[0] == 1
+
+
 def test_fold_enrichment_of_targets():
     query = regions(("chr1", 0, 150), ("chr2", 0, 150))
     row = pyreg.evaluate(NETWORK, targets=["X"], regions=query, background=list("WXYZ")).targets

@@ -9,6 +9,7 @@ from pyreg.io.store.networks import TF, TG, load_network
 from pyreg.io.store.result import is_whole
 from pyreg.io.tables import Column, TableSource, optional, read_table
 from pyreg.model.genes import GeneNames
+from pyreg.model.intervals import PLACE
 from pyreg.model.network import Network
 
 _GENE = Column("gene", aliases=("TargetGene", "measuredGeneSymbol", "TG", "target"))
@@ -53,7 +54,8 @@ def read_crispr_tests(source: TableSource, record: Record) -> pd.DataFrame:
 def read_element_weights(source: TableSource, record: Record) -> pd.DataFrame:
     """`chrom start end gene`, and `probability` or else `weight`, of one group of `elements`."""
     scores = [Column(name, "number", required=False) for name in ("probability", "weight")]
-    table = read_regions(source, record, [_GENE, *scores, optional("group", "sample")])
+    columns, fields = [_GENE, *scores, optional("group", "sample")], [*PLACE, "gene", "weight"]
+    table = read_regions(source, record, columns, positional=fields)
     if not any(score.name in table for score in scores):
         raise InputError("no column 'probability' or 'weight'", source_name(source))
     if "group" in table and table["group"].nunique() > 1:

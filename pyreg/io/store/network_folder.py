@@ -147,6 +147,11 @@ def read_regulons(source: Any, sample: str | None, record: Record) -> pd.DataFra
         samples = OpenResult(source).table("samples", [Column("sample")], record)
     elif "sample" in table:
         samples = table.drop_duplicates("sample")
+        # Retyped by hand, a sample's name would silently take its rows out of the regulons.
+        spelled = samples["sample"].str.normalize("NFKC").str.casefold().str.rstrip(".")
+        if len(twins := samples["sample"][spelled.duplicated(keep=False)]):
+            cause = f"the samples {', '.join(first_names(twins))} are spelled almost alike"
+            raise InputError(f"{cause}; spell each sample one way", source_name(source))
     else:
         require(sample is None, "`sample` needs regulons with a column of samples")
         samples = table[:0]
