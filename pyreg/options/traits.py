@@ -68,6 +68,9 @@ class Traits(Options, command="traits"):
     genome: Source = file("The peaks' genome, to check the variants' build by their alleles.")
     lead_p: float = share("In summary statistics, the p-value that makes a locus.", 5e-8)
     min_pip: float = number("List genes for the variants that reach this.", 0.01, least=0, most=1)
+    min_probability: float = number(
+        "Besides a variant's likeliest gene, list those that reach this.", 0.02, least=0, most=1
+    )
     reach: int = Elements.DECLARED["reach"].but()
     output: Destination = common.FOLDER
     seed: int = common.SEED

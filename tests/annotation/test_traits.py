@@ -174,6 +174,7 @@ def test_blood_traits_find_their_cell_types(data):
     assert set(found["lymphocytes"]) <= {"CD4", "CD8", "NK", "B"}
     genes = result.genes.query("trait == 'rbc' and group == 'Ery' and pos == 55990405").gene
     assert genes.iloc[0] == "RBM38"
+    assert "CEBPB" in set(result.genes.query("trait == 'monocytes' and group == 'Mono'").gene)
     assert "SPO11" not in set(genes)  # near, but expressed only in the testis
 
 
@@ -223,6 +224,14 @@ def test_another_build_is_refused_until_it_is_lifted(sheet, tmp_path):
         "chain 9 chr17 83257441 + 83000000 83001000 chr17 81195210 + 81000000 81001000 1\n1000\n\n"
     )
     assert set(pyreg.traits(samples=own, variants=table, chain=chain).cell_types.peaks) == {1}
+
+
+def test_variants_that_do_not_favour_peaks_raise_a_doubt_of_the_build(sheet, caplog):
+    pyreg.traits(samples=sheet, variants=variants(ONLY_A, pip=0.5))
+    assert "another genome build" not in caplog.text
+    anywhere = {"chrom": "1", "pos": np.arange(1, STARTS[-1], 30_011), "pip": 0.5}
+    pyreg.traits(samples=sheet, variants=pd.DataFrame(anywhere))
+    assert "another genome build" in caplog.text
 
 
 def test_with_a_genome_the_alleles_tell_the_build(sheet, tmp_path):

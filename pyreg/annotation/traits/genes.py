@@ -8,19 +8,21 @@ from pyreg.networks.infer.contacts import contacts
 from pyreg.networks.infer.probability import Surroundings
 from pyreg.networks.infer.samples import OpenPeaks
 from pyreg.networks.infer.weights import stored_pairs
-
-# A variant's likeliest gene is listed even below this.
-_LEAST_PROBABILITY = 0.05
+from pyreg.options.traits import Traits
 
 
 def likely_genes(
-    hits: pd.DataFrame, peaks: OpenPeaks, expression: pd.Series | None, genes: Genes, reach: int
+    hits: pd.DataFrame,
+    peaks: OpenPeaks,
+    expression: pd.Series | None,
+    genes: Genes,
+    options: Traits,
 ) -> pd.DataFrame:
     """The `hits`, whose `peak` is a row of `peaks`, with `gene distance probability`."""
     is_open = peaks.openness > 0
     hits, peaks = hits[is_open[hits["peak"]]], peaks[is_open]
     own = (np.cumsum(is_open) - 1)[hits["peak"]]
-    gene, hit = stored_pairs(contacts(genes, peaks.elements[own], reach))
+    gene, hit = stored_pairs(contacts(genes, peaks.elements[own], options.reach))
     pairs = hits.iloc[hit].assign(
         gene=genes.names.to_numpy()[gene],
         distance=np.abs(hits["start"].to_numpy()[hit] - genes.tss[gene]),
@@ -29,4 +31,4 @@ def likely_genes(
     # A long deletion may touch two peaks.
     pairs = pairs.sort_values("probability", ascending=False, kind="stable")
     pairs = pairs[pairs["probability"] > 0].drop_duplicates(["variant", "gene"])
-    return pairs[(pairs["probability"] >= _LEAST_PROBABILITY) | ~pairs.duplicated("variant")]
+    return pairs[(pairs["probability"] >= options.min_probability) | ~pairs.duplicated("variant")]

@@ -180,7 +180,7 @@ def _genes(
     tables = []
     for group, own in openness.items():
         opened = OpenPeaks(peaks, own) if options.cells is None else pooled_peaks(peaks, own)
-        pairs = likely_genes(hits[~weak], opened, expression.get(group), genes, options.reach)
+        pairs = likely_genes(hits[~weak], opened, expression.get(group), genes, options)
         tables.append(pairs.assign(group=group))
     table = pd.concat(tables, ignore_index=True)
     lost = len(set(variant[~weak]) - set(table["variant"]))

@@ -24,6 +24,8 @@ from pyreg.options.traits import Traits
 
 _IDENTITY = ["trait", "chrom", "start", "end", "name", "ref", "alt"]
 _PEAKS = "the peak set"
+_SHIFTS = (0, -20_000, -10_000, 10_000, 20_000)
+_ENOUGH_TO_TELL = 5
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ def variants_in(
     by_contig: Counter[str] = Counter()
     traits: dict[str, None] = {}
     kept, loci, basis, hints = [], None, "", BuildHints()
+    in_peaks = np.zeros(len(_SHIFTS))
     check = options.genome and BuildCheck(open_genome(options.genome), name)
     columns = named_columns(options)
     for batch in lifted_batches(source, record, chain=options.chain, contigs=contigs, **columns):
@@ -72,6 +75,10 @@ def variants_in(
         by_contig.update(spans.chrom.value_counts().to_dict())
         if loci:
             loci.add(_by_trait(batch), evidence[usable])
+        else:
+            in_peaks += [
+                evidence[usable] @ spans.widened(-by, by).overlaps(peaks) for by in _SHIFTS
+            ]
         kept.append(batch.filter(spans.overlaps(peaks)))
 
     losses.report(record)
@@ -81,6 +88,12 @@ def variants_in(
     if check:
         require_shared_contigs(name, names, check.genome.path, check.genome.sizes)
         check.verdict()
+    elif (chance := in_peaks[1:].mean()) >= _ENOUGH_TO_TELL and in_peaks[0] < chance + chance**0.5:
+        log.warning(
+            f"The variants of {label} lie in peaks no more than beside them (probabilities of "
+            f"{in_peaks[0]:.1f} against {chance:.1f}), as they would on another genome build. "
+            "Check their alleles with `genome`, and if so lift them with `chain`."
+        )
     found = (table := pa.concat_tables(kept)).to_pandas()
     record.leave_out("variants", counts[shared].sum() - len(found), f"of {label}, in no open peak")
     if loci:
