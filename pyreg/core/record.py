@@ -50,6 +50,7 @@ class Record:
         self.inputs: list[dict[str, Any]] = []
         self.input_paths: list[Path] = []
         self.left_out: list[dict[str, Any]] = []
+        self._by_group: set[tuple[str, str]] = set()
         for role, source in (inputs or {}).items():
             self.add_input(role, source)
 
@@ -94,15 +95,21 @@ class Record:
         of: int | None = None,
         remedy: str = "",
         large: bool = False,
+        group: str = "",
     ) -> None:
         """Count `count` of `what` (a plural) as dropped, and say so on screen.
 
         Give `of`, how many there were, wherever losing most of them points to a mistake. That
         case is then set apart from the usual messages, with its `remedy`. A loss is `large`, and
         reaches a study's summary, if it is a tenth of them or is said to be, as a whole group is.
+        A loss that is counted for each `group` is on screen for the first only.
         """
         if count == 0:
             return
+        is_repeated = (what, reason) in self._by_group
+        if group:
+            self._by_group.add((what, reason))
+            reason += f" in {group}"
         shown = first_names(examples)
         cause = reason + (f" (such as {', '.join(shown)})" if shown else "")
         entry = {"what": what, "count": int(count), "reason": reason, "examples": shown}
@@ -114,7 +121,9 @@ class Record:
             message = f"WARNING: {lost}: {cause}." + (f"\n  {remedy}" if remedy else "")
         else:
             message = f"Left out {count:,} {what}: {cause}"
-        log.warning("%s", message, extra={"loss": entry}, stacklevel=2)
+            message += "; the record has each group's count" * bool(group)
+        say = log.debug if is_repeated and "large" not in entry else log.warning
+        say("%s", message, extra={"loss": entry}, stacklevel=2)
         self._count(entry)
 
     def _count(self, entry: dict[str, Any]) -> None:

@@ -67,6 +67,7 @@ def run(options: Run, record: Record) -> pd.DataFrame:
 def _do(steps: list[Step], runner: Runner, screen: Screen) -> list[dict[str, str]]:
     """The steps' rows. Those of one command are done together, under one line on the screen."""
     rows: dict[int, dict[str, str]] = {}
+    skipped: dict[str, list[str]] = {}
     for name in sorted({step.command for step in steps}, key=COMMANDS.index):
         own = {number: step for number, step in enumerate(steps) if step.command == name}
         due = sum(map(runner.is_due, own.values()))
@@ -76,10 +77,12 @@ def _do(steps: list[Step], runner: Runner, screen: Screen) -> list[dict[str, str
         rows |= dict(zip(own, made, strict=True))
         reasons = [row["reason"] for row in made if row["status"] == SKIPPED]
         if reasons:
-            times = f" {len(reasons)} of {len(own)} times" * (len(own) > 1)
-            log.info("%s: skipped%s; %s", name, times, reasons[0])
+            times = f" ({len(reasons)} of {len(own)})" * (len(own) > len(reasons))
+            skipped.setdefault(reasons[0], []).append(name + times)
         elif not due:
             log.info("%s: up to date", name)
+    for reason, names in skipped.items():
+        log.info("Skipped %s: %s", ", ".join(names), reason)
     return [rows[number] for number in sorted(rows)]
 
 

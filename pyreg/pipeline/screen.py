@@ -7,6 +7,7 @@ from typing import Any
 
 from pyreg.core.log import filtered, log
 from pyreg.core.parallel import progress
+from pyreg.pipeline.report.summary import is_summary
 from pyreg.pipeline.stages import Step
 
 
@@ -23,7 +24,7 @@ class Screen:
 
         def is_shown(message: logging.LogRecord) -> bool:
             if log.isEnabledFor(logging.DEBUG) or message.levelno < logging.WARNING:
-                return log.isEnabledFor(logging.DEBUG)
+                return log.isEnabledFor(logging.DEBUG) or is_summary(message)
             loss = getattr(message, "loss", {"what": "", "large": True})
             kind = message.pathname, message.lineno, loss["what"]
             if kind in self._kinds or "large" not in loss:

@@ -84,3 +84,11 @@ def test_names_cannot_leave_the_folder(tmp_path):
     assert len(set(safe)) == len(names)
     assert {(tmp_path / name).resolve().parent for name in safe} == {tmp_path.resolve()}
     assert safe[-1] == "CD4+ T"
+
+
+def test_a_small_loss_of_every_group_is_on_screen_once(caplog):
+    record = Record("test")
+    for group, count in {"A": 1, "B": 2, "C": 30}.items():
+        record.leave_out("peaks", count, "closed", of=100, group=group)
+    assert [entry["reason"] for entry in record.left_out] == [f"closed in {g}" for g in "ABC"]
+    assert ["in A" in line or "in C" in line for line in caplog.messages] == [True, True]

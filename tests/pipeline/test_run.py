@@ -125,6 +125,8 @@ def test_a_run_of_many_samples_says_little(folder, caplog):
     with caplog.at_level("INFO", "pyreg"):
         run(folder, REFERENCE + 'samples = "many.csv"\nvariants = "variants.tsv"\n')
     assert len(caplog.text.splitlines()) <= 50 and "architecture, 14 times" in caplog.text
+    summary = caplog.text.partition("Which TFs mark each group?")[2]
+    assert "  s13: TF" in summary and "Reasons for doubt: No replicates" in summary
     losses = pyreg.read_record(folder / "results/networks")["left_out"]
     assert [loss["count"] for loss in losses if loss["examples"] == ["chrUn"]] == [1]
     assert "chrUn" not in caplog.text

@@ -198,7 +198,7 @@ def _summary(compared: Sides, replicates: str, found: dict[str, pd.DataFrame]) -
 
 
 def _count_losses(name: str, compared: Sides, closed: int, record: Record) -> None:
-    record.leave_out("peaks", closed, f"open on neither side of {name}")
+    record.leave_out("peaks", closed, "open on neither side of the comparison", group=name)
     reason = f"on one side only of {name}, where the others are paired"
     record.leave_out("donors", len(compared.unpaired), reason, compared.unpaired)
 

@@ -1,6 +1,7 @@
 """Which elements regulate which genes, without a genome or motifs."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -89,16 +90,16 @@ def _pairs(
     require(weights.nnz, "no open peak is within reach of a gene; are they of one genome build?")
     chance = model.probabilities(peaks, links, sample.expression, tested, weights).data
 
-    where = f" in {sample.group}" if options.groupby else ""
+    group = str(sample.group) if options.groupby else ""
+    where, leave_out = group and f" in {group}", partial(record.leave_out, group=group)
     closed = peaks.openness == 0
     unused = np.bincount(weights.indices, minlength=len(closed)) == 0
     alone = model.genes.names[np.diff(weights.indptr) == 0]
     kept = chance >= options.min_probability
-    record.leave_out("peaks", int((closed & placed).sum()), f"no signal or reads{where}")
-    distant = int((unused & ~closed & placed).sum())
-    record.leave_out("peaks", distant, f"no gene to weigh them for{where}")
-    record.leave_out("genes", len(alone), f"no open element{where}", alone)
-    record.leave_out("pairs", int((~kept).sum()), f"below `min_probability`{where}")
+    leave_out("peaks", int((closed & placed).sum()), "no signal or reads")
+    leave_out("peaks", int((unused & ~closed & placed).sum()), "no gene to weigh them for")
+    leave_out("genes", len(alone), "no open element", alone)
+    leave_out("pairs", int((~kept).sum()), "below `min_probability`")
     counts = f"{weights.nnz:,}", where, f"{(chance >= LIKELY).sum():,}", LIKELY
     log.info("Of %s pairs%s, %s have a probability of at least %g.", *counts)
 

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from pyreg.pipeline.report.words import Term, cell, terms_of
 
+GROUPS_ON_A_SCREEN, FINDINGS_ON_A_SCREEN = 16, 4
 MAX_ROWS = 300
 ROWS_TO_READ = MAX_ROWS + 1  # one more tells that a table goes on
 _BYTES_AROUND_A_CELL = len('<td class=number><a href="#find"></a></td>')

@@ -14,7 +14,7 @@ from pyreg.io.cells.containers import read_part
 from pyreg.io.store.network_folder import read_leading_tfs, sample_groups
 from pyreg.io.store.result import Result
 from pyreg.networks.infer.network import LEAST_ENRICHMENT
-from pyreg.pipeline.report.blocks import Fold, Listing, Picture, Section, Table
+from pyreg.pipeline.report.blocks import GROUPS_ON_A_SCREEN, Fold, Listing, Picture, Section, Table
 from pyreg.pipeline.report.differences import (
     NO_RNA,
     contrast_picture,
@@ -25,7 +25,6 @@ from pyreg.pipeline.report.regulation import architecture_blocks, edge_blocks, t
 from pyreg.pipeline.report.results import Results, Shown, holds_cells
 from pyreg.pipeline.report.words import PASSES, TERMS, count, listing, name, say
 
-GROUPS_ON_A_SCREEN = 16
 _NAMED, _CANDIDATES, _TABLED, _DRAWN = 6, 10, 20, 26
 # Below this log2 enrichment, a TF's sites add under a tenth to its prominence.
 _NO_ENRICHMENT = 0.1

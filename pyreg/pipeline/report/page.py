@@ -17,14 +17,21 @@ from pyreg.core.version import VERSION
 from pyreg.io.store.atomic import atomic_file
 from pyreg.options.studies import Report
 from pyreg.pipeline.report import checks, pictures, records
-from pyreg.pipeline.report.blocks import Picture, Table, within
+from pyreg.pipeline.report.blocks import (
+    FINDINGS_ON_A_SCREEN,
+    GROUPS_ON_A_SCREEN,
+    Picture,
+    Table,
+    within,
+)
 from pyreg.pipeline.report.differences import differences
 from pyreg.pipeline.report.links import links
 from pyreg.pipeline.report.loci import loci
 from pyreg.pipeline.report.lookup import Index
-from pyreg.pipeline.report.markers import GROUPS_ON_A_SCREEN, markers
+from pyreg.pipeline.report.markers import markers
 from pyreg.pipeline.report.regulation import Regulation
 from pyreg.pipeline.report.results import Results, open_results
+from pyreg.pipeline.report.summary import show_summary
 from pyreg.pipeline.report.variants import variants
 
 # With the budgets of the figures and the look-up, the page stays under 20 MB.
@@ -61,6 +68,7 @@ def report(options: Report, record: Record) -> Stage[Path]:
     )
     with atomic_file(output, record) as temporary:
         temporary.write_text(page, "utf-8")
+    show_summary(content["sections"], content["doubts"])
     log.info("The report is %s", output)
     return output
 
@@ -88,6 +96,7 @@ def _content(results: Results) -> dict[str, Any]:
         "picture": picture,
         "drawn": pictures.draw(filter(None, [picture, *within(blocks, Picture)])),
         "most_groups": GROUPS_ON_A_SCREEN,
+        "most_findings": FINDINGS_ON_A_SCREEN,
         "table_bytes": TABLE_BUDGET_BYTES // sum(1 for _ in within(blocks, Table)),
         "listings": packed,
         "cut_rows": cut_rows,
