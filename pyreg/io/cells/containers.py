@@ -117,5 +117,5 @@ def opened_matrix(
 
 def read_part(source: Any, name: str) -> Any:
     """A small part, such as `var` or `uns`, of an AnnData or its file. None if it has none."""
-    with opened(source) as root:
+    with opened_root(source) as root:
         return in_memory(part(root, name), source_name(source))
