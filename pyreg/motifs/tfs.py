@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -9,14 +10,10 @@ import pandas as pd
 from pyreg.core.errors import InputError, first_names, no_match
 from pyreg.core.log import silenced
 from pyreg.core.record import Record, source_name
+from pyreg.io.reference.motif_tfs import read_motif_tfs
 from pyreg.io.reference.motifs import Motifs
-from pyreg.io.tables import Column, TableSource, read_table
+from pyreg.io.tables import TableSource
 from pyreg.model.genes import GeneNames
-
-_MOTIF = Column("motif", aliases=("motif_name", "motif_id", "matrix_id", "motifs"))
-_TF = Column(
-    "TF", aliases=("TF_name", "factor", "gene", "gene_name", "symbol", "TFs"), blank_ok=True
-)
 
 # HOMER's family in brackets, with remarks such as DR1, and a treatment such as +il21; ENCODE's
 # counter of discovered motifs; nuclear factor I and two promoter elements. DR1, IL21, DISC1, NF1,
@@ -32,6 +29,17 @@ _JOINING_HYPHEN = re.compile(r"-(?!\d|[A-Za-z]$)")
 # What libraries append to a TF's name, and the accessions that some put before it.
 _LIBRARY_SUFFIX = re.compile(r"(_(HUMAN|MOUSE)\b|\.H\d\d[A-Z]|_known\d|_disc\d).*")
 _ACCESSION = re.compile(r"^[A-Z]{2}\d{4}\.\d+_")
+# TRANSFAC puts the taxon before a name, as in V$MYOD_01.
+_TAXON = re.compile(r"\b[A-Z]\$")
+# MEME's copy of CIS-BP brackets the TF that an inferred motif was measured for, and its species.
+_CIS_BP_SOURCE = re.compile(r"(?<= )\((\S+?)\)_\(\S+$")
+# HOCOMOCO names a TF by its five letters in UniProt, which shorten whole families alike.
+_UNIPROT_NAME = re.compile(r"(\w{1,5}?)(?:_HUMAN|_MOUSE)?\.H\d\d[A-Z]")
+_UNIPROT_FAMILIES = {
+    r"ZN?(?=\d{3})": "ZNF", r"ZBT(?=\d)": "ZBTB", r"ZSC(?=\d)": "ZSCAN", r"ZKSC(?=\d)": "ZKSCAN",
+    r"HX(?=[A-D]\d)": "HOX", r"PO(?=\dF)": "POU", r"NKX(\d)(?=\d)": r"NKX\1-", r"NFAC": "NFATC",
+    r"AP2(?=[A-E])": "TFAP2", r"STA5": "STAT5", r"PRD(?=\d)": "PRDM", r"BHE(?=\d)": "BHLHE",
+}  # fmt: skip
 # Pairs from CAP-SELEX, as in ETV7_TBX21_1/taiple.
 _SELEX_PAIR = re.compile(r"[A-Z][A-Z\d-]+_[A-Z][A-Z\d-]+_\d+/")
 # The `remoteness` of a motif that a table gives to a TF, but that is not named for it, and
@@ -64,7 +72,8 @@ def motif_tf_pairs(
     """Distinct pairs of `motif` (a position in `motifs`) and `TF` (spelled as in `genes`).
 
     `table` lists a motif and a TF per row. Without it the TFs are read from the motifs' names.
-    IDs match, and names in any case, so a human library serves mouse genes. `FOS::JUN` is two TFs.
+    IDs match, names in any case, and a gene's copies, so a human library serves mice, frogs and
+    fish. `FOS::JUN` is two TFs.
     `only_tfs` says that `genes` are a choice of TFs, so that most motifs are expected to go unused.
     """
     symbols = genes.names
@@ -110,7 +119,7 @@ def named_tfs(motifs: Motifs, table: TableSource | None) -> GeneNames:
     """The TFs as `table` or else the motifs name them, for want of a list of genes."""
     if table is not None:
         with silenced():  # what its reading leaves out is counted when it is paired
-            return GeneNames.listed(_read_pairs(table, Record("motif TFs"))["TF"])
+            return GeneNames.listed(read_motif_tfs(table, _positions(motifs), Record(""))["TF"])
     names = [tf for name in motifs.names for tf in _written_tfs(name)]
     # A library of mostly human symbols spells the few that came from the mouse alike.
     is_upper = 2 * sum(map(str.isupper, names)) > len(names)
@@ -146,6 +155,12 @@ def remoteness(name: str, tf: str, genes: GeneNames) -> int:
     return is_composite + BORROWED * (tf not in named) + DISCOVERED * is_discovered
 
 
+def share_named(motifs: Motifs, table: TableSource | None, genes: GeneNames) -> float:
+    """The share of `named_tfs` that `genes` has."""
+    names = named_tfs(motifs, table).names
+    return float(np.mean([bool(_find(name, genes)) for name in names] or 0))
+
+
 def symbol_root(name: str) -> str:
     """The first letters of a gene's or a motif's name, which paralogues mostly share."""
     return re.split(r"[^A-Z]", "".join(_written_tfs(name)[:1]).upper().replace("-", ""))[0][:3]
@@ -154,66 +169,68 @@ def symbol_root(name: str) -> str:
 def _written_tfs(name: str) -> list[str]:
     if jaspar := _JASPAR_NAME.fullmatch(name):
         return [_VARIANT.sub("", partner) for partner in jaspar[1].split("::")]
-    title, slash, _ = _LIBRARY_SUFFIX.sub("", name).partition("/")
+    title, slash, _ = _LIBRARY_SUFFIX.sub("", _plain(name)).partition("/")
     if slash:
         title = _NOT_A_TF.sub("", _ACCESSION.sub("", title)).partition("_")[0].strip("-") or title
     words = re.split(r":+", title.split()[-1]) if title.strip() else [name]
     return [_SYMBOLS.get(word.casefold(), "").upper() or word for word in words if word]
 
 
-def _find(name: str, genes: GeneNames) -> str | None:
+def _plain(name: str) -> str:
+    return _CIS_BP_SOURCE.sub(r"\1", _TAXON.sub("", name))
+
+
+def _find(name: str, genes: GeneNames) -> list[str]:
     folded = name.casefold()
     symbol = _SYMBOLS.get(folded, folded)
-    # Nkx2.5 is NKX2-5, HIF-1a is HIF1A, and the mouse's p53 is Trp53.
-    forms = (name, folded, symbol, folded.replace(".", "-"), folded.replace("-", ""))
-    mouse = re.sub(r"^tp(?=\d\d$)", "trp", symbol)
-    return next(filter(None, map(genes.symbol, dict.fromkeys([*forms, mouse]))), None)
+    # Nkx2.5 is NKX2-5 and the reverse, HIF-1a is HIF1A, and the mouse's p53 is Trp53.
+    forms = (folded.replace(".", "-"), folded.replace("-", ""), folded.replace("-", "."))
+    return genes.copies(name, folded, symbol, *forms, re.sub(r"^tp(?=\d\d$)", "trp", symbol))
 
 
 def _tfs_in_name(name: str, genes: GeneNames) -> Iterator[str]:
     """A whole name goes before its pieces, which may spell another gene."""
 
-    def find(word: str) -> str | None:
-        return None if word.isdigit() else _find(word, genes)  # a counter, and not an Entrez ID
+    def find(word: str) -> list[str]:
+        return [] if word.isdigit() else _find(word, genes)  # a counter, and not an Entrez ID
 
     if jaspar := _JASPAR_NAME.fullmatch(name):
         for partner in jaspar[1].split("::"):
-            if tf := find(partner) or find(_VARIANT.sub("", partner)):
-                yield tf
+            yield from find(partner) or find(_VARIANT.sub("", partner))
         return
+    if short := _UNIPROT_NAME.match(name):
+        spelled = (re.sub(f"^{own}", full, short[1]) for own, full in _UNIPROT_FAMILIES.items())
+        yield from find(short[1]) or next(filter(None, map(find, dict.fromkeys(spelled))), [])
+        return
+    name = _plain(name)
     whole = find(name) or find(name.partition("/")[0])
     if whole and not _NOT_A_TF.fullmatch(name.partition("/")[0]):
-        yield whole
+        yield from whole
         return
     if "/" not in name:
-        yield from filter(None, (find(symbol) for symbol in _FLY_SYMBOL.findall(name)))
+        yield from (tf for symbol in _FLY_SYMBOL.findall(name) for tf in find(symbol))
         name = _FLY_SYMBOL.sub(" ", name)
     title = _NOT_A_TF.sub(" ", name).partition("/")[0]  # HOMER puts the experiment after a slash
     for word in re.split(r"[\s:+_,;|]+", title):
-        if tf := find(word) or find(word.partition(".")[0]):
-            yield tf
-        else:
-            parts = (find(part) for part in _JOINING_HYPHEN.split(word) if len(part) > 1)
-            yield from filter(None, parts)
+        parts = (part for part in _JOINING_HYPHEN.split(word) if len(part) > 1)
+        yield from find(word) or find(word.partition(".")[0]) or chain(*map(find, parts))
 
 
-def _read_pairs(source: TableSource, record: Record) -> pd.DataFrame:
-    table = read_table(source, [_MOTIF, _TF], record, positional=["motif", "TF"])
-    table = table.assign(TF=table["TF"].str.split(r"\s*(?:::|[;,])\s*", regex=True)).explode("TF")
-    return table[table["TF"] != ""]
+def _positions(motifs: Motifs) -> dict[str, list[int]]:
+    """A table may name `MA0004.1 Arnt` in full, by its identifier or by its name."""
+    positions: dict[str, list[int]] = {}
+    for position, name in enumerate(motifs.names):
+        for key in {name, *name.split(" ", 1), *name.split(" ", 2)}:
+            positions.setdefault(key, []).append(position)
+    return positions
 
 
 def _listed_pairs(
     motifs: Motifs, source: TableSource, genes: GeneNames, record: Record
 ) -> tuple[list[tuple[int, str]], int]:
     """The pairs, and how many motifs the table names."""
-    table = _read_pairs(source, record)
-    # A table may name `MA0004.1 Arnt` in full, by its identifier or by its name.
-    positions: dict[str, list[int]] = {}
-    for position, name in enumerate(motifs.names):
-        for key in {name, *name.split(" ", 1)}:
-            positions.setdefault(key, []).append(position)
-
+    positions = _positions(motifs)
+    table = read_motif_tfs(source, positions, record)
     listed = table["motif"].nunique()
     known = table["motif"].isin(list(positions))
     if not known.any():
@@ -221,14 +238,15 @@ def _listed_pairs(
     absent = table["motif"][~known].unique()
     record.leave_out("motifs", len(absent), f"in {source_name(source)} but not the library", absent)
     table = table[known]
-    found = {tf: _find(tf, genes) for tf in table["TF"].unique()}
-    unknown = [tf for tf, gene in found.items() if gene is None]
+    tfs = list(zip(table["TF"], table["gene_id"], strict=True))
+    found = {tf: genes.copies(tf[1]) or _find(tf[0], genes) for tf in dict.fromkeys(tfs)}
+    unknown = [tf for (tf, _), own in found.items() if not own]
     if len(unknown) == len(found):
         raise no_match("TF", source_name(source), unknown, "the list of genes", genes.names)
     record.leave_out("TFs", len(unknown), "not among the genes", unknown)
     return [
         (position, gene)
-        for motif, tf in zip(table["motif"], table["TF"], strict=True)
-        if (gene := found[tf])
+        for motif, tf in zip(table["motif"], tfs, strict=True)
+        for gene in found[tf]
         for position in positions[motif]
     ], listed

@@ -39,7 +39,7 @@ COLLECT = Option(
 GENOME = file("The genome: FASTA, plain or bgzip.")
 GENES = file("Genes: GTF, GFF3 or stranded BED.")
 REQUIRED_GENES = GENES.but(default=REQUIRED)
-MOTIFS = file("A HOMER, JASPAR, MEME or HOCOMOCO file, or 'jaspar' for that library.")
+MOTIFS = file("A HOMER, JASPAR, MEME, TRANSFAC, CIS-BP or HOCOMOCO file or folder, or 'jaspar'.")
 MOTIF_TFS = file("A motif and a TF per row.", unset="from the motifs' names", needs="motifs")
 P_VALUE = number(
     "Sets the threshold of motifs that have none of their own (JASPAR, MEME).",

@@ -118,3 +118,30 @@ def test_real_annotations(data, record):
     human = read_genes(data / "hg19/genes.bed.gz", record).table.set_index("gene")
     assert len(human) == 20629
     assert human.loc["OR4F5", ["gene_id", "tss"]].tolist() == ["ENSG00000186092", 69090]
+
+
+def test_two_genes_of_one_symbol_both_stay(tmp_path, record):
+    def gene(chrom, start, end, gene_id):
+        attributes = f'gene_id "{gene_id}"; gene_name "A"; transcript_id "T{start}";'
+        return row("exon", start, end, "+", attributes).replace("chr1", chrom)
+
+    path = tmp_path / "genes.gtf"
+    path.write_text(
+        gene("chr1", 11, 20, "ENSG2.1")
+        + gene("chr1", 101, 300, "ENSG1.4")
+        + gene("chr1", 201, 400, "ENSG3.1")  # a second record of the same locus
+        + gene("chrY", 101, 300, "ENSG1.4_PAR_Y")
+        + gene("chr1_alt", 501, 600, "A_1")
+        + gene("chr1", 151, 160, "A")
+    )
+    genes = read_genes(path, record)
+    assert genes.table[["gene", "start", "end"]].to_numpy().tolist() == [
+        ["A_ENSG2", 10, 20],
+        ["A", 100, 400],
+    ]
+    assert [entry["count"] for entry in record.left_out] == [2]
+    found = genes.find(["A", "A", "A", "A-1"], ["ENSG1", "ENSG2", "", "ENSG2"])
+    assert found.tolist() == [1, 0, 1, 0]
+    assert genes.owners(["ENSG3", "T11", "T9"]).tolist() == [1, 0, -1]
+    assert genes.copies("a") == ["A", "A_ENSG2"]
+    assert read_gene_features(path, record)["gene"][:2].tolist() == ["A_ENSG2", "A"]

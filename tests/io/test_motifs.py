@@ -7,6 +7,7 @@ from pyreg.core.errors import InputError, LimitError
 from pyreg.io.reference.motifs import Motifs, load_motifs, read_motifs
 
 MATRIX = [[0.8, 0.1, 0.1, 0], [0, 0, 1, 0], [0.2, 0.3, 0.1, 0.4]]
+COUNTS = [[8, 1, 1, 0], [0, 0, 10, 0], [2, 3, 1, 4]]
 ROWS = "0.8\t0.1\t0.1\t0\n0\t0\t1\t0\n0.2\t0.3\t0.1\t0.4\n"
 HOMER = ">AGT\tMA1.1 Abc\t2.5\t-120.3\t0\tT:1(2%)\n" + ROWS
 JASPAR = ">MA1.1\tAbc\nA  [ 8 0 2 ]\nC  [ 1 0 3 ]\nG  [ 1 10 1 ]\nT  [ 0 0 4 ]\n"
@@ -96,3 +97,75 @@ def test_jaspar_needs_no_file(record):
     assert len(motifs) > 800 and "CORE vertebrates" in record.parameters["motif_library"]
     with pytest.raises(InputError, match="no group 'trees'"):
         read_motifs("jaspar:trees")
+
+
+def numbered(template, rows=COUNTS):
+    return "".join(template.format(i, *row) for i, row in enumerate(rows, 1))
+
+
+TRANSFAC = (
+    "AC  M00001\nXX\nID  V$ABC_01\nXX\nNA  Abc\nXX\nBF  T00526; Abc; Species: mouse.\nXX\n"
+    "P0      A      C      G      T\n" + numbered("{:02} {} {} {} {}      N\n") + "XX\nCC  x\n//\n"
+)
+CIS_BP = "Pos\tA\tC\tG\tT\n" + numbered("{}\t{}\t{}\t{}\t{}\n", MATRIX)
+BANNER = "*" * 80 + "\nSTREME - Sensitive, Thorough, Rapid, Enriched Motif Elicitation\n" + "*" * 80
+SITES = "\tMotif AGT MEME-1 sites\n" + "MOTIF_peak 10 1e-5 AGT\n" * 2100
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        (TRANSFAC, "M00001 V$ABC_01 Abc"),
+        ("AC MA1.1\nXX\nID Abc\nPO\tt\tg\tc\ta\n" + numbered("{0} {4} {3} {2} {1}\n"), "MA1.1 Abc"),
+        ("DE Abc\n" + numbered("{} {} {} {} {} X\n") + "XX\n", "Abc"),
+        ("TF\tT1\nTF Name\tAbc\nGene\tG1\nMotif\tM1_2.00\nFamily\tx\n" + CIS_BP, "M1_2.00 Abc"),
+        (CIS_BP, "motifs"),
+        (">ABC_HUMAN.H11MO.0.A\n" + numbered("{1} {2} {3} {4}\n"), "ABC_HUMAN.H11MO.0.A"),
+        (f"{BANNER}\n{MEME}", "MA1.1 Abc"),
+        (MEME.replace("Abc\n", "Abc\twidth = 3 sites = 700\n" + SITES), "MA1.1 Abc"),
+    ],
+    ids=["transfac", "jaspar", "stamp", "cart", "cis-bp", "counts", "streme", "meme"],
+)
+def test_other_libraries_give_the_same_matrix(tmp_path, text, name):
+    motifs = read(tmp_path, text + "\n" + text)
+    assert motifs.names == (name, name)
+    np.testing.assert_allclose(motifs.probabilities, [MATRIX] * 2)
+
+
+def test_four_positions_of_counts_are_told_by_their_sums(tmp_path):
+    motifs = read(tmp_path, ">m\n" + numbered("{1} {2} {3} {4}\n", [*COUNTS, COUNTS[0]]))
+    np.testing.assert_allclose(motifs.probabilities[0], [*MATRIX, MATRIX[0]])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TRANSFAC + TRANSFAC.partition("03")[0], "truncated"),
+        (TRANSFAC.replace("02 ", "04 "), "line 11: .*not numbered"),
+        (TRANSFAC.replace("10 0", "10"), "line 11: expected 5 numbers"),
+        (">m\n1.2 -0.3 -2 -1\n", "log-odds are; give counts"),
+        (MEME.replace("alength= 4", "alength= 20"), "20 letters"),
+        ("<?xml version='1.0'?>\n", "give the .txt file"),
+    ],
+)
+def test_what_is_no_library_is_named(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("files", "names", "bare"),
+    [
+        ({"pwms/M1_2.00.txt": CIS_BP, "pwms/M2.txt": "Pos A C G T", "README": "x"}, ["M1_2.00"], 1),
+        ({"MA1.1.pfm": PFM.partition("\n")[2], "b.jaspar": JASPAR}, ["MA1.1", "MA1.1 Abc"], 0),
+        ({"singletons/cluster_1.1.cb": ">src__M1\n" + ROWS}, ["cluster_1.1 src__M1"], 0),
+        ({"streme.txt": MEME, "streme.html": "<html>"}, ["MA1.1 Abc"], 0),
+    ],
+)
+def test_a_folder_is_one_library(tmp_path, record, files, names, bare):
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    motifs = load_motifs(tmp_path, record)
+    assert list(motifs.names) == names and sum(e["count"] for e in record.left_out) == bare
+    np.testing.assert_allclose(motifs.probabilities, [MATRIX] * len(names))

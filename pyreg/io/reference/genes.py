@@ -1,5 +1,7 @@
 """Gene annotations: GTF, GFF3 or stranded BED."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -9,7 +11,7 @@ from pyreg.core.reuse import reusable
 from pyreg.io.reference.gff import UNTAGGED, is_gff, read_gff
 from pyreg.io.reference.regions import read_regions
 from pyreg.io.tables import Column, TableSource, optional
-from pyreg.model.genes import Genes
+from pyreg.model.genes import Genes, namesake
 from pyreg.model.intervals import Intervals
 
 _BED_FIELDS = (
@@ -20,6 +22,7 @@ _BED_COLUMNS = [
     Column("gene", aliases=("gene_name", "symbol", "gene_symbol", "name"), blank_ok=True),
     Column("strand", blank_ok=True),
     optional("gene_id", "ensembl_id", "ensembl_gene_id"),
+    optional("transcript_id"),
     *map(optional, _BED_FIELDS[6:]),
 ]
 _STRANDS = {"+": "+", "-": "-", "1": "+", "+1": "+", "-1": "-"}
@@ -32,22 +35,12 @@ def read_genes(source: TableSource, record: Record) -> Genes:
     """A gene per name, with the starts of all its transcripts.
 
     The principal start is that of the MANE, canonical or APPRIS transcript, else the outermost. Of
-    a name's separate loci (X and Y copies, alternative haplotypes), the longest on the contig with
-    the most genes is kept.
+    one gene's separate loci (X and Y copies, alternative haplotypes), the longest on the contig
+    with the most genes is kept. Loci with IDs of their own are genes of their own.
     """
     rows = _read_rows(source, record, parts=False)
-    described = rows["gene_id"].isin(rows.loc[rows["type"] == "gene", "gene_id"])
-    spans = (
-        rows[(rows["type"] == "gene") | ~described]
-        .groupby(["gene", "gene_id", "transcript", "chrom", "strand"], sort=False, as_index=False)
-        .agg(start=("start", "min"), end=("end", "max"))
-    )
-    loci = _join_overlapping(spans)
-    ranked = loci.assign(
-        neighbours=loci.groupby("chrom")["gene"].transform("size"),
-        length=loci["end"] - loci["start"],
-    ).sort_values(["neighbours", "length"], ascending=False, kind="stable")
-    further = ranked["gene"].duplicated().sort_index()
+    loci = _join_overlapping(_spans(rows))
+    further = _ranked(loci, loci["chrom"].value_counts())["gene"].duplicated().sort_index()
     reason = "further places of a gene that is already listed"
     record.leave_out("gene loci", int(further.sum()), reason, loci.loc[further, "gene"])
     genes = loci[~further].reset_index(drop=True)
@@ -57,7 +50,59 @@ def read_genes(source: TableSource, record: Record) -> Genes:
     tss[principal["gene"]] = principal["position"]
     forward, bodies = (genes["strand"] == "+").to_numpy(), Intervals.of(genes)
     starts = starts[["gene", "position"]]
-    return Genes(genes["gene"], genes["gene_id"], bodies, forward, tss, starts)
+    return Genes(genes["gene"], genes["gene_id"], bodies, forward, tss, starts, _parts(rows))
+
+
+def _spans(rows: pd.DataFrame) -> pd.DataFrame:
+    """The extent of each gene that has a row, and of the other genes' transcripts."""
+    described = rows["gene_id"].isin(rows.loc[rows["type"] == "gene", "gene_id"])
+    return (
+        rows[(rows["type"] == "gene") | ~described]
+        .groupby(["gene", "gene_id", "transcript", "chrom", "strand"], sort=False, as_index=False)
+        .agg(start=("start", "min"), end=("end", "max"))
+    )
+
+
+def _ranked(loci: pd.DataFrame, genes_per_contig: pd.Series) -> pd.DataFrame:
+    sized = loci.assign(
+        neighbours=loci["chrom"].map(genes_per_contig), length=loci["end"] - loci["start"]
+    )
+    return sized.sort_values(["neighbours", "length"], ascending=False, kind="stable")
+
+
+def _with_namesakes(rows: pd.DataFrame) -> pd.DataFrame:
+    """Of separate genes with one symbol, all but the first in rank add their ID to it."""
+    listed = rows[["gene", "gene_id", "chrom"]].drop_duplicates()
+    symbols = listed.drop_duplicates(["gene", "gene_id"])["gene"]
+    is_shared = rows["gene"].isin(symbols[symbols.duplicated()]).to_numpy()
+    if not is_shared.any():
+        return rows
+    spans = _spans(rows[is_shared])
+    genes_per_contig = listed.drop_duplicates(["gene", "chrom"])["chrom"].value_counts()
+    loci = _ranked(_join_overlapping(spans), genes_per_contig).reset_index(drop=True)
+    place = pd.concat([spans, loci]).groupby(["gene", "chrom", "strand"]).ngroup().to_numpy()
+    placed = Intervals.of(spans.assign(chrom=place[: len(spans)]))
+    span, rank = placed.overlap_pairs(loci.assign(chrom=place[len(spans) :]))
+    spans = spans.iloc[span].assign(rank=rank).sort_values("rank", kind="stable")
+    names: dict[tuple[str, str], str] = {}
+    of_locus, taken, ids = dict[int, str](), set[str](), set(spans["gene_id"])
+    for symbol, gene_id, locus in zip(spans["gene"], spans["gene_id"], spans["rank"], strict=True):
+        own = namesake(symbol, gene_id)
+        # RefSeq's ID is the symbol, and it numbers the copies on other haplotypes: HLA-A_1.
+        is_copy = not gene_id or (symbol in ids and re.sub(r"[-_]\d+$", "", gene_id) == symbol)
+        name = names.get((symbol, own), own if symbol in taken and not is_copy else symbol)
+        names.setdefault((symbol, own), of_locus.setdefault(locus, name))
+        taken.add(symbol)
+    shared = zip(rows["gene"][is_shared], rows["gene_id"][is_shared], strict=True)
+    renamed = rows["gene"].to_numpy(object, copy=True)
+    renamed[is_shared] = [names.get((each[0], namesake(*each)), each[0]) for each in shared]
+    return rows.assign(gene=renamed)
+
+
+def _parts(rows: pd.DataFrame) -> pd.Series:
+    columns = [name for name in ("gene_id", "transcript_id") if name in rows]
+    listed = [rows[[name, "gene"]].dropna().drop_duplicates().set_index(name) for name in columns]
+    return pd.concat(listed)["gene"].drop("", errors="ignore")
 
 
 def _first_base(spans: pd.DataFrame) -> np.ndarray:
@@ -119,7 +164,7 @@ def _read_rows(source: TableSource, record: Record, parts: bool) -> pd.DataFrame
         record.leave_out("genes", len(unstranded), "no strand, so no known start", unstranded)
         record.leave_out("genes", int((~named).sum()), "no name")
     rows = rows[stranded & named]
-    return rows.assign(strand=rows["strand"].map(_STRANDS))
+    return _with_namesakes(rows.assign(strand=rows["strand"].map(_STRANDS)))
 
 
 def _read_bed(source: TableSource, record: Record) -> pd.DataFrame:

@@ -44,13 +44,14 @@ def is_gff(path: PathLike) -> bool:
 def read_gff(path: PathLike, parts: bool) -> pd.DataFrame:
     """Rows that belong to a gene, 0-based: `chrom start end strand type transcript gene gene_id`.
 
+    `transcript` groups rows, and `transcript_id` is what other files call it, or missing.
     `type` is in lower case, and is `gene` or `transcript` for every kind of these. `rank` is lower
     for a transcript that is tagged as principal. Without `parts`, rows that cannot add to a gene's
     extent, which are most of a file, may be passed over.
     """
     rows = _read_rows(path, parts)
-    if rows["ID"].notna().any():
-        rows = _follow_parents(rows)
+    is_nested = rows["ID"].notna().any()
+    rows = _follow_parents(rows) if is_nested else rows.assign(transcript=rows["transcript_id"])
     rows = rows[rows["gene_id"].notna()]
     if rows.empty:
         raise InputError("no row names a gene (gene_id in GTF, a gene's ID in GFF3)", path)
@@ -130,7 +131,7 @@ def _parse(text: pa.Array, place: Place) -> pa.Table:
             "rank": _ranks(attributes, kind),
             "gene": attribute("gene_name", "gene_symbol", "gene", *["Name"] * bool(is_gff3)),
             "gene_id": attribute("gene_id"),
-            "transcript": attribute() if is_gff3 else attribute("transcript_id"),
+            "transcript_id": attribute("transcript_id"),
             "ID": attribute("ID") if is_gff3 else attribute(),
             "Parent": attribute("Parent") if is_gff3 else attribute(),
         }
@@ -163,7 +164,9 @@ def _follow_parents(rows: pd.DataFrame) -> pd.DataFrame:
     heads = rows[is_head].assign(top=top[is_head]).dropna(subset="top").drop_duplicates("top")
     heads = heads.set_index("top", drop=False)
     gene_id = heads["gene_id"].fillna(heads["top"].str.replace(r"^gene[:-]", "", regex=True))
+    own_id = rows["ID"].where(is_transcript).str.replace(r"^(transcript:|rna-)", "", regex=True)
     return rows.assign(
+        transcript_id=rows["transcript_id"].fillna(own_id),
         gene=top.map(heads["gene"].fillna(gene_id).map(unquote)),
         gene_id=top.map(gene_id.map(unquote)),
         transcript=rows["ID"].where(is_transcript, rows["Parent"]),

@@ -1,32 +1,31 @@
-"""Motif libraries: HOMER, JASPAR and MEME files, and the JASPAR database in pyjaspar."""
+"""Motif libraries: a file, a folder of files, or the JASPAR database in pyjaspar."""
 
-import math
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain, takewhile
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pyreg._native.motif import MAX_MOTIF_LENGTH
-from pyreg.core.errors import InputError, LimitError, require, require_extra
+from pyreg.core.errors import InputError, require, require_extra
 from pyreg.core.record import PathLike, Record, is_path, source_name
 from pyreg.core.reuse import reusable
-from pyreg.io.text import read_lines
+from pyreg.io.reference.motif_files import (
+    Entry,
+    check_matrix,
+    file_stem,
+    from_counts,
+    read_motif_file,
+)
 from pyreg.options.kinds import jaspar_group
 
-Line = tuple[int, str]
-# A motif's name, probabilities and threshold.
-_Entry = tuple[str, NDArray[np.float64], float]
-
-# Published matrices are rounded to as little as two decimals.
-_SUM_TOLERANCE = 0.05
-# Rows that all sum to more than this are counts.
-_LEAST_COUNT = 2
-_COUNT_ROW = re.compile(r"([ACGT])\s*[:|]?\s*\[?([^\]]*)\]?", re.IGNORECASE)
+# Where the motifs are in a download from CIS-BP or cisTarget, and in the MEME Suite's results.
+_IN_A_FOLDER = (
+    *("pwms_all_motifs", "pwms", "singletons"),
+    *("combined.meme", "meme.txt", "streme.txt", "dreme.txt"),
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -59,7 +58,7 @@ class Motifs:
         )
         matrices = tuple(map(_frozen, probabilities))
         for name, matrix in zip(names, matrices, strict=True):
-            _check_matrix(name, matrix)
+            check_matrix(name, matrix)
         vars(self).update(
             names=tuple(map(str, names)), probabilities=matrices, thresholds=limits, origin=origin
         )
@@ -87,156 +86,56 @@ def read_motifs(path: MotifSource) -> Motifs:
     """Read a motif library.
 
     Args:
-        path: A HOMER, JASPAR or MEME text file, or HOCOMOCO's counts, which may be gzipped. With
-            the `jaspar` extra, `"jaspar"` is JASPAR's CORE vertebrate collection, and
-            `"jaspar:plants"` (or `insects`, `nematodes`, `fungi`, `urochordates`) that of another
-            group. Nothing is downloaded.
+        path: A HOMER, JASPAR, MEME, TRANSFAC or CIS-BP text file, or one of counts, which may be
+            gzipped; or a folder of such files. With the `jaspar` extra, `"jaspar"` is JASPAR's
+            CORE vertebrate collection, and `"jaspar:plants"` (or `insects`, `nematodes`, `fungi`,
+            `urochordates`) that of another group. Nothing is downloaded.
 
     Returns:
-        The motifs in the file's order. A JASPAR or MEME motif is named by its identifier and
-        name, as in `MA0004.1 Arnt`, and has no threshold of its own.
+        The motifs in the file's order, named by identifier and name, as in `MA0004.1 Arnt`. Only
+        HOMER's have a threshold of their own.
     """
-    if isinstance(path, Motifs):
-        return path
-    require(is_path(path), f"motifs must be a path or from read_motifs, not {source_name(path)}")
-    if group := jaspar_group(path):
-        return _jaspar_library(group)
-    lines = ((n, line.strip()) for n, line in read_lines(path) if line.strip())
-    lines = ((n, line) for n, line in lines if not line.startswith("#"))
-    entries = []
-    for first in lines:
-        if first[1].startswith(">"):
-            blocks = _blocks(chain([first], lines), ">")
-            entries = [_homer_or_jaspar(header, rows, path) for header, rows in blocks]
-        elif first[1].startswith(("MEME version", "ALPHABET", "MOTIF")):
-            blocks = _blocks(chain([first], lines), "MOTIF")
-            entries = [_meme(header, rows, path) for header, rows in blocks]
-        elif not first[1].startswith(("*", "MEME")):
-            cause = "not a HOMER, JASPAR or MEME file: expected '>' or 'MEME version'"
-            raise InputError(cause, path, first[0])
-    if not entries:
-        raise InputError("the file holds no motifs", path)
-    names, matrices, thresholds = zip(*entries, strict=True)
-    return Motifs(names, matrices, thresholds, source_name(path))
+    return load_motifs(path, Record("read_motifs"))
 
 
 @reusable
 def load_motifs(source: MotifSource, record: Record) -> Motifs:
     """`read_motifs`, noting the library in `record`."""
-    motifs = read_motifs(source)
+    motifs = source if isinstance(source, Motifs) else _read(source, record)
     record.parameters["motif_library"] = motifs.origin
     return motifs
+
+
+def _read(path: PathLike, record: Record) -> Motifs:
+    require(is_path(path), f"motifs must be a path or from read_motifs, not {source_name(path)}")
+    if group := jaspar_group(path):
+        return _jaspar_library(group)
+    listed = _entries(Path(path))
+    entries = [entry for entry in listed if len(entry.probabilities)]
+    if not entries:
+        raise InputError(f"the {'folder' if Path(path).is_dir() else 'file'} holds no motifs", path)
+    bare = [entry.name for entry in listed if not len(entry.probabilities)]
+    record.leave_out("motifs", len(bare), f"no matrix in {source_name(path)}", bare)
+    names, matrices, thresholds = zip(*entries, strict=True)
+    return Motifs(names, matrices, thresholds, source_name(path))
+
+
+def _entries(path: Path) -> list[Entry]:
+    if path.is_dir():
+        if inner := next((path / name for name in _IN_A_FOLDER if (path / name).exists()), None):
+            return _entries(inner)
+        files = sorted(file for file in path.iterdir() if file.is_file() and file.name[0] != ".")
+        return [entry for file in files for entry in _entries(file)]
+    entries, stem = read_motif_file(path), file_stem(path)
+    if path.suffix == ".cb":  # cisTarget's table names a cluster of motifs by its file
+        entries = [e if e.name == stem else e._replace(name=f"{stem} {e.name}") for e in entries]
+    return entries or [Entry(stem, np.zeros((0, 4)))]
 
 
 def _frozen(values: ArrayLike) -> NDArray[np.float64]:
     array = np.array(values, dtype=np.float64)
     array.setflags(write=False)
     return array
-
-
-def _check_matrix(
-    name: str, matrix: np.ndarray, path: PathLike | None = None, line: int | None = None
-) -> None:
-    if matrix.ndim != 2 or matrix.shape[1] != 4 or len(matrix) == 0:
-        raise InputError(f"the motif {name!r} has no matrix of positions by A, C, G, T", path, line)
-    if len(matrix) > MAX_MOTIF_LENGTH:
-        cause = f"the motif {name!r} is longer than the limit of {MAX_MOTIF_LENGTH:,} positions"
-        raise LimitError(cause, path, line)
-    valid = (np.abs(matrix.sum(axis=1) - 1) <= _SUM_TOLERANCE) & (matrix.min(axis=1) >= 0)
-    if not valid.all():
-        cause = f"position {valid.argmin() + 1} of {name!r} is not probabilities that sum to 1"
-        raise InputError(cause, path, line)
-
-
-def _blocks(lines: Iterator[Line], marker: str) -> Iterator[tuple[Line, list[Line]]]:
-    """Each line that starts with `marker`, less the marker, with the lines up to the next one."""
-    header, rows = None, list[Line]()
-    for number, line in lines:
-        if line.startswith(marker):
-            if header:
-                yield header, rows
-            header, rows = (number, line.removeprefix(marker).strip()), []
-        elif len(rows) <= 2 * MAX_MOTIF_LENGTH:  # enough to tell that a motif is too long
-            rows.append((number, line))
-    if header:
-        yield header, rows
-
-
-def _numbers(line: Line, path: PathLike, count: int | None = None) -> list[float]:
-    number, text = line
-    try:
-        values = [float(field) for field in text.split()]
-    except ValueError:
-        raise InputError(f"expected numbers, found {text[:80]!r}", path, number) from None
-    if count is not None and len(values) != count:
-        raise InputError(f"expected {count} numbers, found {len(values)}", path, number)
-    if not all(map(math.isfinite, values)):
-        raise InputError(f"expected finite numbers, found {text[:80]!r}", path, number)
-    return values
-
-
-def _homer_or_jaspar(header: Line, rows: list[Line], path: PathLike) -> _Entry:
-    number, title = header
-    fields = [field.strip() for field in title.split("\t")] if "\t" in title else title.split()
-    if not fields or not rows:
-        raise InputError("a motif needs a name and a matrix", path, number)
-    name, threshold = " ".join(fields), math.nan
-    is_jaspar = _is_jaspar(rows)
-    matrix = _jaspar(rows, path) if is_jaspar else np.array([_numbers(r, path, 4) for r in rows])
-    if not is_jaspar and matrix.min() >= 0 and matrix.sum(axis=1).min() > _LEAST_COUNT:
-        matrix = _from_counts(matrix.T.tolist())  # HOCOMOCO's counts, a row per position
-    elif not is_jaspar and len(fields) >= 3:
-        consensus, name, stated = fields[:3]
-        if len(matrix) < len(consensus) and re.fullmatch("[ACGTRYSWKMBDHVN]+", consensus):
-            cause = f"has {len(matrix)} rows for the {len(consensus)} letters of {consensus}"
-            raise InputError(f"{name!r} {cause}; is the file truncated?", path, number)
-        (threshold,) = _numbers((number, stated), path, 1)
-    _check_matrix(name, matrix, path, number)
-    return name, matrix, threshold
-
-
-def _is_jaspar(rows: list[Line]) -> bool:
-    """JASPAR has a row per base, labelled or not; HOMER four probabilities per position."""
-    if _COUNT_ROW.fullmatch(rows[0][1]):
-        return True
-    fields = rows[0][1].split()
-    whole = all(re.fullmatch(r"\d+(\.0*)?", field) for field in fields)
-    return len(rows) == 4 and (len(fields) > 4 or (whole and sum(map(float, fields)) > 1))
-
-
-def _jaspar(rows: list[Line], path: PathLike) -> NDArray[np.float64]:
-    counts: dict[str, list[float]] = {}
-    width = None
-    for base, (number, text) in zip("ACGT", rows, strict=False):
-        if labelled := _COUNT_ROW.fullmatch(text):
-            base, text = labelled[1].upper(), labelled[2]
-        counts[base] = _numbers((number, text), path, width)
-        width = len(counts[base])
-    if len(rows) != 4 or len(counts) != 4:
-        raise InputError("a JASPAR motif has one row for each of A, C, G and T", path, rows[-1][0])
-    return _from_counts([counts[base] for base in "ACGT"])
-
-
-def _from_counts(rows: list[list[float]]) -> NDArray[np.float64]:
-    counts = np.array(rows, dtype=np.float64).T
-    counts[~counts.any(axis=1)] = 1  # a position never observed prefers no base
-    return counts / np.abs(counts).sum(axis=1, keepdims=True)
-
-
-def _meme(header: Line, rows: list[Line], path: PathLike) -> _Entry:
-    number, title = header
-    name = " ".join(word for word in title.split()[:2] if not word.startswith("width"))
-    start = next((i for i, row in enumerate(rows) if row[1].startswith("letter-prob")), None)
-    if not name or start is None:
-        raise InputError("a MOTIF needs a name and a letter-probability matrix", path, number)
-    numeric = takewhile(lambda row: re.match(r"-?[\d.]", row[1]), rows[start + 1 :])
-    matrix = np.array([_numbers(row, path, 4) for row in numeric])
-    _check_matrix(name, matrix, path, number)
-    width = re.search(r"\bw\s*=\s*(\d+)", rows[start][1])
-    if width and int(width[1]) != len(matrix):
-        cause = f"{name!r} has {len(matrix)} rows, where w is {width[1]}"
-        raise InputError(cause, path, rows[start][0])
-    return name, matrix, math.nan
 
 
 def _jaspar_library(group: str) -> Motifs:
@@ -246,6 +145,6 @@ def _jaspar_library(group: str) -> Motifs:
     require(found, f"JASPAR has no group {group!r}; try vertebrates, plants, insects or fungi")
     return Motifs(
         [f"{motif.matrix_id} {motif.name}" for motif in found],
-        [_from_counts([motif.counts[base] for base in "ACGT"]) for motif in found],
+        [from_counts(np.transpose([motif.counts[base] for base in "ACGT"])) for motif in found],
         origin=f"{database.release} CORE {group}",
     )

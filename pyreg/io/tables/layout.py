@@ -26,7 +26,8 @@ class Column:
 
     `required` means that the column must exist, `blank_ok` that its cells may be empty (or, for
     numbers, NA). Text such as `NA` is never taken for a missing value. Of several matches the name
-    wins, unless it is listed among the aliases, and then the earliest alias.
+    wins, unless it is listed among the aliases, and then the earliest alias. A heading that stands
+    twice is an error, unless it `may_repeat`; then the first is read.
     """
 
     name: str
@@ -34,6 +35,7 @@ class Column:
     aliases: tuple[str, ...] = ()
     required: bool = True
     blank_ok: bool = False
+    may_repeat: bool = False
 
 
 def optional(name: str, *aliases: str) -> Column:

@@ -108,8 +108,8 @@ def _choose(
             wanted.setdefault(i, replace(others, name=name or f"column{i + 1}"))
     header = pd.Index(names)
     repeated = set(header[header.duplicated()]) - {""}
-    for i in wanted:
-        if names[i] in repeated:
+    for i, column in wanted.items():
+        if names[i] in repeated and not column.may_repeat:
             raise InputError(f"the header names the column {names[i]!r} more than once", source)
     return wanted
 

@@ -88,7 +88,8 @@ def contrast(options: Contrast, record: Record) -> Stage[Contrasts]:
             f"a contrast needs {_LEAST_PEAKS} peaks on the genome, and there are {covered.sum()}"
         )
         raise InputError(cause, source)
-    tfs = tested_tfs(library, options.motif_tfs, rna and rna.features, record)
+    measured = None if rna is None else (genes or GeneNames([])).among(rna.features)
+    tfs = tested_tfs(library, options.motif_tfs, measured, record)
     if genes is not None:
         on_gene_contigs(genes, source, peaks, record)
         if rna is None:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 from scipy.special import expit, logit
@@ -16,7 +15,7 @@ from pyreg.io.tables import TableSource
 from pyreg.model.genes import GeneNames
 from pyreg.model.intervals import Intervals
 from pyreg.motifs.binding import SiteEvidence, TfMotifs, site_evidence
-from pyreg.motifs.tfs import named_tfs
+from pyreg.motifs.tfs import share_named
 
 # Before its sequence is seen, a peak has a site of a given TF with this chance.
 SITE_SHARE = 0.1
@@ -36,12 +35,11 @@ class Sites:
 
 
 def tested_tfs(
-    library: Motifs, table: TableSource | None, measured: pd.Index | None, record: Record
+    library: Motifs, table: TableSource | None, measured: GeneNames | None, record: Record
 ) -> TfMotifs:
     """The measured genes name the TFs, unless they are a selection that lacks most of them."""
-    genes = None if measured is None else GeneNames(measured)
-    is_whole = genes is not None and (genes.find(named_tfs(library, table).names) >= 0).mean() > 0.5
-    return TfMotifs.of(library, table, genes if is_whole else None, record)
+    is_whole = measured is not None and share_named(library, table, measured) > 0.5
+    return TfMotifs.of(library, table, measured if is_whole else None, record)
 
 
 def find_sites(
