@@ -12,26 +12,39 @@ namespace pyreg::covariance {
 class Evidence {
 public:
     // The log of each group's mean depth.
-    explicit Evidence(std::vector<double> log_depths);
+    Evidence(std::vector<double> log_depths, simd::Path path);
 
-    // Reads one Moments per group. Writes each group's signed z, then the signed z for a link in
-    // any group, then the root of the deviance between groups.
-    void evaluate(const Moments* groups, double* statistics);
+    // Reads one Moments per pair and group. For each pair, writes each group's signed z, then the
+    // signed z for a link in any group, then the root of the deviance between groups.
+    void evaluate(const Moments* moments, std::size_t pairs, double* statistics);
 
 private:
-    double difference(const Moments* groups, double unlinked_deviance);
-    void find_ranges(const Moments* groups);
+    // A bisection waits on its divisions, so those of several pairs run side by side.
+    static constexpr std::size_t lanes = 16;
 
-    // The least and most excess that one unit of a common effect may give in a group.
-    struct Range {
-        const Moments* group;
-        double least, most;
+    // One group in each waiting pair. `least` and `most` bound the excess that one unit of a common
+    // effect may give; both are 0 where the group says nothing.
+    struct Ranges {
+        double excess[lanes], variance[lanes], skew[lanes], least[lanes], most[lanes];
 
-        double nearest_scale(double effect) const;
+        double nearest_scale(std::size_t lane, double effect) const;
     };
 
+    struct Waiting {
+        const Moments* groups;
+        double unlinked_deviance;
+        double* difference;
+    };
+
+    void find_ranges(const Moments* groups, std::size_t lane);
+    void find_effects(double* effects) const;
+    void settle_differences();
+
     std::vector<double> log_depths_;
-    std::vector<Range> ranges_;
+    simd::Path path_;
+    double unremarkable_;
+    std::vector<Ranges> ranges_;
+    std::vector<Waiting> waiting_;
 };
 
 }  // namespace pyreg::covariance

@@ -17,6 +17,15 @@ std::uint64_t overlap_portable(const Line* a, const Line* b, std::size_t lines) 
     return count;
 }
 
+template <Overlap overlap>
+void tile_by_pairs(const Line* a, const Line* b, std::size_t lines, std::uint32_t* counts) {
+    for (std::size_t i = 0; i < tile_side; ++i) {
+        for (std::size_t j = 0; j < tile_side; ++j) {
+            *counts++ = overlap(a + i * lines, b + j * lines, lines);
+        }
+    }
+}
+
 #if defined(__x86_64__)
 
 __attribute__((target("avx2"))) __m256i shared_bits_per_byte(const std::uint64_t* a,
@@ -58,14 +67,14 @@ __attribute__((target("avx512f,avx512vpopcntdq"))) std::uint64_t overlap_avx512(
 
 }  // namespace
 
-Overlap overlap_for([[maybe_unused]] simd::Path path) {
+Overlaps overlaps_for([[maybe_unused]] simd::Path path) {
 #if defined(__x86_64__)
     if (path == simd::Path::avx512 && __builtin_cpu_supports("avx512vpopcntdq")) {
-        return overlap_avx512;
+        return {overlap_avx512, tile_by_pairs<overlap_avx512>};
     }
-    if (path != simd::Path::portable) return overlap_avx2;
+    if (path != simd::Path::portable) return {overlap_avx2, tile_by_pairs<overlap_avx2>};
 #endif
-    return overlap_portable;
+    return {overlap_portable, tile_by_pairs<overlap_portable>};
 }
 
 }  // namespace pyreg::covariance

@@ -16,6 +16,15 @@ struct alignas(64) Line {
 
 using Overlap = std::uint64_t (*)(const Line* a, const Line* b, std::size_t lines);
 
-Overlap overlap_for(simd::Path path);
+// The same for `tile_side` consecutive peaks at `a` and as many at `b`, by rows of `a`.
+constexpr std::size_t tile_side = 4;
+using TileOverlap = void (*)(const Line* a, const Line* b, std::size_t lines, std::uint32_t* out);
+
+struct Overlaps {
+    Overlap pair;
+    TileOverlap tile;
+};
+
+Overlaps overlaps_for(simd::Path path);
 
 }  // namespace pyreg::covariance

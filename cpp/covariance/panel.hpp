@@ -2,28 +2,35 @@
 // with an orthonormal basis Q, the residuals' product is x'y - (Q'x)'(Q'y).
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
 
+#include "covariance/blocks.hpp"
 #include "covariance/overlap.hpp"
 
 namespace pyreg::covariance {
 
-// Consecutive cells in compressed-column form: peak j is open in the distinct cells
-// cells[starts[j]] .. cells[starts[j + 1] - 1], counted from the block's first.
-struct Block {
-    const std::int32_t* starts;
-    const std::int32_t* cells;
-    std::size_t entries;
-    std::size_t cell_count;
-};
-
-// Orthonormal columns, a row per cell.
+// Orthonormal columns, a row per cell. A covariate's labels add `label_width` more, of which a cell
+// has two: `label_columns` and `label_values` are cells x 2, or null.
 struct Basis {
     const double* values;
     std::size_t cells;
     std::size_t width;
+    const std::int32_t* label_columns = nullptr;
+    const double* label_values = nullptr;
+    std::size_t label_width = 0;
+};
+
+// Peak left[n] of one panel with peak right[n] of another. A band in order of `left` is quickest.
+struct Pairs {
+    const std::int64_t *left, *right;
+    std::size_t count;
+
+    Pairs run(std::size_t start, std::size_t most) const {
+        return {left + start, right + start, std::min(most, count - start)};
+    }
 };
 
 // What the cells of one group say about a pair. If the true excess is m, the observed one has
@@ -46,22 +53,39 @@ public:
     std::size_t peaks() const { return open_.size(); }
     bool has_basis_like(const Panel& other) const;
 
-    // Of this panel's peak i with peak j of a panel over the same cells.
-    double covariance(std::size_t i, const Panel& other, std::size_t j) const;
-    Moments moments(std::size_t i, const Panel& other, std::size_t j) const;
+    // With a panel over the same cells. The moments of a pair are `stride` after the last one's.
+    void covariances(const Panel& other, const Pairs& pairs, double* out) const;
+    void moments(const Panel& other, const Pairs& pairs, Moments* out, std::size_t stride) const;
 
 private:
-    void add(const Block& block, std::size_t first_cell, const double* basis);
-    double both_open(std::size_t i, const Panel& other, std::size_t j) const;
-    double fitted_product(std::size_t i, const Panel& other, std::size_t j) const;
+    static constexpr std::size_t lanes = 4;
+    struct alignas(32) Lanes {
+        double values __attribute__((vector_size(lanes * sizeof(double))));
+    };
 
-    std::size_t cells_, lines_, width_;
-    Overlap overlap_;
+    void add(const Block& block, std::size_t first_cell, const Basis& basis);
+    double both_open(std::size_t i, const Panel& other, std::size_t j) const;
+    // Of peak i with `Count` peaks from j on.
+    template <std::size_t Count>
+    void fitted_products(std::size_t i, const Panel& other, std::size_t j, double* out) const;
+    void tile(std::size_t i, const Panel& other, std::size_t j, double* out, std::size_t row) const;
+
+    std::size_t cells_, lines_, vectors_;
+    simd::Path path_;
+    Overlaps overlaps_;
+    // Both end in closed peaks, so that a tile may start at any real one.
     std::vector<Line> bits_;
-    std::vector<double> coefficients_;
+    std::vector<Lanes> coefficients_;
     std::vector<double> open_, log_odds_;
     // The fitted chance of being open, averaged over the cells where the peak is open.
     std::vector<double> chance_;
 };
+
+// One for each group.
+using Panels = std::vector<const Panel*>;
+
+// For each pair, the sum over groups of max(weight * |covariance| - threshold, 0)^2.
+void squared_gradients(const Panels& left, const Panels& right, const Pairs& pairs,
+                       const double* weights, const double* thresholds, double* out);
 
 }  // namespace pyreg::covariance

@@ -1,9 +1,11 @@
 """Tables of numbers that wait on disk, and sorting them there."""
 
+import mmap
 import os
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
+from threading import Lock
 
 import numpy as np
 import pandas as pd
@@ -23,7 +25,7 @@ class Spill:
     def __init__(self) -> None:
         self._file = tempfile.SpooledTemporaryFile(_KEPT_BYTES, buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self.rows = 0
+        self.rows, self._mapping = 0, Lock()
 
     def append(self, table: pd.DataFrame) -> None:
         records = table.to_records(index=False)
@@ -46,6 +48,12 @@ class Spill:
         records = np.frombuffer(b"".join(parts), self._dtype)
         columns = {name: records[name].copy() for name in self._dtype.names}
         return pd.DataFrame(columns, copy=False)
+
+    def mapped(self) -> np.ndarray:
+        """All rows as records, which take memory only where they are read and while they last."""
+        with self._mapping:  # the first call may move a small table to disk
+            descriptor = self._file.fileno()
+        return np.frombuffer(mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ), self._dtype)
 
     def batches(self) -> Iterator[pd.DataFrame]:
         """All rows as they came, in one or more tables."""

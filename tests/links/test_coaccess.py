@@ -1,5 +1,7 @@
 """Scores, penalties, options and odd input."""
 
+import itertools
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -9,7 +11,7 @@ from reference.covariance import residual_covariance
 from scipy import sparse
 
 from pyreg import InputError, LimitError, coaccess, read_record
-from pyreg.links.fit.calibration import similarity
+from pyreg.links.fit.calibration import least_passing, similarity
 from pyreg.simulate.cells import random_peaks, simulate_cells
 
 FIXED = {"l1": 0.05, "l2": 0.05}
@@ -38,7 +40,7 @@ def assert_scores(links, cells, expected):
 
 def test_default_scores_are_those_of_dense_windows(cells, monkeypatch):
     monkeypatch.setattr("pyreg.links.fit.windows._BATCH_COST", 1)
-    monkeypatch.setattr("pyreg.links.fit.groups._ENTRIES_PER_BLOCK", 3000)
+    monkeypatch.setattr("pyreg.links.fit.blocks._MOST_ENTRIES", 3000)
     covariances = []
     for name in ["B", "NK/T"]:
         own = cells[cells.obs["group"] == name]
@@ -89,6 +91,34 @@ def test_calibration_leaves_links_among_a_few_peaks(seed):
     peaks = random_peaks(16, contigs=1, seed=seed)
     cells = simulate_cells({"a": 200, "b": 200}, peaks, 0, accessibility=0.5, seed=seed).cells
     assert len(coaccess(cells, groupby="group")) > 0
+
+
+def test_the_screen_stands_in_for_the_fits_of_most_windows(monkeypatch):
+    cells = simulate_cells(dict.fromkeys("abcd", 150), 1200, accessibility=0.1).cells
+    found = []
+    for most_fitted in (10**9, 1):
+        monkeypatch.setattr("pyreg.links.fit.calibration._MOST_FITTED", most_fitted)
+        chosen = coaccess(cells, groupby="group").attrs["pyreg"]["parameters"]
+        found.append([chosen["omega1"], chosen["omega2"]])
+    assert found[0] != found[1] == pytest.approx(found[0], rel=0.05)
+
+
+def test_a_search_finds_the_least_step_from_any_start():
+    for answer, start, stride in itertools.product(range(1, 11), range(-1, 12), (1, 8)):
+        assert least_passing(answer.__le__, 0, 10, start, stride) == answer
+
+
+@pytest.mark.parametrize("preset", ["default", "jrim", "cicero"])
+def test_cells_that_wait_on_disk_give_the_same_links(cells, preset, tmp_path, monkeypatch):
+    monkeypatch.setattr("pyreg.links.fit.blocks._MOST_CELLS", 64)
+    cells.obsm["X_umap"] = np.random.default_rng(0).normal(size=(len(cells), 2))
+    cells[::-1].copy().write_h5ad(tmp_path / "cells.h5ad")
+    options = {"groupby": "group", "covariates": "batch", "preset": preset, **FIXED}
+    options["l2"] *= preset != "cicero"
+    held = coaccess(cells, threads=1, **options)
+    monkeypatch.setattr("pyreg.io.cells.matrix.MOST_VALUES_HELD", 1_000)
+    streamed = coaccess(tmp_path / "cells.h5ad", threads=3, output=tmp_path / "l.tsv", **options)
+    assert len(held) > 100 and streamed.equals(held)
 
 
 def test_similarity_is_shared_links_over_links():

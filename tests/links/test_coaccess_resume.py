@@ -71,13 +71,30 @@ def test_the_same_command_resumes(cells, cli, tmp_path, fault, exit_code, other_
     assert resumed == whole
 
 
+def test_a_resumed_run_finds_neither_states_nor_penalties_again(cells, tmp_path, monkeypatch):
+    whole, output = coaccess(cells, groupby="group"), tmp_path / "links.parquet"
+
+    def stop(*arguments):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(genome_fit, "fit_batch", stop)
+        coaccess(cells, groupby="group", output=output)
+    for name in ("states.cell_states", "coaccess.calibrate", "coaccess.variance_scale"):
+        monkeypatch.setattr(f"pyreg.links.fit.{name}", lambda *_: pytest.fail("done again"))
+    resumed = coaccess(cells, groupby="group", output=output)
+    assert (
+        resumed.equals(whole) and resumed.attrs["pyreg"]["checks"] == whole.attrs["pyreg"]["checks"]
+    )
+
+
 def test_a_cluster_gives_the_local_result_although_a_worker_dies(cells, tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
     local = coaccess(cells, groupby="group")
     marker = tmp_path / "killed"
 
     def dies_once(task):
-        assert task.groups[0].blocks[0].shape[1] < 500  # its own slice alone
+        assert len(task.groups[0].blocks[0].starts) < 500  # its own slice alone
         if task.batch.peaks[0] > 400 and not marker.exists():
             marker.touch()
             os.kill(os.getpid(), signal.SIGKILL)

@@ -56,7 +56,8 @@ def test_noise_gives_no_finding_and_every_result_is_valid(tmp_path, cli):
     shown = cli("plot", "locus", tmp_path / "links.parquet", "-o", tmp_path / "locus.png")
     assert "No link has q <= 0.1" in shown.output
     for figure in ("groups", "features"):
-        cli("plot", figure, tmp_path / "out", "-o", tmp_path / f"{figure}.png")
+        shown = cli("plot", figure, tmp_path / "out", "-o", tmp_path / "none.png", exit_code=1)
+        assert "nothing to compare" in shown.output
 
 
 def test_independent_peaks_add_to_no_gene():

@@ -3,9 +3,12 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.cluster import hierarchy
@@ -13,6 +16,7 @@ from scipy.spatial.distance import squareform
 
 from pyreg.core.arrays import Indices
 from pyreg.core.errors import first_names, require
+from pyreg.core.parallel import batches, one_thread
 from pyreg.core.spill import Spill
 from pyreg.core.thresholds import CONFIDENT_Q
 from pyreg.model.links import credence, pair_keys
@@ -23,6 +27,7 @@ SIMILARITIES = ("correlation", "jaccard")
 # Where groups differ in a pair, those with this share of its best score still have it.
 _LIKE_SCORE = 0.5
 _OTHER_SUBSETS = 1000
+_PATTERNS_PER_PRODUCT = 1000
 # Clusters are the branches below this share of the tree's height, as SciPy colours them.
 _CLUSTER_HEIGHT = 0.7
 
@@ -119,27 +124,44 @@ class Sharing:
             yield pd.concat([pd.DataFrame(ends), classes, pairs[["q_any", "q_diff"]]], axis=1)
 
     def group_table(self) -> pd.DataFrame:
-        table = pd.DataFrame({"group": self.groups, "links": self.counts @ self.members})
+        pattern, group = np.nonzero(self.members)
+        classes = self.classes[pattern]
+
+        def by_class(counts: Indices) -> Indices:
+            sums = np.zeros((len(CLASSES), len(self.groups)), np.int64)
+            np.add.at(sums.ravel(), classes * len(self.groups) + group, counts[pattern])
+            return sums
+
+        links, confirmed = by_class(self.counts), by_class(self._differing)
+        table = pd.DataFrame({"group": self.groups, "links": links.sum(axis=0)})
         for code, name in enumerate(CLASSES):
-            table[name] = (self.counts * (self.classes == code)) @ self.members
+            table[name] = links[code]
             if name == "specific":
-                confirmed = (self._differing * (self.classes == code)) @ self.members
-                table["specific_confirmed"] = confirmed if self._has_q_diff else np.nan
+                table["specific_confirmed"] = confirmed[code] if self._has_q_diff else np.nan
         return table.assign(selected=self.selected)
 
     def pattern_table(self) -> pd.DataFrame:
+        sizes = self.members.sum(axis=1)
+        names = pa.array(list(self.groups), pa.large_string()).take(np.nonzero(self.members)[1])
+        lists = pa.LargeListArray.from_arrays(np.append(0, sizes.cumsum()), names)
+        joined = pc.binary_join(lists, pa.scalar(";", pa.large_string()))
         return pd.DataFrame(
             {
                 "class": pd.Categorical.from_codes(self.classes, CLASSES[: 4 - self.decided.all()]),
-                "group_count": self.members.sum(axis=1),
-                "groups": pd.Categorical([";".join(self.groups[row]) for row in self.members]),
+                "group_count": sizes,
+                "groups": pd.Categorical(joined.to_pylist()),
                 "links": self.counts,
             }
         )
 
     def shared_counts(self) -> NDArray[np.int64]:
         """Groups x groups: the pairs that both have."""
-        return (self.members.T * self.counts) @ self.members
+        shared = np.zeros((len(self.groups),) * 2)
+        with one_thread():
+            for span in batches(len(self.counts), _PATTERNS_PER_PRODUCT):
+                members = self.members[span].astype(float)  # for BLAS; the sums are still exact
+                shared += (members.T * self.counts[span]) @ members
+        return shared.astype(np.int64)
 
 
 class ScoreCorrelation:
@@ -223,21 +245,28 @@ def subset_table(
 ) -> pd.DataFrame:
     """Each subset's common links, against those of other subsets of its size (JRIM Fig. 2e)."""
     rng, count, rows = np.random.default_rng(seed), len(sharing.groups), []
+    having = np.ascontiguousarray(sharing.members.T)
+    links_by_size = np.bincount(having.sum(axis=0), sharing.counts)
 
-    def in_all(columns: Sequence[int] | np.ndarray) -> tuple[int, int]:
-        """All such links, and the decided ones: large groups share the rest by their size alone."""
-        counts = sharing.counts * sharing.members[:, columns].all(axis=1)
-        return int(counts.sum()), int(counts[sharing.decided].sum())
+    def in_all(columns: Sequence[int] | np.ndarray) -> Indices:
+        return np.flatnonzero(having[np.asarray(columns)].all(axis=0))
+
+    def p_value(own: Indices) -> float:
+        """By the decided links: large groups share the rest by their size alone."""
+        decided = sharing.counts * sharing.decided
+        if math.comb(count, len(own)) <= _OTHER_SUBSETS:
+            others: list[Any] = list(combinations(range(count), len(own)))
+        else:
+            others = [rng.choice(count, len(own), replace=False) for _ in range(_OTHER_SUBSETS)]
+            others.append(own)
+        null = np.array([decided[in_all(each)].sum() for each in others])
+        return float(np.mean(null >= decided[in_all(own)].sum()))
 
     for name, members in subsets.items():
         own = np.flatnonzero(sharing.groups.isin(members))
-        if math.comb(count, len(own)) <= _OTHER_SUBSETS:
-            null = [in_all(list(each)) for each in combinations(range(count), len(own))]
-        else:
-            drawn = (rng.choice(count, len(own), replace=False) for _ in range(_OTHER_SUBSETS))
-            null = [in_all(each) for each in (own, *drawn)]
-        (links, decided), (null_links, null_decided) = in_all(own), np.array(null).T
-        p = np.mean(null_decided >= decided) if tested else np.nan
+        ways = (int(links) * math.comb(size, len(own)) for size, links in enumerate(links_by_size))
+        expected = sum(ways) / math.comb(count, len(own))
+        links, p = int(sharing.counts[in_all(own)].sum()), p_value(own) if tested else np.nan
         only = int(sharing.counts[sharing.exactly(members)].sum())
-        rows.append((name, ";".join(sharing.groups[own]), only, links, null_links.mean(), p))
+        rows.append((name, ";".join(sharing.groups[own]), only, links, expected, p))
     return pd.DataFrame(rows, columns=["subset", "groups", "exclusive", "links", "expected", "p"])

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pyreg._native.covariance import Panel, covariances, evidence
+from pyreg._native.covariance import Panel, evidence, squared_gradients
 from pyreg.io.store.checkpoints import Piece
 from pyreg.links.confidence.q_values import BAND_EDGES, BANDS, NO_EVIDENCE, count_slots, slots
 from pyreg.links.fit.groups import Group
@@ -31,7 +31,6 @@ class Tests:
         places: Intervals,
         left: np.ndarray,
         right: np.ndarray,
-        pair_covariances: np.ndarray,
         model: Model,
     ) -> None:
         self.panels, self.places, self.model = panels, places, model
@@ -44,15 +43,14 @@ class Tests:
         apart = distances(places, left, places, right)
         self.band = np.searchsorted(BAND_EDGES, apart)
         self.threshold = model.l1[0] * model.distance_penalty(apart)
-        self.covariances = pair_covariances
 
-    def _enters_fit(self, scaled_covariances: np.ndarray, pairs: np.ndarray | slice) -> np.ndarray:
+    def _enters_fit(
+        self, first: list[Panel], second: list[Panel], pairs: np.ndarray | slice
+    ) -> np.ndarray:
         """Whether the gradient at zero, beyond the l1 penalty, is longer than l2."""
-        gradient = np.abs(scaled_covariances)
-        gradient *= self.model.weights[:, None]
-        gradient -= self.threshold[pairs]
-        np.square(np.maximum(gradient, 0, out=gradient), out=gradient)
-        return gradient.sum(axis=0) > self.model.l2**2
+        ends, weights = (self.left[pairs], self.right[pairs]), self.model.scale * self.model.weights
+        squares = squared_gradients(first, second, *ends, weights.tolist(), self.threshold[pairs])
+        return squares > self.model.l2**2
 
     def _statistics(self, first: list[Panel], second: list[Panel], pairs: np.ndarray) -> np.ndarray:
         """Pairs x (testable groups, any, difference)."""
@@ -70,7 +68,7 @@ class Tests:
         statistics = self._statistics(self.panels, self.panels, pairs)
         found = slots(self.band[pairs], statistics[:, -2:])
         if not self.model.preset.on_metacells:
-            found[~self._enters_fit(self.covariances[:, pairs], pairs)] = NO_EVIDENCE
+            found[~self._enters_fit(self.panels, self.panels, pairs)] = NO_EVIDENCE
         sign = np.sign(statistics[:, -2])
         z = statistics[:, :-2] * sign[:, None]
 
@@ -109,7 +107,6 @@ class Tests:
     def _count_decoys(self, first: list[Panel], second: list[Panel], far: np.ndarray) -> np.ndarray:
         # Metacell covariances are not worked out for decoys, so under a preset every one counts.
         if not self.model.preset.on_metacells:
-            scaled = self.model.scale * covariances(first, second, self.left, self.right)
-            far = far & self._enters_fit(scaled, slice(None))
+            far = far & self._enters_fit(first, second, slice(None))
         pairs = np.flatnonzero(far)
         return count_slots(slots(self.band[pairs], self._statistics(first, second, pairs)[:, -2:]))

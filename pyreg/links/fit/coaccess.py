@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 import pandas as pd
 
@@ -12,7 +13,8 @@ from pyreg.core.errors import require
 from pyreg.core.log import log
 from pyreg.core.parallel import one_thread
 from pyreg.core.record import Record
-from pyreg.io.cells.read import cell_options, read_cells
+from pyreg.io.cells.any_order import in_any_order
+from pyreg.io.cells.read import cell_options, read_cells, stream_cells
 from pyreg.io.store.checkpoints import Piece, checkpoints
 from pyreg.io.store.result import save_batches
 from pyreg.links.fit.calibration import calibrate, omegas
@@ -21,7 +23,7 @@ from pyreg.links.fit.genome_fit import fit_genome
 from pyreg.links.fit.groups import Group, make_groups
 from pyreg.links.fit.link_table import LinkTable
 from pyreg.links.fit.metacells import find_metacells, supplied_metacells
-from pyreg.links.fit.model import Model, make_model
+from pyreg.links.fit.model import Model, make_model, variance_scale
 from pyreg.links.fit.presets import PRESETS
 from pyreg.links.fit.selection import FitPlan, plan_fit
 from pyreg.links.fit.states import with_states
@@ -45,9 +47,11 @@ def coaccess(options: Coaccess, record: Record) -> Stage[pd.DataFrame]:
     preset = PRESETS[name]
     record.parameters |= {"preset": name, "step": options.stride, "covariates": covariates}
     with _timed("reading"):
-        cells = read_cells(options.cells, record, **cell_options(options))
-        if preset.on_metacells and not preset.logarithm:
-            cells.require_counts()  # the others ask only whether a value is above zero
+        if preset.sums_counts:
+            cells = read_cells(options.cells, record, **cell_options(options))
+            cells.require_counts()
+        else:
+            cells = in_any_order(stream_cells(options.cells, record, **cell_options(options)))
         plan = plan_fit(cells, options, preset, record)
         require(
             options.l1 is None or options.l2 is not None or len(plan.rows) == 1 or not preset.joint,
@@ -74,16 +78,21 @@ def coaccess(options: Coaccess, record: Record) -> Stage[pd.DataFrame]:
         with _timed("sorting"):
             groups = make_groups(cells, plan, preset, metacells, options.threads)
             places, with_coordinates = places_of(plan.peaks), not cells.named_by_position
-            del cells, made_from  # half of the memory
+            del cells, made_from  # most of the memory, or of the temporary files
         with _timed("cell states"):
-            groups = with_states(groups, places, options)
+            groups = with_states(groups, places, pieces, options)
             if options.score == "states":
                 _require_states(groups, record)
         with _timed("calibration"):
-            model = make_model(groups, preset, options)
-            calibrated = options.l1 is None and not model.through_states
-            if calibrated:
-                model = calibrate(groups, places, plan.windows, model, options)
+            calibrated = options.l1 is None and options.score != "states"
+            if "penalties" not in pieces:
+                model = make_model(groups, preset, variance_scale(groups, preset, options), options)
+                if calibrated:
+                    model = calibrate(groups, places, plan.windows, model, options)
+                pieces["penalties"] = {"scale": model.scale, "l1": model.l1, "l2": model.l2}
+            kept = pieces["penalties"]
+            model = make_model(groups, preset, float(kept["scale"]), options)
+            model = replace(model, l1=kept["l1"], l2=float(kept["l2"]))
         with _timed("windows and decoys"):
             numbers, pool = fit_genome(plan, places, groups, model, pieces, client, options)
         with _timed("q-values and writing"):

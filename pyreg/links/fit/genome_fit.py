@@ -50,7 +50,7 @@ def fit_genome(
 
     Returns the numbers, and how many different pairs the decoys were drawn from.
     """
-    batches = plan_batches(plan.windows)
+    batches = plan_batches(plan.windows, len(groups), sum(group.cells for group in groups))
     open_cells = np.transpose([group.open_cells() for group in groups])
     matches = MatchedPeaks(open_cells, places, model.window)
     entries = len(groups) * sum(len(members) ** 2 for members in plan.windows)
@@ -91,34 +91,34 @@ def fit_batch(task: Task) -> Piece:
     batch, band = task.batch, Band(task.batch)
     panels = [group.panel() for group in task.groups]
     covariances = band_covariances(task.groups, panels, band, task.model)
-    owned = np.flatnonzero(batch.owned[band.left] & (band.left != band.right))
-    left, right = band.left[owned], band.right[owned]
+    is_owned = batch.owned[band.left] & (band.left != band.right)
+    left, right = band.left[is_owned], band.right[is_owned]
     if task.model.through_states:
-        scores = state_correlations(task.groups, band, covariances, task.model)
-        conflicts = np.zeros(scores.shape, bool)
+        scores = state_correlations(task.groups, band, covariances, task.model).T.ravel()
+        place, conflicts = np.arange(len(scores)), np.zeros(len(scores), bool)
     else:
         try:
-            scores, conflicts = _reconciled_scores(task, band, covariances)
+            place, scores, conflicts = _reconciled_scores(task, band, covariances)
         except ConvergenceError as error:
             raise ConvergenceError(f"in a window at or after {task.first_peak}: {error}") from None
-    scores = scores[:, owned]
-    pair, group = np.nonzero(scores.T)
+    entry, group = np.divmod(place, len(panels))
+    kept = is_owned[entry] & (scores != 0)
+    pair, group = (np.cumsum(is_owned) - 1)[entry[kept]], group[kept]
     resolved = task.model.resolved(task.places, left, right)
     resolved &= ~task.copies[left] & ~task.copies[right]
     piece = {
         "left": batch.peaks[left[pair]].astype(np.int32),
         "right": batch.peaks[right[pair]].astype(np.int32),
         "group": group.astype(np.int32),
-        "score": scores[group, pair],
-        "pairs": np.array(len(owned)),
+        "score": scores[kept],
+        "pairs": np.array(len(left)),
         "unresolved": np.array((~resolved).sum()),
-        "conflicts": conflicts[:, owned].sum(),
+        "conflicts": (conflicts & is_owned[entry]).sum(),
     }
     if task.decoy_peaks:
         # Unresolved pairs stay in the fit, where they explain what their peaks share. Here they
         # are neither links nor pairs, and have no decoys.
-        own = left[resolved], right[resolved], covariances[:, owned[resolved]]
-        tests = Tests(task.groups, panels, task.places, *own, task.model)
+        tests = Tests(task.groups, panels, task.places, left[resolved], right[resolved], task.model)
         number = np.where(resolved, np.cumsum(resolved) - 1, -1)
         piece |= tests.of_links(number[pair], group, piece["score"])
         piece["decoy_counts"], piece["decoys_per_band"] = tests.of_decoys(task.decoy_peaks)
@@ -126,28 +126,24 @@ def fit_batch(task: Task) -> Piece:
     return piece
 
 
-def _reconciled_scores(
-    task: Task, band: Band, covariances: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each pair's mean score over its windows, and where their signs conflict."""
+def _reconciled_scores(task: Task, band: Band, covariances: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The places in pairs x groups that have a score, its mean over their windows, and whether
+    those conflict in sign.
+    """
     apart = distances(task.places, band.left, task.places, band.right)
     penalty = task.model.distance_penalty(apart)
     windows_seen = np.zeros(len(band), np.int32)
-    entries, values = [], []
+    places, values = [], []
     for members in band.windows:
         square = band.square(members)
-        scores = task.model.scores(covariances.take(square, axis=1), penalty[square])
-        found = np.flatnonzero((scores != 0) & (members[:, None] < members))
-        group, entry = np.divmod(found, square.size)
-        entries.append(group * len(band) + square.take(entry))
-        values.append(scores.take(found))
+        problem = covariances.take(square, axis=1), penalty.take(square)
+        group, left, right, scores = task.model.scores(*problem)
+        places.append(square[left, right] * len(covariances) + group)
+        values.append(scores)
         windows_seen[square] += 1
-    place, value = np.concatenate(entries), np.concatenate(values)
-    scores = np.bincount(place, value, covariances.size).reshape(covariances.shape)
-    positive, negative = np.zeros((2, *covariances.shape), bool)
-    positive.put(place[value > 0], True)
-    negative.put(place[value < 0], True)
-    conflicts = positive & negative
-    scores = scores / np.maximum(windows_seen, 1)
+    place, own = np.unique(np.concatenate(places), return_inverse=True)
+    value = np.concatenate(values)
+    scores = np.bincount(own, value) / windows_seen[place // len(covariances)]
+    conflicts = np.bincount(own, value > 0) * np.bincount(own, value < 0) > 0
     scores[conflicts] = 0 if task.model.preset.joint else np.nan
-    return scores, conflicts
+    return place, scores, conflicts

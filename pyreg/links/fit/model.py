@@ -40,26 +40,33 @@ class Model:
         """Whether each pair, `left` before `right` on one contig, is evidence of its own."""
         return places.start[right] >= places.end[left] + self.least_gap
 
-    def scores(self, covariances: np.ndarray, penalty: np.ndarray) -> np.ndarray:
-        """Groups x peaks x peaks; only the entries off the diagonal have meaning."""
+    def scores(self, covariances: np.ndarray, penalty: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The group, left peak, right peak and value of each score that is not zero."""
         if self.preset.joint:
             fit = joint_graphical_lasso(covariances, self.l1[0] * penalty, self.l2, self.weights)
-            return -_correlations(fit.precisions)
-        precisions = [
-            joint_graphical_lasso(own[None], l1 * penalty, 0.0).precisions[0]
-            for own, l1 in zip(covariances, self.l1, strict=True)
-        ]
-        return _correlations(np.linalg.inv(precisions))
+            matrices, sign = fit.precisions, -1
+        else:
+            precisions = [
+                joint_graphical_lasso(own[None], l1 * penalty, 0.0).precisions[0]
+                for own, l1 in zip(covariances, self.l1, strict=True)
+            ]
+            matrices, sign = np.linalg.inv(precisions), 1
+        size = len(penalty)
+        found = np.flatnonzero((matrices != 0) & ~np.tri(size, dtype=bool))
+        first, right = np.divmod(found, size)
+        group, left = np.divmod(first, size)
+        inverse_spread = 1 / np.sqrt(matrices.diagonal(axis1=1, axis2=2))
+        values = matrices.take(found) * inverse_spread.take(first) * inverse_spread[group, right]
+        return group, left, right, sign * values
 
 
-def make_model(groups: list[Group], preset: Preset, options: Coaccess) -> Model:
+def make_model(groups: list[Group], preset: Preset, scale: float, options: Coaccess) -> Model:
     """With the user's penalties, or else none until it is calibrated."""
     if not preset.on_metacells:
         weights = np.sqrt([group.cells for group in groups])
-        scale = 1 / max(_mean_variance(groups, options.threads), 1e-12)
     else:
         counts = [group.metacells.shape[0] for group in groups if group.metacells is not None]
-        weights, scale = np.array(counts) if preset.joint else np.ones(len(groups)), 1.0
+        weights = np.array(counts) if preset.joint else np.ones(len(groups))
     # Counted from fragments, none is in two peaks, which no matrix can promise.
     gap = LONGEST_FRAGMENT if options.peaks is None else 0
     l1, l2 = np.full(len(groups), options.l1 or 0.0), options.l2 or 0.0
@@ -68,16 +75,19 @@ def make_model(groups: list[Group], preset: Preset, options: Coaccess) -> Model:
     return Model(preset, options.window, options.exponent, gap, weights, scale, l1, l2, states)
 
 
-def _mean_variance(groups: list[Group], threads: int | None) -> float:
-    count = groups[0].blocks[0].shape[1]
+def variance_scale(groups: list[Group], preset: Preset, options: Coaccess) -> float:
+    """The factor that makes single cells' mean variance 1."""
+    if preset.on_metacells:
+        return 1.0
+    count = len(groups[0].blocks[0].columns)
 
     def total(peaks: slice) -> float:
-        panels = [group.take(np.arange(peaks.start, peaks.stop)).panel() for group in groups]
         each = np.arange(peaks.stop - peaks.start)
-        return float(covariance.covariances(panels, panels, each, each).sum())
+        panels = ([group.take(each + peaks.start).panel()] for group in groups)
+        return sum(float(covariance.covariances(own, own, each, each).sum()) for own in panels)
 
-    totals = ordered_map(total, batches(count, _PEAKS_PER_PANEL), threads=threads)
-    return sum(totals) / (count * len(groups))
+    totals = ordered_map(total, batches(count, _PEAKS_PER_PANEL), threads=options.threads)
+    return 1 / max(sum(totals) / (count * len(groups)), 1e-12)
 
 
 def band_covariances(
@@ -85,7 +95,8 @@ def band_covariances(
 ) -> np.ndarray:
     """Groups x pairs of the band, with the ridge added."""
     if not model.preset.on_metacells:
-        values = model.scale * covariance.covariances(panels, panels, band.left, band.right)
+        values = covariance.covariances(panels, panels, band.left, band.right)
+        values *= model.scale
     else:
         values = np.array([_among_metacells(group, band, model.preset) for group in groups])
     values[:, band.diagonal] += RIDGE
@@ -116,8 +127,3 @@ def _among_metacells(group: Group, band: Band, preset: Preset) -> np.ndarray:
         in_window = values[members]
         products[band.square(members)] = in_window @ in_window.T
     return products / (values.shape[1] - (not preset.joint))
-
-
-def _correlations(matrices: np.ndarray) -> np.ndarray:
-    inverse_spread = 1 / np.sqrt(matrices.diagonal(axis1=1, axis2=2))
-    return matrices * inverse_spread[:, :, None] * inverse_spread[:, None, :]

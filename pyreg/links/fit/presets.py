@@ -20,6 +20,11 @@ class Preset:
     def on_metacells(self) -> bool:
         return self.most_shared_cells is not None
 
+    @property
+    def sums_counts(self) -> bool:
+        """The others ask only whether a value is above zero."""
+        return self.on_metacells and not self.logarithm
+
 
 PRESETS = {
     "default": Preset(None, joint=True, logarithm=False, densest=0.1, calibration_windows=50),

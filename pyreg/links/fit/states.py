@@ -8,10 +8,10 @@ state is a singular direction of the covariance between them, to which no local 
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
-from pyreg._native.pairs import fits, transpose
+from pyreg._native.covariance import sum_over_cells, sum_over_peaks
 from pyreg.core.parallel import ordered_map
+from pyreg.io.store.checkpoints import Checkpoints
 from pyreg.links.fit.covariates import extend_basis, without
 from pyreg.links.fit.groups import Group
 from pyreg.links.fit.presets import FIXED_SEED
@@ -33,16 +33,28 @@ _ABOVE_NOISE = 1.3
 _MOST_IN_ONE_WINDOW = 0.25
 
 
-def with_states(groups: list[Group], places: Intervals, options: Coaccess) -> list[Group]:
-    """The groups, with their cell states added to what is regressed out."""
+def with_states(
+    groups: list[Group], places: Intervals, pieces: Checkpoints, options: Coaccess
+) -> list[Group]:
+    """The groups, with their cell states added to what is regressed out. Each is also a piece."""
     position = unrolled(places, options.window)
 
-    def extended(group: Group) -> Group:
+    def new_columns(group: Group) -> np.ndarray:
         states = cell_states(group, position, options.states)
-        basis = extend_basis(group.basis, states)
-        return replace(group, basis=basis, states=basis.shape[1] - group.basis.shape[1])
+        return extend_basis(group.basis, states, group.labels)[:, group.basis.shape[1] :]
 
-    return list(ordered_map(extended, groups, threads=options.threads, description="Cell states"))
+    named = {f"states-{number}": group for number, group in enumerate(groups)}
+    missing = {name: group for name, group in named.items() if name not in pieces}
+    found = ordered_map(
+        new_columns, missing.values(), threads=options.threads, description="Cell states"
+    )
+    for name, columns in zip(missing, found, strict=True):
+        pieces[name] = {"columns": columns.copy()}
+
+    def extended(group: Group, columns: np.ndarray) -> Group:
+        return replace(group, basis=np.hstack([group.basis, columns]), states=columns.shape[1])
+
+    return [extended(group, pieces[name]["columns"]) for name, group in named.items()]
 
 
 def cell_states(group: Group, position: np.ndarray, most: int) -> np.ndarray:
@@ -59,18 +71,18 @@ def cell_states(group: Group, position: np.ndarray, most: int) -> np.ndarray:
     most = min(most, group.freedom // _CELLS_PER_STATE, min(map(len, halves)) // _PEAKS_PER_STATE)
     if most == 0:
         return np.empty((group.cells, 0))
-    first, second = (_Standardised(group.take(peaks).matrix()) for peaks in halves)
+    first, second = (_Standardised(group.take(peaks)) for peaks in halves)
     basis = group.basis.astype(np.float32)
 
     def orthonormal(columns: np.ndarray) -> np.ndarray:
-        return np.linalg.qr(without(basis, columns))[0]
+        return np.linalg.qr(without(basis, columns, group.labels))[0]
 
     shape = (group.cells, most + _SPARE_DIRECTIONS)
     scores = np.random.default_rng(FIXED_SEED).standard_normal(shape, dtype=np.float32)
     for half in [second, first] * _ITERATIONS:
         scores = half.scores(half.loadings(orthonormal(scores)))
     directions = np.linalg.qr(second.loadings(orthonormal(scores)))[0]
-    between = first.loadings(without(basis, second.scores(directions)))
+    between = first.loadings(without(basis, second.scores(directions), group.labels))
     left, strengths, turn = np.linalg.svd(between, full_matrices=False)
     loadings = left, directions @ turn.T
     kept = strengths > _ABOVE_NOISE * strengths[most]
@@ -91,16 +103,18 @@ def _excess_in_one_window(loadings: np.ndarray, position: np.ndarray) -> np.ndar
 
 
 class _Standardised:
-    """Cells x peaks, with each peak binary and over its standard deviation."""
+    """Products with a group's cells x peaks, each peak over its spread."""
 
-    def __init__(self, counts: sparse.csc_array) -> None:
-        cells, open_cells = counts.shape[0], np.diff(counts.indptr)[:, None]
-        self._spread = np.sqrt(open_cells * (1 - open_cells / cells)).astype(np.float32)
-        self._by_peak = counts.indptr, counts.indices, None
-        self._by_cell = transpose(self._by_peak, cells)
-
-    def scores(self, loadings: np.ndarray) -> np.ndarray:
-        return fits(self._by_cell, loadings / self._spread)
+    def __init__(self, group: Group) -> None:
+        open_cells = group.open_cells()[:, None]
+        self._spread = np.sqrt(open_cells * (1 - open_cells / group.cells)).astype(np.float32)
+        self._blocks = group.blocks
 
     def loadings(self, scores: np.ndarray) -> np.ndarray:
-        return fits(self._by_peak, scores) / self._spread
+        parts = np.split(scores, np.cumsum([block.size for block in self._blocks[:-1]], dtype=int))
+        pairs = zip(self._blocks, parts, strict=True)
+        return sum(sum_over_cells(block.arrays(), own) for block, own in pairs) / self._spread
+
+    def scores(self, loadings: np.ndarray) -> np.ndarray:
+        scaled = loadings / self._spread
+        return np.vstack([sum_over_peaks(block.arrays(), scaled) for block in self._blocks])

@@ -9,14 +9,20 @@ import pandas as pd
 
 from pyreg.core.arrays import expand_ranges
 from pyreg.core.errors import LimitError
+from pyreg.core.thresholds import MAX_COORDINATE
 from pyreg.model.intervals import Intervals
 
 MAX_PEAKS_PER_WINDOW = 3_000
+# In half bases: room enough on one line to tell two contigs from the ends of one.
+_CONTIG_SPAN = 4 * (MAX_COORDINATE + 1)
 
 # In matrix entries. Neighbouring batches both solve the window between them, so not too small.
 _BATCH_COST = 200_000
 _WINDOW_OVERHEAD = 200
 _LEAST_WINDOWS_PER_BATCH = 4
+# With many groups or cells, memory ends a batch sooner: in entries x groups, and in peaks x cells.
+_MOST_ENTRIES = 4_000_000
+_MOST_BITS = 500_000_000
 
 
 @dataclass(frozen=True)
@@ -68,8 +74,12 @@ def distances(
     first: Intervals, left: np.ndarray, second: Intervals, right: np.ndarray
 ) -> np.ndarray:
     """Between the centres of two sets' `places_of`, at these rows; infinite across contigs."""
-    apart = np.abs((first.start + first.end)[left] - (second.start + second.end)[right]) / 2
-    return np.where(first.contig[left] == second.contig[right], apart, np.inf)
+    one, other = (
+        p.contig.astype(np.int64) * _CONTIG_SPAN + p.start + p.end for p in (first, second)
+    )
+    apart = np.abs(one.take(left) - other.take(right)) / 2
+    apart[apart > MAX_COORDINATE] = np.inf
+    return apart
 
 
 def unrolled(places: Intervals, window: int) -> np.ndarray:
@@ -102,7 +112,7 @@ def find_windows(peaks: Intervals, window: int, step: int) -> list[np.ndarray]:
     return [members for members in windows if len(members) > 1]
 
 
-def plan_batches(windows: list[np.ndarray]) -> list[WindowBatch]:
+def plan_batches(windows: list[np.ndarray], groups: int = 1, cells: int = 1) -> list[WindowBatch]:
     """Batches of about equal work. Each has every window of the peaks that it owns."""
     firsts = np.array([members[0] for members in windows])
     lasts = np.array([members[-1] for members in windows])
@@ -110,7 +120,8 @@ def plan_batches(windows: list[np.ndarray]) -> list[WindowBatch]:
     for members in windows:
         cost += len(members) ** 2 + _WINDOW_OVERHEAD
         count += 1
-        if cost >= _BATCH_COST and count >= _LEAST_WINDOWS_PER_BATCH:
+        is_full = cost * groups >= _MOST_ENTRIES or (members[-1] - cuts[-1]) * cells >= _MOST_BITS
+        if (cost >= _BATCH_COST or is_full) and count >= _LEAST_WINDOWS_PER_BATCH:
             cuts.append(members[-1] + 1)
             cost = count = 0
     bounds = np.unique([*cuts, lasts.max() + 1])

@@ -23,6 +23,7 @@ from pyreg.io.store.h5ad import cell_scores
 from pyreg.io.store.records import is_h5ad
 from pyreg.io.store.result import save
 from pyreg.io.store.table_files import check_output
+from pyreg.links.fit.blocks import Block
 from pyreg.links.genes.promoters import PromoterPeaks
 from pyreg.model.cells import Cells
 from pyreg.model.links import Links, pair_keys
@@ -119,11 +120,10 @@ def _open_together(pairs: pd.DataFrame, cells: Cells, threads: int | None) -> np
     left, right = ends.reshape(2, -1)
 
     def count(rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        block = cells.matrix[rows][:, peaks].tocsc()
-        size = block.shape[0]
+        block = Block.of(cells.matrix[rows]).take(peaks)
         # With nothing regressed out, the covariance is the share of cells that have both.
-        bits = [Panel([(block.indptr, block.indices, size)], np.empty((size, 0)))]
-        return np.rint(size * covariances(bits, bits, left, right)[0]), np.diff(block.indptr)
+        bits = [Panel([block.arrays()], np.empty((block.size, 0)), None)]
+        return np.rint(block.size * covariances(bits, bits, left, right)[0]), block.open_cells()
 
     both, opened = np.zeros(len(pairs)), np.zeros(len(peaks))
     spans = batches(len(cells), _CELLS_PER_COUNT)

@@ -7,12 +7,12 @@ from operator import mul
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from pyreg._native.pairs import dots, fits, open_sums, transpose
 from pyreg.core.arrays import Indices
 from pyreg.core.parallel import ordered_map
 from pyreg.io.store.checkpoints import Piece
+from pyreg.links.fit.blocks import Block
 from pyreg.links.fit.covariates import extend_basis, model_basis
 from pyreg.links.fit.groups import Group
 from pyreg.links.fit.states import cell_states
@@ -175,10 +175,9 @@ def _basis(task: Task, blocks: list[_Block]) -> tuple[np.ndarray, int]:
     return basis, basis.shape[1] - known
 
 
-def _cut(matrix: tuple, cells: int, columns: Indices) -> sparse.csc_array:
+def _cut(matrix: tuple, cells: int, columns: Indices) -> Block:
     starts, rows, _ = matrix
-    pattern = np.ones(len(rows), np.uint8), rows, starts
-    return sparse.csc_array(pattern, (cells, len(starts) - 1))[:, columns]
+    return Block(cells, starts, rows.astype(np.uint16), columns)
 
 
 def _informative(places: Intervals, seen: Indices, cells: int) -> Indices:
