@@ -3,7 +3,7 @@
 import lzma
 import os
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
@@ -119,7 +119,7 @@ def _refuse_cut(ending: bytes, number: int, is_cut: IsCut, path: PathLike) -> No
 
 def read_lines(
     path: PathLike, size: int = BLOCK_BYTES, is_cut: IsCut | None = None
-) -> Iterator[tuple[int, str]]:
+) -> Generator[tuple[int, str], None, None]:
     """Each line with its number, without the line ending."""
     for first, block in read_blocks(path, size, is_cut):
         with reading(path):

@@ -12,6 +12,7 @@ from pyreg.core.reuse import reusable
 from pyreg.io.store.result import one_table
 from pyreg.io.tables import MISSING, NUMBER, Column, column_names, is_text_file, locate, read_table
 from pyreg.io.tables.layout import COMMENT, SPACES, find_layout, is_filler, split_fields
+from pyreg.io.tables.spreadsheet import count_dates
 from pyreg.io.text import ROWS_TO_SHOW_A_HABIT, read_lines
 from pyreg.model.gene_sets import genes_of
 
@@ -46,6 +47,7 @@ def read_gene_list(source: PathLike | pd.DataFrame | Iterable[str], record: Reco
         genes = [str(gene).strip() for gene in source]
     if len(genes) == 0:
         raise InputError("the list holds no genes", source_name(source))
+    count_dates(genes, source_name(source), record)
     return list(dict.fromkeys(genes))
 
 

@@ -1,58 +1,41 @@
-"""Bulk expression tables: counts, TPM or FPKM, by gene symbol or ID."""
+"""Bulk expression: counts, TPM or FPKM, by gene symbol, gene ID or transcript."""
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from pyreg.core.errors import InputError, first_names, no_match
-from pyreg.core.log import log
+from pyreg.core.log import log, silenced
 from pyreg.core.record import Record, source_name
+from pyreg.io.samples.expression_tables import STRANDS, ExpressionSource, open_expression
 from pyreg.io.samples.scales import are_counts, linear_column
 from pyreg.io.samples.shared_names import require_overlap
-from pyreg.io.store.result import one_table
-from pyreg.io.tables import (
-    MISSING,
-    NUMBER,
-    Column,
-    TableSource,
-    column_names,
-    is_text_file,
-    locate,
-    name_key,
-    read_table,
-)
-from pyreg.model.genes import GeneNames
+from pyreg.io.tables import Column, column_names, locate, name_key
+from pyreg.io.tables.spreadsheet import count_dates
+from pyreg.model.genes import GeneNames, Genes
 
-ExpressionSource: TypeAlias = TableSource | pd.Series
-
-_SYMBOL = Column("gene_name", aliases=("gene_symbol", "symbol", "gene_short_name", "hgnc_symbol"))
-_ID = Column("gene_id", aliases=("gene", "genes", "ensembl_id", "ensembl_gene_id", "name", "id"))
-# Beside their values, featureCounts, RSEM, Salmon and GCT files describe each gene.
-_DESCRIPTIONS = {
-    *("chr", "start", "end", "strand", "length", "effectivelength", "transcriptids"),
-    *("description", "genetype", "biotype"),
-}
 _UNITS = ("tpm", "fpkm", "rpkm", "cpm", "counts", "count")
 # What RSEM, Salmon, kallisto, StringTie and Cufflinks write beside these for the same sample.
 _OF_ONE_SAMPLE = re.compile(
     "(expected|est|raw|read|pme|posterior.*)?(counts?|[tc]pm|[fr]pkm)((ci|conf|coeff).*|status)?"
-    "|numreads|efflength|coverage|reference|locus|classcode|isopct.*"
+    "|numreads|coverage|reference|locus|classcode|isopct.*"
     "|(nearestref|tss|tracking|entrez|transcript|target)(id)?"
 )
 _LENGTH = Column("length", "number", blank_ok=True)
 # A table of some genes and an annotation of one chromosome share a few percent.
 _LEAST_SHARED_GENES = 0.02
-# HTSeq and STAR list the reads of no gene among the genes, and spreadsheets add totals.
-_NOT_A_GENE = r"__|(?:N_(?:unmapped|multimapping|noFeature|ambiguous)|(?i:(?:grand )?total|sum))$"
-_HEADERLESS = ("gene", "value")
+# A library is stranded if one strand has this share of the reads; an unstranded one has half.
+_STRANDED_SHARE = 0.8
+_TRANSCRIPT = re.compile(r"ENS[A-Z]*T\d|[NX][MR]_\d")
+# GENCODE's transcripts in FASTA: its ID, the gene's, three other names, and the gene's symbol.
+_GENCODE_NAME = re.compile(r"(ENS[^|]*)\|(ENS[^|]*)\|(?:[^|]*\|){3}([^|]*)\|")
 
 
 def expression_columns(source: ExpressionSource) -> list[str]:
     """The names of the columns that can hold a sample's values."""
-    return _header(_as_table(source))[1]
+    return open_expression(source).columns
 
 
 def find_column(columns: Sequence[str], name: str) -> str | None:
@@ -63,12 +46,15 @@ def find_column(columns: Sequence[str], name: str) -> str | None:
     return name if name in columns else alike[0] if len(alike) == 1 else None
 
 
-def own_column(columns: Sequence[str], sample: str | None, source: object) -> str:
+def own_column(columns: Sequence[str], sample: str | None, source: ExpressionSource) -> str:
     """The sample's own column, else the table's only one, else its TPM, FPKM or counts.
 
-    A unit is taken only where no other column could be a sample.
+    A unit is taken only where no other column could be a sample. Of STAR's three counts, it is
+    the one that fits the library.
     """
     named = None if sample is None else find_column(columns, sample)
+    if named is None and set(STRANDS) <= set(columns):
+        return find_column(columns, "tpm_unstranded") or _library_strand(source)
     units = [column for unit in _UNITS for column in columns if name_key(column) == unit]
     is_one_sample = units and all(_OF_ONE_SAMPLE.fullmatch(name_key(c)) for c in columns)
     if named is None and len(columns) != 1 and not is_one_sample:
@@ -80,6 +66,19 @@ def own_column(columns: Sequence[str], sample: str | None, source: object) -> st
     return named or (units or columns)[0]
 
 
+def _library_strand(source: ExpressionSource) -> str:
+    with silenced():  # its losses are counted when the chosen column is read
+        rows = open_expression(source).read(
+            [Column(name, "number") for name in STRANDS], Record("")
+        )
+    counts = rows[STRANDS[1:]].sum()
+    is_stranded = counts.max() > _STRANDED_SHARE * counts.sum()
+    chosen = counts.idxmax() if is_stranded else STRANDS[0]
+    shown = source_name(source), chosen, *counts
+    log.info("Of %s, the counts %r are used; its strands have %d and %d reads.", *shown)
+    return chosen
+
+
 def read_expression_table(
     source: ExpressionSource,
     record: Record,
@@ -89,20 +88,13 @@ def read_expression_table(
     scale: str | None = None,
 ) -> pd.DataFrame:
     """`columns` of `expression_columns(source)`, per million. No `scale` refuses logarithms."""
-    name, table, columns = source_name(source), _as_table(source), list(dict.fromkeys(columns))
-    labels, _, has_header = _header(table)
-    check_header(table, genes)
-    wanted = [Column(label, blank_ok=True) for label in labels]
-    wanted += [Column(column, "number", blank_ok=True) for column in columns]
+    name, table = source_name(source), open_expression(source)
+    columns = list(dict.fromkeys(columns))
+    table.check_header(genes)
+    wanted = [Column(column, "number", blank_ok=True) for column in columns]
     unitless = [c for c in columns if not re.search("[tc]pm|pkm", name_key(c))]
-    has_lengths = unitless and has_header and locate([_LENGTH], column_names(table))
-    wanted += [_LENGTH] if has_lengths else []
-    rows = read_table(table, wanted, record, positional=() if has_header else _HEADERLESS)
-
-    is_gene = ~rows[labels[0]].str.match(_NOT_A_GENE) & (rows[labels] != "").any(axis=1)
-    skipped = rows.loc[~is_gene, labels[0]]
-    record.leave_out("expression rows", len(skipped), "not a gene", skipped)
-    rows = rows[is_gene]
+    has_lengths = unitless and table.has_header and locate([_LENGTH], column_names(table.source))
+    rows = table.read([*wanted, _LENGTH] if has_lengths else wanted, record)
     values = rows[columns]
     if (negative := (values < 0).any(axis=1)).any():
         cause = "negative expression; give counts, TPM or FPKM, not logarithms or z-scores"
@@ -110,27 +102,13 @@ def read_expression_table(
     for column in values:
         _refuse_dotted_counts(values[column].dropna(), name)
     missing = values.isna()
-    examples = rows.loc[missing.any(axis=1), labels[0]]
+    examples = rows.loc[missing.any(axis=1), table.labels[0]]
     record.leave_out("expression values", int(missing.sum().sum()), "missing", examples)
     values = values.fillna(0.0).apply(linear_column, args=(scale, name))
     if has_lengths and scale in (None, "linear"):
         values = _per_base(values, unitless, rows[_LENGTH.name], name, record)
-    values.index = gene_names([rows[label] for label in labels], genes, name, record)
+    values.index = gene_names([rows[label] for label in table.labels], genes, name, record)
     return per_million(values, name)
-
-
-def check_header(table: TableSource, genes: GeneNames | None) -> None:
-    """In two columns without a header, a first value that is no number makes its row look one."""
-    names = column_names(table)
-    if not is_text_file(table) or len(names) != 2 or not names[0] or not _header(table)[2]:
-        return
-    if locate([_SYMBOL, _ID], names):
-        return
-    is_listed = genes is not None and genes.find(names[:1])[0] >= 0
-    if is_listed or re.match(r"ENS[A-Z]*\d", names[0]) or re.match(r"[#<>?-]", names[1]):
-        cause = f"the value {names[1]!r} of {names[0]} is not a number"
-        raise InputError(f"{cause}; if this row is a header, call its first column 'gene'", table)
-    log.warning("The row '%s' of %s is read as the header.", " ".join(names), table)
 
 
 def _per_base(
@@ -138,7 +116,7 @@ def _per_base(
 ) -> pd.DataFrame:
     """Counts over their genes' lengths, which per million is TPM."""
     # featureCounts names a column after its BAM file, and with --fraction splits reads.
-    named = re.compile(r"count|\.[bs]am$", re.IGNORECASE)
+    named = re.compile(r"count|^numreads$|\.[bs]am$", re.IGNORECASE)
     counted = [c for c in columns if named.search(c) or are_counts(values[c].to_numpy())]
     if not counted:
         return values
@@ -166,12 +144,19 @@ def gene_names(
     """Each row's name as `genes` spells it, found by symbol, by ID or in another case.
 
     `labels` holds the rows' symbols or IDs, or both with the symbols first. A row that `genes`
-    lacks keeps its own label, since it may still be a TF.
+    lacks keeps its own label, since it may still be a TF. A transcript takes its gene's name.
     """
-    names = (genes or GeneNames([])).spelled(*labels, distinct=True).rename("gene")
+    names = _spelled(labels, genes or GeneNames([])).rename("gene")
+    count_dates(names, source, record)
+    are_transcripts = any(map(_TRANSCRIPT.match, names[:1]))
     if genes is None:
+        if are_transcripts:
+            log.warning("%s lists transcripts; give genes, as the folder of `network` has.", source)
         return names
     if not names.isin(genes.names).any():
+        if are_transcripts:
+            cause = f"the gene annotation has none of these transcripts, such as {names[0]}"
+            raise InputError(f"{cause}; give `genes` as the GTF or GFF3 that they are from", source)
         raise no_match("gene", source, names, "the gene annotation", genes.names)
     if recased := in_other_case(labels[0], names).sum():
         log.warning("%s genes of %s match only in another case.", recased, source)
@@ -183,6 +168,20 @@ def gene_names(
         what, reason = f"genes of {own_name}", f"not in {other_name}"
         record.leave_out(what, len(lost), reason, lost, of=len(total), remedy=remedy)
     return names
+
+
+def _spelled(labels: Sequence[pd.Series | pd.Index], genes: GeneNames) -> pd.Index:
+    if any(_GENCODE_NAME.match(str(label)) for label in np.asarray(labels[-1][:1])):
+        given = pd.Series(np.asarray(labels[-1], object))
+        fields = given.str.extract(_GENCODE_NAME.pattern)
+        labels = [fields[column].fillna(given) for column in (2, 1, 0)]
+    names = genes.spelled(*labels, distinct=True)
+    unknown = np.flatnonzero(~names.isin(genes.names))
+    if not isinstance(genes, Genes) or not len(unknown):
+        return names
+    rows = np.full(len(names), -1)
+    rows[unknown] = genes.owners(np.asarray(labels[-1], object)[unknown])
+    return names.where(rows < 0, genes.names[rows])
 
 
 def in_other_case(given: Iterable[str], spelled: Iterable[str]) -> np.ndarray:
@@ -198,35 +197,3 @@ def _refuse_dotted_counts(values: pd.Series, source: str) -> None:
     if fits and min(len(thousandths), len(whole)) >= 3:
         cause = f"{thousandths.iloc[0]} is ambiguous; save counts without thousands marks"
         raise InputError(cause, source, int(thousandths.index[0]))
-
-
-def _as_table(source: ExpressionSource) -> TableSource:
-    source = one_table(source, "expression")
-    if isinstance(source, pd.Series):
-        return pd.DataFrame({"gene": source.index, "value": source.to_numpy()})
-    if isinstance(source, pd.DataFrame) and not pd.api.types.is_numeric_dtype(source.index):
-        return source.reset_index()
-    return source
-
-
-def _header(table: TableSource) -> tuple[list[str], list[str], bool]:
-    """The columns that name the gene, those that hold values, and whether there is a header."""
-    names = column_names(table)
-    labelled = locate([_SYMBOL, _ID], names)
-    filled = [name for name in names[1:] if name]
-    is_data = all(NUMBER.fullmatch(name) or name in MISSING for name in filled)
-    if not filled:
-        raise InputError("expected a column of genes and one of values", source_name(table))
-    # No sample is called n/a, whatever stands before it; pyreg's own tables start with gene.
-    if len(filled) == 1 and filled[0] in MISSING and names[0] != "gene":
-        labelled = {}
-    if is_data and names[0] and not labelled and not isinstance(table, pd.DataFrame):
-        if len(filled) > 1:
-            cause = "several columns of values need a header whose first field is 'gene'"
-            raise InputError(cause, source_name(table))
-        return [_HEADERLESS[0]], [_HEADERLESS[1]], False
-    labels = [names[labelled[c.name]] for c in (_SYMBOL, _ID) if c.name in labelled] or names[:1]
-    # The first column is an index or a second name, unless the genes stand last.
-    named = [*names[:1], *filled] if names[0] and names[-1] in labels else filled
-    values = [n for n in named if n not in labels and name_key(n) not in _DESCRIPTIONS]
-    return labels, values, True

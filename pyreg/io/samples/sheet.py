@@ -18,6 +18,8 @@ _COLUMNS = [
     optional("columns", "column"),
     optional("scale", "expression_scale"),
 ]
+# In the folder that Salmon or kallisto writes.
+_QUANTIFIED = ("quant.sf", "quant.sf.gz", "abundance.tsv", "abundance.tsv.gz")
 _UNSET = ("", ".", "NA")
 
 
@@ -61,6 +63,10 @@ def read_sample_sheet(
 
     def file(line: int, role: str) -> Path:
         path = folder / Path(sheet.at[line, role]).expanduser()
+        if role == "expression" and path.is_dir():
+            path = next(filter(Path.is_file, (path / name for name in _QUANTIFIED)), path)
+        if path.is_dir():
+            raise InputError(f"the {role} file {path} is a folder", name, line)
         if not path.is_file():
             raise InputError(f"the {role} file {path} does not exist", name, line)
         if path not in listed:

@@ -1,6 +1,6 @@
 """A measurement per gene or per peak, such as expression or a histone mark."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ from pyreg.core.record import Record, source_name
 from pyreg.io.cells.read import is_matrix, read_rna
 from pyreg.io.reference.gene_lists import GENE
 from pyreg.io.reference.regions import BED_FIELDS, PLACE_COLUMNS, parse_region_names, read_regions
-from pyreg.io.samples.expression import check_header, expression_columns, gene_names
+from pyreg.io.samples.expression import gene_names
+from pyreg.io.samples.expression_tables import open_expression
 from pyreg.io.store.result import one_table
 from pyreg.io.tables import (
     NUMBER,
@@ -44,18 +45,25 @@ def read_gene_signal(
     if isinstance(source, dict) or is_matrix(source := one_table(source, "expression")):
         values, labels = _group_means(source, record, groupby, obs)
     else:
-        is_named = isinstance(source, pd.DataFrame) and source.index.dtype.kind not in "iu"
-        table = source.reset_index() if is_named else source
-        names, columns = column_names(table), expression_columns(table)
-        check_header(table, genes)
-        has_header = columns[0] in names
+        values, labels = _gene_rows(source, genes, record)
+    names = gene_names(labels, genes, source_name(source), record).to_numpy()
+    are_transcripts = 2 * (genes.find(*labels) >= 0).sum() < pd.Index(names).isin(genes.names).sum()
+    return (
+        values.groupby(names).sum(min_count=1) if are_transcripts else values.groupby(names).mean()
+    )
+
+
+def _gene_rows(
+    source: Any, genes: GeneNames, record: Record
+) -> tuple[pd.DataFrame, list[pd.Series]]:
+    table = open_expression(source)
+    table.check_header(genes)
+    if table.has_header and table.layout is None:
+        names = column_names(table.source)
         keys = [names[i] for i in locate(_GENE_LABELS, names).values()] or names[:1]
-        keys = keys if has_header else ["gene"]
-        wanted = [*(Column(key, blank_ok=True) for key in keys), *_numbers(columns)]
-        positional = () if has_header else (*keys, *columns)
-        values = read_table(table, wanted, record, positional=positional)
-        labels = [values.pop(key) for key in keys]
-    return values.groupby(gene_names(labels, genes, source_name(source), record).to_numpy()).mean()
+        table = replace(table, labels=keys)
+    values = table.read(_numbers([c for c in table.columns if c not in table.labels]), record)
+    return values, [values.pop(label) for label in table.labels]
 
 
 @dataclass(frozen=True)

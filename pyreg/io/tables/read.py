@@ -15,7 +15,7 @@ from pyreg.core.record import PathLike, Record, is_path, source_name
 from pyreg.io.store.records import stored_record
 from pyreg.io.tables.delimited import text_batches
 from pyreg.io.tables.fields import Place, convert
-from pyreg.io.tables.layout import Column, find_layout, locate
+from pyreg.io.tables.layout import Column, Layout, find_layout, locate
 from pyreg.io.text import reading
 
 TableSource: TypeAlias = PathLike | pd.DataFrame
@@ -29,14 +29,18 @@ def read_table(
     *,
     positional: Sequence[str] = (),
     others: Column | None = None,
+    layout: Layout | None = None,
 ) -> pd.DataFrame:
     """Read `columns` under their own names; the index is each row's line (or row) number.
 
     A file without a header is accepted if `positional` names its fields. Other columns are
     ignored, unless `others` is given as the pattern to read them by; they keep their names and
     their order. With no required column and no `positional`, the first full row is the header.
+    A format that states where its rows begin gives their `layout`.
     """
-    batches = read_batches(source, columns, record, positional=positional, others=others)
+    batches = read_batches(
+        source, columns, record, positional=positional, others=others, layout=layout
+    )
     frame = pa.concat_tables(batches).to_pandas().set_index(LINE)
     return frame.rename_axis("line")
 
@@ -48,13 +52,14 @@ def read_batches(
     *,
     positional: Sequence[str] = (),
     others: Column | None = None,
+    layout: Layout | None = None,
 ) -> Iterator[pa.Table]:
     """`read_table` in bounded memory: one or more Arrow tables, with line numbers in `LINE`."""
     name = source_name(source)
     # Looking for the record also refuses a result from a newer version.
     is_result = is_path(source) and stored_record(source) is not None
     if is_text_file(source):
-        layout = find_layout(source, columns, positional)
+        layout = layout or find_layout(source, columns, positional)
         wanted = _choose(layout.names, columns, others, name)
         raw = text_batches(source, layout, list(wanted), record, is_result)
     else:

@@ -18,12 +18,12 @@ from pyreg.core.parallel import resolve_threads
 from pyreg.core.record import PathLike, Record, source_name
 from pyreg.io.reference.genome import Genome
 from pyreg.io.samples.expression import (
-    ExpressionSource,
     expression_columns,
     find_column,
     own_column,
     read_expression_table,
 )
+from pyreg.io.samples.expression_tables import ExpressionSource
 from pyreg.io.samples.peaks import read_peak_calls
 from pyreg.io.samples.sheet import SampleFiles
 from pyreg.model.contigs import contig_key, on_shared_contigs
