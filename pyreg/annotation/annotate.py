@@ -124,7 +124,7 @@ def _annotation(options: Annotate, record: Record) -> Stage[Annotation]:
         binding = None
         if not np.isnan(genome.lengths(alleles["chrom"])).all():
             binding = element_binding(genome, elements, genes, tfs, options.threads)
-            rows = ranking.with_own_binding(rows, binding, options.threads)
+            rows = ranking.with_own_binding(rows, binding)
         effects = allele_effects(alleles, genome, binding, options, record)
     elif genome is not None:
         log.info("The alleles were checked; give `motifs` as well for their effects on motifs")

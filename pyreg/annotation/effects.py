@@ -13,6 +13,7 @@ from pyreg.core.errors import require
 from pyreg.core.log import log
 from pyreg.core.parallel import batches, ordered_map
 from pyreg.core.record import Record
+from pyreg.core.reuse import made_once
 from pyreg.io.reference.genome import Genome
 from pyreg.io.reference.motifs import Motifs
 from pyreg.model.genes import GeneNames
@@ -80,7 +81,9 @@ def element_binding(
     if genes is not None and genes.openness is not None:
         element, peak = elements.overlap_pairs(genes.elements)
         np.fmax.at(quantiles, element, openness_quantiles(genes.openness)[peak])
-    return AlleleBinding.of(genome, elements, np.nan_to_num(quantiles, nan=0.5), tf_motifs, threads)
+    made_from = elements, np.nan_to_num(quantiles, nan=0.5), tf_motifs
+    same = str(genome.path), *made_from[:2], tf_motifs.tfs, tf_motifs.own, tf_motifs.motifs.names
+    return made_once(lambda: AlleleBinding.of(genome, *made_from, threads), *same)
 
 
 def allele_effects(
@@ -101,8 +104,7 @@ def allele_effects(
         return pd.DataFrame(columns=columns).astype({"change": float, "probability_change": float})
     usable["home"] = binding.homes(Intervals.of(usable))
     chosen, bound = binding.tf_motifs, binding.distinct.first
-    scoring = prepare(chosen.motifs.take(bound), options.motif_p_value, record)
-    enrichment = binding.enrichment(options.threads)
+    scoring, enrichment = prepare(binding.motifs, options.motif_p_value, record), binding.enrichment
     scoring = scoring.with_weak_sites(np.isnan(enrichment) | (enrichment >= _ENRICHED))
 
     def changed_sites(rows: slice) -> pd.DataFrame:

@@ -77,12 +77,12 @@ def ranked_rows(
     return _ranked(rows)
 
 
-def with_own_binding(rows: pd.DataFrame, bound: AlleleBinding, threads: int | None) -> pd.DataFrame:
+def with_own_binding(rows: pd.DataFrame, bound: AlleleBinding) -> pd.DataFrame:
     """`rows` ranked anew, by the TFs' binding in each row's element rather than over its edge's."""
     if "binding" not in rows:
         return rows
     tf, names = pd.factorize(rows["TF"])
-    own = pd.Series(bound.at(rows["element"].to_numpy(), tf, names, threads))
+    own = pd.Series(bound.at(rows["element"].to_numpy(), tf, names))
     best = own.groupby([rows["item"], rows["TG"]]).transform("max")
     share = (own / best).where(best.notna(), rows["binding"])
     return _ranked(rows.assign(binding=share, binding_probability=own))

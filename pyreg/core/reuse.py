@@ -8,6 +8,7 @@ from functools import wraps
 from inspect import signature
 from typing import Any, ParamSpec, TypeVar
 
+from pyreg.core.digests import digest
 from pyreg.core.parallel import ordered_map
 from pyreg.core.record import Record
 
@@ -19,9 +20,9 @@ _NOT_READ = ("record", "threads")
 
 
 @contextmanager
-def reusing() -> Iterator[None]:
-    """Meanwhile, a `reusable` reader reads the same files only once."""
-    token = _kept.set({})
+def reusing(kept: dict[Any, Any] | None = None) -> Iterator[None]:
+    """Meanwhile, a `reusable` reader reads the same files only once. `kept` holds what was read."""
+    token = _kept.set({} if kept is None else kept)
     try:
         yield
     finally:
@@ -30,6 +31,15 @@ def reusing() -> Iterator[None]:
 
 def is_reusing() -> bool:
     return _kept.get() is not None
+
+
+def made_once(make: Callable[[], Read], *made_from: object) -> Read:
+    """While `reusing`, what was made from equal values is not made again."""
+    if (kept := _kept.get()) is None:
+        return make()
+    if (key := digest(make.__qualname__, *made_from)) not in kept:
+        kept[key] = make()
+    return kept[key]
 
 
 def read_together(

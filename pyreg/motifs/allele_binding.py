@@ -1,6 +1,7 @@
 """The probability that TFs bind an element, with each allele of a variant in it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from pyreg._native.likelihood import MAX_COLUMNS
 from pyreg.core.arrays import Indices
 from pyreg.core.parallel import batches, one_thread, ordered_map
 from pyreg.io.reference.genome import Genome
+from pyreg.io.reference.motifs import Motifs
 from pyreg.model.genes import GeneNames
 from pyreg.model.intervals import Intervals
 from pyreg.motifs.binding import (
@@ -45,6 +47,7 @@ class AlleleBinding:
     distinct: TfMotifs
     model: SiteModel
     usual_makeup: NDArray[np.float64]
+    threads: int | None
 
     @classmethod
     def of(
@@ -65,9 +68,15 @@ class AlleleBinding:
         model = SiteModel([chosen.motifs.probabilities[i] for i in distinct.first])
         usual = makeup(genome.sequences(_spread(windows.spans))).mean(axis=0, dtype=np.float64)
         position = np.where(inside, np.cumsum(inside) - 1, -1)
-        return cls(genome, elements, position, openness[inside], chosen, distinct, model, usual)
+        own = openness[inside]
+        return cls(genome, elements, position, own, chosen, distinct, model, usual, threads)
 
-    def enrichment(self, threads: int | None) -> NDArray[np.float64]:
+    @cached_property
+    def motifs(self) -> Motifs:
+        return self.distinct.motifs.take(self.distinct.first)
+
+    @cached_property
+    def enrichment(self) -> NDArray[np.float64]:
         """For each motif, a z-score of its sites in the elements against the sequence either side.
 
         What GC and CpG explain is taken out. It is missing where there are too few elements.
@@ -87,7 +96,7 @@ class AlleleBinding:
             sites = np.logaddexp(0, self.model.log_factors(sequences, windows, made_of[:, 0]))
             return np.hstack([made_of, made_of**2, sites], dtype=np.float64)
 
-        before, within, after = ordered_map(measured, [-1, 0, 1], threads=threads)
+        before, within, after = ordered_map(measured, [-1, 0, 1], threads=self.threads)
         of_makeup, excess = np.hsplit(within - (before + after) / 2, [4])
         design = np.column_stack([np.ones(len(spans)), of_makeup])
         with one_thread():
@@ -96,9 +105,7 @@ class AlleleBinding:
             error = (excess - design @ fitted).std(axis=0) * np.linalg.norm(inverse[0])
         return np.divide(fitted[0], error, out=np.zeros_like(error), where=error > 0)
 
-    def at(
-        self, element: Indices, tf: Indices, names: pd.Index, threads: int | None
-    ) -> NDArray[np.float64]:
+    def at(self, element: Indices, tf: Indices, names: pd.Index) -> NDArray[np.float64]:
         """For pairs of a given element and one of `names`, the probability on the reference.
 
         It is missing off the genome, and for a TF that has no motif here.
@@ -113,7 +120,8 @@ class AlleleBinding:
             return self._probability(sequences, windows.weights(), makeup(sequences), used[part])
 
         if known.any():
-            parts = ordered_map(weighed, batches(len(used), ELEMENTS_PER_BATCH), threads=threads)
+            work = batches(len(used), ELEMENTS_PER_BATCH)
+            parts = ordered_map(weighed, work, threads=self.threads)
             motif = np.searchsorted(self.distinct.first, self.tf_motifs.first)[tf[known]]
             found[known] = np.concatenate(list(parts))[row, motif]
         return found

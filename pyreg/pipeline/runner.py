@@ -1,11 +1,13 @@
 """Doing a study's stages, each only if what it is made from has changed."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from pyreg.command import Loaded, load
 from pyreg.core.errors import InputError
 from pyreg.core.record import Record
+from pyreg.core.reuse import reusing
 from pyreg.pipeline.config import files_in
 from pyreg.pipeline.ledger import Ledger
 from pyreg.pipeline.stages import Skipped, Stage, Step
@@ -22,6 +24,7 @@ class Runner:
         self.folder = StudyFolder(output, self._ledger, record)
         self._loaded: dict[str, Loaded] = {}
         self._coming: set[Path] = set()
+        self._group, self._kept = "", dict[Any, Any]()
 
     def load(self, step: Step) -> Step:
         if isinstance(step, Skipped):
@@ -68,7 +71,10 @@ class Runner:
         if stage.keeps_samples:
             self.folder.retire_other_samples(stage.outputs["output"], loaded.found)
         self._ledger.start(name)
-        loaded.compute()
+        if stage.group != self._group:
+            self._group, self._kept = stage.group, {}
+        with reusing(self._kept) if stage.group else nullcontext():  # a group's queries share much
+            loaded.compute()
         self._ledger.finish(name, self._key(stage), list(stage.outputs.values()), loaded.found)
         return DONE
 

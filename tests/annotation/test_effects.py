@@ -149,5 +149,5 @@ def test_no_motif_is_enriched_in_random_places(data):
     places, record = Intervals.at(["chr20"] * 1000, start, start + 400), Record("test")
     tfs = TfMotifs.of(load_motifs("jaspar", record), None, None, record).take(range(0, 600, 3))
     genome = open_genome(data / "hg19/chr20.fa.gz")
-    z = AlleleBinding.of(genome, places, np.full(1000, 0.5), tfs, 1).enrichment(1)
+    z = AlleleBinding.of(genome, places, np.full(1000, 0.5), tfs, 1).enrichment
     assert abs(z.mean()) < 0.5 and 0.7 < z.std() < 1.3 and z.max() < 4
