@@ -36,9 +36,15 @@ def test_the_reference_pages_are_current():
 
 def test_links_in_the_manual_lead_somewhere():
     pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
-    links = [(p, t) for p in pages for t in re.findall(r"\]\((?!https?:)([^)#]+)", p.read_text())]
-    assert len(links) > 20
-    assert [(p.name, target) for p, target in links if not (p.parent / target).exists()] == []
+    places = {str(file) for file in [*ROOT.glob("*"), *ROOT.glob("docs/**/*")]}
+    links = []
+    for page in pages:
+        text = page.read_text()
+        for heading in re.findall(r"^#+ (.+)", text, re.M):
+            places.add(f"{page}#" + re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-"))
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)([^)]*)", text):
+            links.append((page.name, f"{(page.parent / file).resolve() if file else page}{anchor}"))
+    assert len(links) > 20 and [link for link in links if link[1] not in places] == []
 
 
 def test_a_missing_extra_names_its_install_command():

@@ -78,7 +78,7 @@ def test_readme_python_runs(demo, monkeypatch, no_figures):
     monkeypatch.chdir(demo[0].parent)
     names = {}
     exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1], names)
-    assert len(names["trusted"]) > 100
+    assert "TF01" in set(names["result"].tfs.query("rank == 1 and group == 'treated'").TF)
 
 
 def test_demo_overwrites_nothing_of_the_users(demo, cli, tmp_path):

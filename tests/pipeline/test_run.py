@@ -146,6 +146,12 @@ def test_all_variants_share_one_table_of_traits(folder):
     table = pd.read_csv(folder / "results/traits/cell_types.tsv", sep="\t")
     assert sorted(table.trait + table.group) == ["onetypeA", "onetypeB", "twotypeA", "twotypeB"]
     assert len(pd.read_csv(folder / "results/traits/genes.tsv", sep="\t"))
+    # The second trait of a group reuses the first's binding, and the next group makes its own.
+    (a, again), (b, _) = (
+        [file.read_text() for file in folder.glob(f"results/groups/{group}/queries/*/effects.tsv")]
+        for group in ("typeA", "typeB")
+    )
+    assert a == again != b
 
 
 def test_a_study_names_its_variants_columns(folder):
