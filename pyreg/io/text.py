@@ -1,5 +1,6 @@
 """Opening a user's text file, compressed or not."""
 
+import io
 import lzma
 import os
 import zlib
@@ -13,6 +14,7 @@ from xopen import xopen
 
 from pyreg.core.errors import InputError, LimitError
 from pyreg.core.record import PathLike
+from pyreg.io.workbook import is_workbook, sheet_text
 
 MAX_LINE_BYTES = 64 << 20
 BLOCK_BYTES = 4 << 20
@@ -25,6 +27,18 @@ IsCut = Callable[[list[tuple[int, str]], str], bool]
 _LINES_COMPARED = 1000
 _DAMAGE: tuple[Any, ...] = (OSError, zlib.error, isal_zlib.error, lzma.LZMAError)
 BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+BIGWIG_MAGIC = bytes.fromhex("26fc8f88"), bytes.fromhex("888ffc26")
+TWO_BIT_MAGIC = bytes.fromhex("4327411a"), bytes.fromhex("1a412743")
+# Saving these as UTF-8 would not help.
+_BINARY = {
+    BIGWIG_MAGIC: "a bigWig",
+    (bytes.fromhex("ebf28987"),): "a bigBed",
+    TWO_BIT_MAGIC: "a 2bit",
+    (b"\x89HDF",): "an HDF5",
+    (b"BAM\1", b"CRAM"): "an alignment",
+    (b"X\n\0\0", b"RDX2", b"RDX3"): "an R data",
+    (b"PAR1",): "a Parquet",
+}
 
 
 @contextmanager
@@ -56,12 +70,32 @@ def check_bgzf_end(path: PathLike) -> None:
 
 @contextmanager
 def open_binary(path: PathLike) -> Iterator[BinaryIO]:
-    """The decompressed bytes of a file. Damage met while reading becomes an InputError."""
+    """The decompressed bytes of a file, or a workbook's as text. Damage becomes an InputError."""
     if os.path.exists(path) and not os.path.isfile(path):
         raise InputError("a file is needed here, not a folder or a pipe", path)
     check_bgzf_end(path)
-    with reading(path), xopen(path, "rb", threads=0) as stream:
-        yield stream
+    with reading(path):
+        stream = io.BytesIO(sheet_text(path)) if is_workbook(path) else xopen(path, "rb", threads=0)
+        with stream:
+            yield stream
+
+
+def decoded(block: bytes, path: PathLike, first: int) -> str:
+    """The text of a block that starts on the line `first`."""
+    try:
+        return block.decode()
+    except UnicodeDecodeError as error:
+        raise not_text(path, first + block.count(b"\n", 0, error.start)) from error
+
+
+def not_text(path: PathLike, line: int) -> InputError:
+    with open_binary(path) as stream:
+        magic = stream.read(4)
+    for starts, kind in _BINARY.items():
+        if magic in starts:
+            remedy = "; end its name in .parquet" * (magic == b"PAR1")
+            return InputError(f"{kind} file, where text is needed{remedy}", path)
+    return InputError("not UTF-8 text; save it as UTF-8", path, line)
 
 
 def lacks_fields(earlier: Sequence[Sequence[str]], last: Sequence[str]) -> bool:
@@ -112,7 +146,8 @@ def _refuse_cut(ending: bytes, number: int, is_cut: IsCut, path: PathLike) -> No
     ]
     numbered = enumerate(lines, number - len(lines))
     earlier = [(n, line) for n, line in numbered if line.strip() and not line.startswith("#")]
-    if last.strip() and not last.startswith("#") and is_cut(earlier, last):
+    is_text = b"\0" not in ending  # UTF-16 and binary files get their own message
+    if is_text and last.strip() and not last.startswith("#") and is_cut(earlier, last):
         cause = "the file is truncated: it stops in mid-line. If it is whole, end it with a newline"
         raise InputError(cause, path, number)
 
@@ -122,6 +157,4 @@ def read_lines(
 ) -> Generator[tuple[int, str], None, None]:
     """Each line with its number, without the line ending."""
     for first, block in read_blocks(path, size, is_cut):
-        with reading(path):
-            lines = block.decode().split("\n")
-        yield from enumerate(lines[:-1], first)
+        yield from enumerate(decoded(block, path, first).split("\n")[:-1], first)

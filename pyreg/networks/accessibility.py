@@ -14,14 +14,16 @@ from pyreg.core.arrays import Indices
 from pyreg.core.errors import InputError, first_names, require
 from pyreg.core.parallel import progress
 from pyreg.core.per_sample import samples_of
-from pyreg.core.record import Record, source_name
+from pyreg.core.record import PathLike, Record, source_name
 from pyreg.core.spill import Spill
 from pyreg.core.thresholds import MAX_COORDINATE
 from pyreg.io.cells.listed import list_fragments
 from pyreg.io.cells.read import is_matrix, stream_cells
 from pyreg.io.samples.peaks import read_peak_calls
 from pyreg.io.samples.read_tracks import ReadFile, depth, is_fragments
+from pyreg.io.samples.reads import contig_lengths, holds_track
 from pyreg.io.samples.sheet import read_sample_sheet
+from pyreg.io.samples.tracks import bigwig_total, read_steps, steps_near
 from pyreg.model.cells import Cells
 from pyreg.model.contigs import contig_key, require_shared_contigs
 from pyreg.model.intervals import Intervals
@@ -49,7 +51,7 @@ class Accessibility:
     def __init__(self, group_of_unit: Sequence[str], counted: str, view: Intervals | None) -> None:
         self._group, groups = pd.factorize(pd.Series(group_of_unit))
         self.groups, self.measure = list(groups), f"{counted} per million"
-        self.has_peaks = counted not in ("reads", "fragments")
+        self.has_peaks = counted not in ("reads", "fragments", "signal")
         self.ends: dict[str, int] = {}
         self.lengths: dict[str, int] = {}
         self._view = None if view is None else view.widened(BIN, BIN)
@@ -106,6 +108,23 @@ class Accessibility:
         )
         self._depth += np.bincount(unit_of_cell, depths, len(self._depth))
 
+    def add_track(self, unit: int, path: PathLike) -> None:
+        """A track's depth is its signal summed over bins."""
+        lengths = contig_lengths(path) or {}
+        self._learn(lengths)
+        is_indexed = self._view is not None and bool(lengths)
+        total = bigwig_total(path) if is_indexed else 0
+        steps = steps_near(path, self._view) if self._view and is_indexed else read_steps(path)
+        for places, values in steps:
+            self._learn(places.contigs)
+            is_nuclear = np.array([contig_key(name) != "m" for name in places.contigs])
+            total += 0 if is_indexed else (values * places.lengths) @ is_nuclear[places.contig]
+            kept = places.lengths > 0 if self._view is None else self._in_view(places)
+            kept &= values > 0
+            self._add(places[kept], np.full(kept.sum(), unit), values[kept])
+        self.lengths |= {self._spellings[contig_key(name)]: size for name, size in lengths.items()}
+        self._depth[unit] = total / BIN
+
     def check(self, source: object, record: Record) -> None:
         if self._view is not None:
             require_shared_contigs("the view", self._view.contigs, source_name(source), self.ends)
@@ -147,12 +166,22 @@ class Accessibility:
 def of_samples(source: Any, record: Record, view: Intervals | None = None) -> Accessibility:
     """From a sheet's reads or, without those, its peaks. With `view`, only there."""
     sheet = read_sample_sheet(source, record, needs_expression=False)
-    files = [ReadFile(row.reads) for row in sheet if row.reads is not None]
-    counted = "peak signal" if not files else "reads" if files[0].is_aligned else "fragments"
+    paths = [row.reads for row in sheet if row.reads is not None]
+    files = [ReadFile(path) for path in paths if not holds_track(path)]
+    if 0 < len(files) < len(paths):
+        cause = (
+            "the heights of tracks and of reads cannot be compared; give one kind for all samples"
+        )
+        raise InputError(cause, source_name(source))
+    counted = "signal" if paths else "peak signal"
+    if files:
+        counted = "reads" if files[0].is_aligned else "fragments"
     tracks = Accessibility(list(sheet_labels(sheet)["group"]), counted, view)
     for unit, row in enumerate(sheet):
         if files:
             tracks.add_reads(files[unit], np.array([unit]), record)
+        elif paths:
+            tracks.add_track(unit, paths[unit])
         else:
             tracks.add_peaks(unit, *read_peak_calls(row.peaks, record))
     tracks.check(source, record)

@@ -36,7 +36,7 @@ COLLECT = Option(
     True,
 ).but()
 
-GENOME = file("The genome: FASTA, plain or bgzip.")
+GENOME = file("The genome: 2bit, or FASTA, plain or bgzip.")
 GENES = file("Genes: GTF, GFF3 or stranded BED.")
 REQUIRED_GENES = GENES.but(default=REQUIRED)
 MOTIFS = file("A HOMER, JASPAR, MEME, TRANSFAC, CIS-BP or HOCOMOCO file or folder, or 'jaspar'.")

@@ -124,7 +124,9 @@ class Compare(Options, command="compare"):
         many=True,
         needs="genes",
     )
-    genome: Source = file("FASTA, to look for `motifs` in the functional peaks.", needs="motifs")
+    genome: Source = file(
+        "FASTA or 2bit, to look for `motifs` in the functional peaks.", needs="motifs"
+    )
     motifs: Source = common.MOTIFS.but(needs="genome")
     gene_signal: Source = kinds.sample_files(
         "A table of genes with a column per group or measure, or single-cell RNA.",

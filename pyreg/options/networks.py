@@ -33,7 +33,9 @@ class Scan(Options, command="scan"):
         "A FASTA file. In Python also a mapping of names to sequences, or a list (named from 0).",
         positional=True,
     )
-    genome: Source = file("FASTA, given with `regions` in place of `sequences`.", needs="regions")
+    genome: Source = file(
+        "FASTA or 2bit, given with `regions` in place of `sequences`.", needs="regions"
+    )
     regions: Source = file(
         "BED, narrowPeak, peaks' names, or a result of compare, link-genes, elements, network or "
         "contrast. Regions keep their names if all differ, and are otherwise named like "
@@ -92,7 +94,9 @@ class Elements(Options, command="elements"):
         positional=True,
     )
     genes: Source = common.GENES.but(positional=True, help="Needed. " + common.GENES.help)
-    reads: Source = file("BAM, CRAM or fragments, for openness.", unset="the peaks' signal")
+    reads: Source = file(
+        "BAM, CRAM, fragments, bigWig or bedGraph, for openness.", unset="the peaks' signal"
+    )
     cells: Source = kinds.sample_files(
         "Single-cell ATAC or multiome, or a file per sample, summed by group."
     )

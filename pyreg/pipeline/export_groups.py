@@ -12,7 +12,7 @@ from pyreg.core.log import log
 from pyreg.core.record import Record, source_name
 from pyreg.io.cells.read import is_matrix
 from pyreg.io.export import igvf
-from pyreg.io.export.bigwig import require_writer, write_bigwig
+from pyreg.io.export.bigwig import require_pybigtools, write_bigwig
 from pyreg.io.export.browser_tracks import track_writer, written_through
 from pyreg.io.reference.genes import read_genes
 from pyreg.io.reference.genome import read_sizes
@@ -30,7 +30,7 @@ _UNNAMED = "sample"
 def export_bigwigs(options: Export, record: Record) -> tuple[pd.DataFrame, int]:
     from pyreg.networks import accessibility  # slow to import
 
-    require_writer()
+    require_pybigtools()
     source = options.source
     stated = None if options.sizes is None else read_sizes(options.sizes, record)
     if not (isinstance(source, dict) or is_matrix(source)) and is_sheet(source):

@@ -5,6 +5,7 @@ import pickle
 import pandas as pd
 import pysam
 import pytest
+from reference.two_bit import packed_sequence, write_two_bit
 
 from pyreg.core.errors import InputError, LimitError
 from pyreg.io.reference.genome import Genome, read_fasta, read_sizes
@@ -92,3 +93,21 @@ def test_sequences_are_read_whole(tmp_path):
         path.write_text(text)
         with pytest.raises(InputError, match=message):
             list(read_fasta(path))
+
+
+def test_a_2bit_genome_gives_the_same_sequences(tmp_path, record):
+    pytest.importorskip("py2bit")
+    contigs = {"chr1": "ACGTNNnnacgtTTGACCA" * 3, "chr2": "GATTACA" * 9}
+    path = tmp_path / "g.2bit"
+    write_two_bit(path, {name: packed_sequence(bases) for name, bases in contigs.items()})
+    places = [(n, start, end) for n in "12" for end in range(58) for start in range(end + 1)]
+    genome = pickle.loads(pickle.dumps(Genome(path)))
+    found = genome.sequences(pd.DataFrame(places, columns=["chrom", "start", "end"]))
+    assert found == [contigs[f"chr{n}"][start:end].upper() for n, start, end in places]
+    assert read_sizes(path, record) == {"chr1": 57, "chr2": 63}
+    whole = path.read_bytes()
+    cuts = [(whole[:size], "truncated") for size in range(4, len(whole), 7)]
+    for damaged, cause in [*cuts, (whole[:-1], "truncated"), (gzip.compress(whole), "unpack it")]:
+        (tmp_path / "bad.2bit").write_bytes(damaged)
+        with pytest.raises(InputError, match=cause):
+            Genome(tmp_path / "bad.2bit")

@@ -1,7 +1,7 @@
 import pytest
 
 from pyreg.core.errors import InputError
-from pyreg.io.samples.peaks import read_peak_calls
+from pyreg.io.samples.peaks import read_peak_calls, read_summits
 
 
 @pytest.mark.parametrize(
@@ -29,3 +29,30 @@ def test_a_bad_signal_is_named(tmp_path, record, value):
     path.write_text(f"chr1\t100\t200\ta\t9\t.\t3\nchr1\t300\t400\ta\t9\t.\t{value}\n")
     with pytest.raises(InputError, match="line 2: signal"):
         read_peak_calls(path, record)
+
+
+# The same two peaks as MACS 2.2 writes them.
+MACS = (
+    "# tag size is 36 bps\n\nchr\tstart\tend\tlength\tabs_summit\tpileup\tfold_enrichment\tname\n"
+)
+XLS = MACS + "chr1\t101\t500\t400\t301\t26\t40\tp1\nchr1\t901\t990\t90\t931\t13\t2\tp2\n"
+GAPPED = (
+    "chr1\t100\t500\tp1\t52\t.\t100\t500\t0\t3\t1,9,1\t0,9,399\t40\t7.5\t5.2\n"
+    "chr1\t900\t990\tp2\t97\t.\t0\t0\t0\t1\t90,\t0,\t2\t-1\t-1\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "summits"),
+    [
+        (XLS, [300, 930]),
+        (XLS.replace("\t101", "\t100").replace("\t901", "\t900"), [300, 930]),
+        (GAPPED, [-1, -1]),
+    ],
+    ids=["xls", "xls made 0-based", "gappedPeak"],
+)
+def test_macs_other_files(tmp_path, record, text, summits):
+    (path := tmp_path / "peaks.xls").write_text(text)
+    peaks, signal = read_peak_calls(path, record)
+    assert list(peaks.names) == ["chr1:100-500", "chr1:900-990"] and list(signal) == [40, 2]
+    assert list(read_summits(path, peaks)) == summits

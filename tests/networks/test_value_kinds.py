@@ -166,14 +166,10 @@ def test_a_sheet_cannot_mix_reads_and_signal(tmp_path, record):
         read_sample_sheet(write(tmp_path, "s.csv", text), record)
 
 
-def test_signal_tracks_are_not_reads_but_give_peaks_their_signal(tmp_path):
+def test_a_track_gives_peaks_their_signal_and_overlapping_rows_are_fragments(tmp_path):
     genes = write(tmp_path, "genes.bed", "chr1\t20250\t21000\tG\t0\t+\n")
     rows = "chr1\t10000\t10500\t50\nchr1\t30000\t30500\t5\n"
     track = write(tmp_path, "signal.txt", "track type=bedGraph\n" + rows)
-    (tmp_path / "signal.bw").write_bytes(bytes.fromhex("26fc8f88") + bytes(60))
-    for reads, name in [(track, "bedGraph"), (tmp_path / "signal.bw", "bigWig")]:
-        with pytest.raises(InputError, match=f"a {name} file holds a signal"):
-            elements(track, genes, reads=reads)
     assert elements(track, genes).sort_values("start")["openness"].tolist() == [50, 5]
     assert len(elements(track, genes, reads=write(tmp_path, "numbered.bed", rows * 2))) == 2
 

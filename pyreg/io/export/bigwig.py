@@ -15,7 +15,7 @@ from pyreg.core.spill import BATCH_ROWS
 MAX_LENGTH = 2**32 - 1
 
 
-def require_writer() -> None:
+def require_pybigtools() -> None:
     if find_spec("pybigtools") is None:
         raise MissingExtraError(
             "bigWig files need pybigtools, which has no wheel for Python 3.14; use Python 3.13, "

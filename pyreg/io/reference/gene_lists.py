@@ -14,6 +14,7 @@ from pyreg.io.tables import MISSING, NUMBER, Column, column_names, is_text_file,
 from pyreg.io.tables.layout import COMMENT, SPACES, find_layout, is_filler, split_fields
 from pyreg.io.tables.spreadsheet import count_dates
 from pyreg.io.text import ROWS_TO_SHOW_A_HABIT, read_lines
+from pyreg.io.workbook import count_other_sheets
 from pyreg.model.gene_sets import genes_of
 
 GENE = Column(
@@ -38,6 +39,7 @@ def read_gene_list(source: PathLike | pd.DataFrame | Iterable[str], record: Reco
         is_headerless = all(isinstance(name, int) for name in source.columns) and source.size
         source = source if is_headerless else genes_of(source)
     if is_text_file(source) and not _has_gene_column(source):
+        count_other_sheets(source, record)
         genes = _unheaded_genes(source, record)
     elif is_path(source) or isinstance(source, pd.DataFrame):
         column = read_table(source, [GENE], record, positional=["gene"])["gene"]

@@ -1,4 +1,4 @@
-"""FASTA files: a genome read by region, a set of sequences read whole, and contig sizes."""
+"""A genome read by region, a set of sequences read whole, and contig sizes."""
 
 import os
 import re
@@ -21,20 +21,21 @@ from pyreg.core.record import PathLike, Record, is_path, source_name
 from pyreg.core.reuse import reusable
 from pyreg.core.thresholds import MAX_COORDINATE
 from pyreg.io.reference.regions import CHROM
+from pyreg.io.reference.two_bit import TwoBitFile
 from pyreg.io.tables import Column, TableSource, read_table
-from pyreg.io.text import open_binary, read_lines, reading
+from pyreg.io.text import TWO_BIT_MAGIC, open_binary, read_lines, reading
 from pyreg.model.contigs import contig_codes, match_contigs, on_shared_contigs
 from pyreg.model.intervals import Intervals, Located
 
 _SIZE = Column("size", "integer", aliases=("length", "len", "bp"))
-_FASTA_NAME = re.compile(r"\.(fa|fasta|fna)(\.b?gz)?$", re.IGNORECASE)
+_FASTA_NAME = re.compile(r"\.(fa|fasta|fna|2bit)(\.b?gz)?$", re.IGNORECASE)
 # Regions that mostly miss a genome, and reach less than this of it, name its contigs otherwise.
 _LEAST_SHARE_REACHED = 0.25
 _NOT_SEQUENCE = re.compile(r"[^ACGTURYSWKMBDHVNXacgturyswkmbdhvnx.*-]")
 
 
 class Genome:
-    """A FASTA file, plain or compressed, read by region. Threads may share one.
+    """A 2bit or FASTA file, plain or compressed, read by region. Threads may share one.
 
     Nothing is written beside the file: a missing or outdated index is built in a temporary folder.
     """
@@ -73,7 +74,7 @@ class Genome:
         check_ends(regions, contigs.map(self.sizes).to_numpy(float), self.path, None)
         places = list(zip(contigs, spans.start.tolist(), spans.end.tolist(), strict=True))
         found = [""] * len(places)
-        with self._lock, reading(self.path, ValueError):
+        with self._lock, reading(self.path, ValueError, RuntimeError):
             # In order of position, each compressed block is unpacked once.
             for row in sorted(range(len(places)), key=places.__getitem__):
                 contig, start, end = places[row]
@@ -82,13 +83,18 @@ class Genome:
                     raise InputError("the file is truncated, or its index is wrong", self.path)
         return found
 
-    def _open(self) -> pysam.FastaFile:
+    def _open(self) -> pysam.FastaFile | TwoBitFile:
         with open_binary(self.path) as stream:
-            if not stream.read(1 << 16).lstrip().startswith(b">"):
-                raise InputError("not a FASTA file: it does not start with '>'", self.path)
+            text = stream.read(1 << 16)
+        if not text.lstrip().startswith((b">", *TWO_BIT_MAGIC)):
+            raise InputError("not a FASTA or 2bit file: it does not start with '>'", self.path)
         path = self.path.absolute()  # htslib takes some relative names for URLs
         with path.open("rb") as raw:
             start = raw.read(14)
+        if text.startswith(TWO_BIT_MAGIC):
+            if not start.startswith(TWO_BIT_MAGIC):
+                raise InputError("a 2bit file cannot be read compressed; unpack it", self.path)
+            return TwoBitFile(path)
         is_plain, is_bgzip = start.lstrip().startswith(b">"), start[12:] == b"BC"
         indexes = [Path(f"{path}.fai")] + ([] if is_plain else [Path(f"{path}.gzi")])
         if all(i.is_file() and i.stat().st_mtime >= path.stat().st_mtime for i in indexes):
@@ -122,7 +128,7 @@ def open_genome(source: GenomeSource) -> Genome:
 
 @reusable
 def read_sizes(source: SizesSource, record: Record) -> dict[str, int]:
-    """Contig lengths from a chrom.sizes or .fai file, a FASTA file, a table or a mapping."""
+    """Contig lengths from a chrom.sizes or .fai file, a genome, a table or a mapping."""
     if isinstance(source, Genome) or (is_path(source) and _FASTA_NAME.search(os.fspath(source))):
         return open_genome(source).sizes
     name = source_name(source)

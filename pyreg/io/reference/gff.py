@@ -12,7 +12,7 @@ from pyreg.core.errors import InputError
 from pyreg.core.record import PathLike
 from pyreg.io.reference.regions import CHROM, END, START, check_coordinates
 from pyreg.io.tables import Place, convert
-from pyreg.io.text import ROWS_TO_SHOW_A_HABIT, read_blocks, read_lines, reading
+from pyreg.io.text import ROWS_TO_SHOW_A_HABIT, decoded, read_blocks, read_lines
 
 _ROW = re.compile(r"([^\t]*\t){3}\d+\t\d+\t[^\t]*\t[-+.?]\t[.012]\t")
 _NOT_A_ROW = r"\s*(?:#|$)|track |browser "
@@ -66,8 +66,7 @@ def _read_rows(path: PathLike, parts: bool) -> pd.DataFrame:
     tables = []
     for first, block in read_blocks(path, is_cut=_is_cut):
         annotation, sequences, _ = block.partition(b"##FASTA")
-        with reading(path):
-            text = pa.array(annotation.decode().split("\n"), pa.large_string())
+        text = pa.array(decoded(annotation, path, first).split("\n"), pa.large_string())
         ignored = _NOT_A_ROW
         if not parts and b"\texon\t" in annotation:
             # Exons cover the other parts. Only in GTF can they be all that there is of a gene.

@@ -24,6 +24,7 @@ PLACE_COLUMNS = (CHROM, START, END)
 NAME = optional("name")
 PEAK = Column("peak", aliases=("region", "RE", "element", "peak_id", "name"))
 BED_FIELDS = ("chrom", "start", "end", "name", "score", "strand", "signal")
+_LENGTH = Column("peak length", aliases=("length",), required=False, blank_ok=True, may_repeat=True)
 
 # The last two numbers are the coordinates, whatever the contig's name holds.
 _REGION_NAME = (
@@ -45,20 +46,30 @@ def read_regions(
     """`chrom start end` and the `extra` columns that exist, row for row, indexed by line.
 
     Without a header they stand in that order, unless `positional` names the fields. A table
-    without coordinates may spell them in its peaks' names, which then are their `name`.
+    without coordinates may spell them in its peaks' names, which then are their `name`. MACS's
+    table is made 0-based.
     """
     table, columns = region_table(source, record), [*PLACE_COLUMNS, *extra]
     fields = [column.name for column in columns] if positional is None else positional
     try:
-        regions = read_table(table, columns, record, positional=fields)
+        regions = read_table(table, [*columns, _LENGTH], record, positional=fields)
     except InputError:
         if (named := _named_peaks(table, record)) is None:
             raise
         regions = _read_named(named, extra, record)
     if regions.empty:
         raise InputError("the table holds no regions", source_name(source))
+    if _LENGTH.name in regions and _is_from_macs(table, regions, regions.pop(_LENGTH.name)):
+        regions["start"] -= 1
     check_coordinates(regions, source_name(source), lines=regions.index.to_numpy())
     return regions
+
+
+def _is_from_macs(table: TableSource, regions: pd.DataFrame, lengths: pd.Series) -> bool:
+    """MACS's table counts from 1, as its lengths show unless someone has mended the starts."""
+    stated = pd.to_numeric(lengths.str.replace(",", ""), errors="coerce")
+    has_enrichment = locate([Column("fold_enrichment")], column_names(table, PLACE_COLUMNS))
+    return bool(has_enrichment) and (stated == regions["end"] - regions["start"] + 1).all()
 
 
 def region_table(source: Any, record: Record) -> TableSource:

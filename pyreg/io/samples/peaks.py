@@ -21,24 +21,27 @@ _SIGNALS = [optional("signal", "signalValue", "fold_enrichment", "openness"), op
 # The fourth field is a bedGraph's value, or a BED file's name.
 BEDGRAPH_VALUE = optional("value")
 BEDGRAPH_FIELDS = (*BED_FIELDS[:3], BEDGRAPH_VALUE.name)
-_SUMMIT = optional("summit", "abs_summit", "peak")
+_SUMMIT = optional("summit", "peak")
+_MACS_SUMMIT = optional("abs_summit")  # 1-based
 _LEAST_SUMMIT_DEPTH = 0.05
 _NARROW_PEAK_FIELDS = (*BED_FIELDS, "pValue", "qValue", _SUMMIT.name)
-_BEDGRAPH_NAME = re.compile(r"\.(bedgraph|bdg|bg)(\.gz)?$", re.IGNORECASE)
+BEDGRAPH_NAME = re.compile(r"\.(bedgraph|bdg|bg)(\.gz)?$", re.IGNORECASE)
 
 
 @reusable
 def read_peak_calls(source: TableSource, record: Record) -> tuple[Intervals, NDArray[np.float64]]:
-    """The distinct peaks and their signal: narrowPeak's, BED's or bedGraph's, else 1.
+    """The distinct peaks and their signal: that of ENCODE's formats, BED or bedGraph, else 1.
 
     An interval that is repeated for each of its summits takes the highest signal.
     """
     name = source_name(source)
-    fields = (*BEDGRAPH_FIELDS, *BED_FIELDS[4:])
-    rows = read_regions(source, record, [*_SIGNALS, BEDGRAPH_VALUE], positional=fields)
+    fields = (*BEDGRAPH_FIELDS, *BED_FIELDS[4:], "thickEnd", "itemRgb", "blockCount", "blockSizes")
+    gapped = map(optional, ("blockCount", "blockSizes", "column13", "column15", "column16"))
+    rows = read_regions(source, record, [*_SIGNALS, BEDGRAPH_VALUE, *gapped], positional=fields)
     columns = [column.name for column in _SIGNALS if column.name in rows]
+    columns = ["column13", "score"] if _is_gapped(rows) else columns
     fourth = rows.get(BEDGRAPH_VALUE.name)
-    if not columns and fourth is not None and _is_bedgraph(fourth, name):
+    if not columns and fourth is not None and (BEDGRAPH_NAME.search(name) or is_signal(fourth)):
         log.info("The fourth column of %s is read as the peaks' signal.", name)
         columns = [BEDGRAPH_VALUE.name]
     signals = (_usable(rows, column, name) for column in columns)
@@ -58,11 +61,12 @@ def read_summits(source: TableSource, peaks: Intervals) -> NDArray[np.int64]:
     """
     record, summits = Record("summits"), np.full(len(peaks), -1)
     with silenced():  # its losses were counted when the peaks were read
-        rows = read_regions(source, record, [_SIGNALS[0], _SUMMIT], positional=_NARROW_PEAK_FIELDS)
-    if _SUMMIT.name not in rows:
+        columns = [_SIGNALS[0], _SUMMIT, _MACS_SUMMIT]
+        rows = read_regions(source, record, columns, positional=_NARROW_PEAK_FIELDS)
+    if (text := rows.get(_MACS_SUMMIT.name, rows.get(_SUMMIT.name))) is None:
         return summits
-    whole = rows[_SUMMIT.name].str.fullmatch(r"\d+(,\d{3})*(\.0)?")
-    given = pd.to_numeric(rows[_SUMMIT.name].str.replace(",", "").where(whole))
+    whole = text.str.fullmatch(r"\d+(,\d{3})*(\.0)?")
+    given = pd.to_numeric(text.str.replace(",", "").where(whole)) - (_MACS_SUMMIT.name in rows)
     # narrowPeak counts from the peak's start, and some tables from the contig's.
     readings = rows["start"] + given, given
     inside = (each.where(each.between(rows["start"], rows["end"] - 1)) for each in readings)
@@ -77,10 +81,16 @@ def read_summits(source: TableSource, peaks: Intervals) -> NDArray[np.int64]:
     return np.append(rows["place"].to_numpy(np.int64), -1)[peaks.rows_in(rows)]
 
 
-def _is_bedgraph(fourth: pd.Series, source: str) -> bool:
+def _is_gapped(rows: pd.DataFrame) -> bool:
+    """gappedPeak is BED12 and three scores, the first of them the signal."""
+    if not {"blockCount", "blockSizes", "column15"} <= set(rows) or "column16" in rows:
+        return False
+    blocks = rows["blockSizes"].str.strip(",").str.count(",") + 1
+    return bool((blocks.astype(str) == rows["blockCount"]).all())
+
+
+def is_signal(fourth: pd.Series) -> bool:
     """Whether the fourth and last field holds values, and not names or serial numbers."""
-    if _BEDGRAPH_NAME.search(source):
-        return True
     if not (fourth.str.fullmatch(NUMBER.pattern) | fourth.isin(MISSING)).all():
         return False
     if not fourth.str.fullmatch(r"\d{1,18}").all() or not fourth.is_unique:

@@ -145,7 +145,7 @@ class ReadFile:
     def _aligned(self, regions: Iterable[tuple[Any, ...]]) -> Iterator[tuple[Intervals, Indices]]:
         with alignments(self.path) as file:
             for region in regions:
-                for contig, start, end, _ in contig_spans(file, *region):
+                for contig, start, end, *_ in contig_spans(file, *region):
                     zeros = np.zeros(len(start), np.int64)
                     yield Intervals(pd.Index([contig]), zeros, start, end), zeros
 

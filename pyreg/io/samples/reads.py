@@ -1,4 +1,4 @@
-"""The spans of aligned reads (BAM, CRAM) or of fragments, a batch at a time."""
+"""The spans of aligned reads (BAM, CRAM), of fragments or of a track's steps, a batch at a time."""
 
 import shlex
 from collections.abc import Iterable, Iterator
@@ -16,11 +16,11 @@ from pyreg.core.arrays import Indices
 from pyreg.core.errors import InputError
 from pyreg.core.record import PathLike, Record
 from pyreg.io.reference.regions import PLACE_COLUMNS, check_coordinates
-from pyreg.io.samples.peaks import BEDGRAPH_FIELDS
-from pyreg.io.tables import LINE, NUMBER, column_names, optional, read_batches
+from pyreg.io.samples.tracks import bigwig_lengths, is_bigwig, is_track, read_steps
+from pyreg.io.tables import LINE, column_names, read_batches
 from pyreg.io.text import check_bgzf_end, open_binary, reading
 from pyreg.model.contigs import contig_key
-from pyreg.model.intervals import PLACE, Intervals
+from pyreg.model.intervals import PLACE
 
 # Unmapped, secondary, failed and duplicate reads, which `samtools bedcov` skips too.
 SKIPPED_FLAGS = 0x704
@@ -29,11 +29,6 @@ _CRAM_FIELDS = b"required_fields=0x2e"
 _CRAM_END = b"EOF"
 _CRAM_END_BYTES = 38
 _READS_PER_BATCH = 250_000
-_BIGWIG = (bytes.fromhex("26fc8f88"), bytes.fromhex("888ffc26"))
-_NOT_READS = (
-    "holds a signal, not reads. Give the BAM or the fragments; or give no reads, and peaks as "
-    "`chrom start end value` with each peak's mean signal"
-)
 
 
 class Spans(NamedTuple):
@@ -43,19 +38,27 @@ class Spans(NamedTuple):
     start: Indices
     end: Indices
     skipped: int = 0
+    depth: np.ndarray | None = None  # of a track's steps, where a read has 1
 
 
 def contig_lengths(path: PathLike) -> dict[str, int] | None:
-    """What an alignment file's header states; None for fragments. Checks index and format."""
+    """What the header of an alignment or bigWig file states, else None. Checks index and format."""
     if not _is_alignment(path):
-        _refuse_bedgraph(path)
+        if is_bigwig(path):
+            return bigwig_lengths(path)
+        column_names(path, PLACE_COLUMNS)
         return None
     with alignments(path) as file:
         return dict(zip(file.references, file.lengths, strict=True))
 
 
 def read_spans(path: PathLike, contigs: Iterable[str], threads: int = 1) -> Iterator[Spans]:
-    """Spans on `contigs`, however the file spells them. Fragments come from all contigs."""
+    """Spans on `contigs`, however the file spells them. Text gives those of all contigs."""
+    if holds_track(path):
+        for places, depth in read_steps(path, contigs):
+            for contig, own in places.chrom.groupby(places.chrom, observed=True).indices.items():
+                yield Spans(contig, places.start[own], places.end[own], depth=depth[own])
+        return
     if not _is_alignment(path):
         yield from _fragment_spans(path)
         return
@@ -66,27 +69,16 @@ def read_spans(path: PathLike, contigs: Iterable[str], threads: int = 1) -> Iter
                 yield from contig_spans(file, contig)
 
 
+def holds_track(path: PathLike) -> bool:
+    return not _is_alignment(path) and is_track(path)
+
+
 def _is_alignment(path: PathLike) -> bool:
     with open_binary(path) as stream:
         magic = stream.read(4)
     if magic.startswith((b"@HD", b"@SQ")):
         raise InputError("SAM is not read; convert it with `samtools sort -o NAME.bam`", path)
-    if magic in _BIGWIG:
-        raise InputError(f"a bigWig file {_NOT_READS}", path)
     return magic in (b"BAM\x01", b"CRAM")
-
-
-def _refuse_bedgraph(path: PathLike) -> None:
-    """Fragments too may have a number for their fourth and last field, but they overlap."""
-    if len(column_names(path, PLACE_COLUMNS)) != len(BEDGRAPH_FIELDS):
-        return
-    columns = [*PLACE_COLUMNS, optional("value", "score", "signal", "coverage")]
-    batches = read_batches(path, columns, Record("reads"), positional=BEDGRAPH_FIELDS)
-    for batch in islice(filter(len, batches), 1):
-        rows = batch.to_pandas()
-        numbers = rows.get("value", pd.Series([""])).str.fullmatch(NUMBER.pattern)
-        if numbers.all() and len(Intervals.of(rows).merged()) == len(rows):
-            raise InputError(f"a bedGraph file {_NOT_READS}", path)
 
 
 @contextmanager

@@ -12,7 +12,8 @@ from pyreg.core.errors import InputError
 from pyreg.core.record import PathLike, Record
 from pyreg.io.tables.layout import COMMENT, SPACES, Layout, is_filler, split_fields
 from pyreg.io.tables.spreadsheet import unprotect
-from pyreg.io.text import lacks_fields, read_blocks, reading
+from pyreg.io.text import decoded, lacks_fields, read_blocks
+from pyreg.io.workbook import count_other_sheets
 
 Rows = tuple[list[pa.Array], NDArray[np.int64]]
 
@@ -38,6 +39,7 @@ def text_batches(
         )
 
     record.leave_out("lines", len(layout.titles), f"above the table in {path}", layout.titles)
+    count_other_sheets(path, record)
     comments = 0
     yield [pa.array([], pa.large_string()) for _ in positions], np.arange(0)
     for first, block in read_blocks(path, is_cut=is_cut):
@@ -47,8 +49,7 @@ def text_batches(
         if not block:
             continue
         if not block.isascii():
-            with reading(path):
-                block.decode()
+            decoded(block, path, first)
         if layout.separator == SPACES and b'"' not in block:
             block = _squeezed(block)
         characters = np.frombuffer(block, np.uint8)

@@ -10,7 +10,7 @@ from typing import Literal
 from pyreg.core.errors import InputError
 from pyreg.core.names import name_key
 from pyreg.core.record import PathLike
-from pyreg.io.text import read_lines
+from pyreg.io.text import not_text, read_lines
 
 SPACES = " "
 COMMENT = re.compile(r"\s*(#|(track|browser) )")
@@ -168,7 +168,7 @@ def _head(path: PathLike) -> list[tuple[int, str]]:
     rows = 0
     for number, line in read_lines(path, size=1 << 16):
         if "\0" in line:
-            raise InputError("not UTF-8 text; save it as UTF-8", path)
+            raise not_text(path, number)
         if COMMENT.match(line):
             comments = [*comments[-4:], (number, line)]
         elif not is_filler(line):

@@ -1,7 +1,7 @@
 """Reading any table: delimited text as users save it, Parquet, or a DataFrame."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeAlias, TypeGuard
 
@@ -53,7 +53,7 @@ def read_batches(
     positional: Sequence[str] = (),
     others: Column | None = None,
     layout: Layout | None = None,
-) -> Iterator[pa.Table]:
+) -> Generator[pa.Table, None, None]:
     """`read_table` in bounded memory: one or more Arrow tables, with line numbers in `LINE`."""
     name = source_name(source)
     # Looking for the record also refuses a result from a newer version.

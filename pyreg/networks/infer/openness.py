@@ -31,26 +31,39 @@ class _Coverage:
         low = np.clip(centre - BACKGROUND_BASES, 0, start)
         self.bounds = np.stack([start, end, low, np.maximum(centre + BACKGROUND_BASES, end)])
         self.points = np.unique(self.bounds)
-        self.depth_change = np.zeros(len(self.points) + 1, np.int64)
-        self.added_bases = np.zeros(len(self.points) + 1)
-        self.last_base = int(end.max())
+        # Row 0 counts each span once, which is exact. Row 1 weighs a track's by their depth.
+        self.depth_change = np.zeros((2, len(self.points) + 1))
+        self.added_bases = np.zeros((2, len(self.points) + 1))
+        self.last_base, self.is_track = int(end.max()), False
 
-    def add(self, start: Indices, end: Indices) -> None:
+    def add(self, start: Indices, end: Indices, depth: np.ndarray | None) -> None:
+        self.last_base = int(end.max(initial=self.last_base))
+        if depth is not None:
+            self.is_track = True
+            start, end, depth = start[depth > 0], end[depth > 0], depth[depth > 0]
+        size = len(self.points) + 1
         for edges, sign in ((start, 1), (end, -1)):
             following = np.searchsorted(self.points, edges)
             gap = self.points.take(following, mode="clip") - edges
-            self.depth_change += sign * np.bincount(following, minlength=len(self.depth_change))
-            self.added_bases += sign * np.bincount(following, gap, len(self.added_bases))
-        self.last_base = int(end.max(initial=self.last_base))
+            for row, weight in enumerate([None] if depth is None else [None, depth]):
+                bases = gap if weight is None else gap * weight
+                self.depth_change[row] += sign * np.bincount(following, weight, size)
+                self.added_bases[row] += sign * np.bincount(following, bases, size)
 
     def openness(self, contig_length: int | None) -> NDArray[np.float64]:
-        carried = np.cumsum(self.depth_change)[:-2] * np.diff(self.points)
-        total = np.cumsum(self.added_bases[:-1] + np.concatenate([[0], carried]))
-        to_start, to_end, to_low, to_high = total[np.searchsorted(self.points, self.bounds)]
         start, end, low, high = self.bounds
-        around = (to_high - to_low) / (np.minimum(high, contig_length or self.last_base) - low)
-        inside = (to_end - to_start) / (end - start)
-        return np.divide(inside, around, out=np.zeros_like(inside), where=inside > 0)
+        covered, _ = self._sums(0)
+        inside, around = self._sums(1 if self.is_track else 0)
+        around /= np.minimum(high, contig_length or self.last_base) - low
+        is_open = (covered > 0) & (inside > 0) & (around > 0)
+        return np.divide(inside / (end - start), around, out=np.zeros_like(inside), where=is_open)
+
+    def _sums(self, row: int) -> tuple[np.ndarray, np.ndarray]:
+        """The coverage in each peak, and in its surroundings."""
+        carried = np.cumsum(self.depth_change[row])[:-2] * np.diff(self.points)
+        total = np.cumsum(self.added_bases[row, :-1] + np.concatenate([[0], carried]))
+        to_start, to_end, to_low, to_high = total[np.searchsorted(self.points, self.bounds)]
+        return to_end - to_start, to_high - to_low
 
 
 def check_reads(reads: PathLike, peaks: Intervals) -> dict[str, int]:
@@ -82,7 +95,7 @@ def measure_openness(reads: PathLike, peaks: Intervals, threads: int = 1) -> Ope
         for spans in read_spans(reads, peaks.chrom.unique(), threads):
             contigs[spans.contig] = None
             if (key := key_of(spans.contig)) in coverage:
-                coverage[key].add(spans.start, spans.end)
+                coverage[key].add(spans.start, spans.end, spans.depth)
             skipped += spans.skipped
             bar.update(len(spans.start))
     values = np.zeros(len(peaks))
