@@ -226,12 +226,13 @@ def test_another_build_is_refused_until_it_is_lifted(sheet, tmp_path):
     assert set(pyreg.traits(samples=own, variants=table, chain=chain).cell_types.peaks) == {1}
 
 
-def test_variants_that_do_not_favour_peaks_raise_a_doubt_of_the_build(sheet, caplog):
+def test_variants_that_do_not_favour_peaks_raise_a_doubt_of_the_build(sheet, caplog, tmp_path):
     pyreg.traits(samples=sheet, variants=variants(ONLY_A, pip=0.5))
     assert "another genome build" not in caplog.text
     anywhere = {"chrom": "1", "pos": np.arange(1, STARTS[-1], 30_011), "pip": 0.5}
-    pyreg.traits(samples=sheet, variants=pd.DataFrame(anywhere))
+    result = pyreg.traits(samples=sheet, variants=pd.DataFrame(anywhere))
     assert "another genome build" in caplog.text
+    assert "Variants miss the peaks" in pyreg.report(result, output=tmp_path / "r.html").read_text()
 
 
 def test_with_a_genome_the_alleles_tell_the_build(sheet, tmp_path):

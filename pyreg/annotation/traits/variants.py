@@ -24,6 +24,7 @@ from pyreg.options.traits import Traits
 
 _IDENTITY = ["trait", "chrom", "start", "end", "name", "ref", "alt"]
 _PEAKS = "the peak set"
+# Variants of the right build lie in peaks more often than when they are moved so far.
 _SHIFTS = (0, -20_000, -10_000, 10_000, 20_000)
 _ENOUGH_TO_TELL = 5
 
@@ -89,6 +90,7 @@ def variants_in(
         require_shared_contigs(name, names, check.genome.path, check.genome.sizes)
         check.verdict()
     elif (chance := in_peaks[1:].mean()) >= _ENOUGH_TO_TELL and in_peaks[0] < chance + chance**0.5:
+        record.checks.setdefault("not_favouring_peaks", []).append(label)
         log.warning(
             f"The variants of {label} lie in peaks no more than beside them (probabilities of "
             f"{in_peaks[0]:.1f} against {chance:.1f}), as they would on another genome build. "

@@ -124,6 +124,9 @@ def _add_traits(
         if basis == "positions":
             text = "<b>{} has no PIPs or p-values</b>, so all variants of a locus count alike."
             section.doubts.append(say(text, trait))
+    if scattered := traits.checks.get("not_favouring_peaks"):
+        text = "<b>Variants miss the peaks:</b> are those of {} of another genome build?"
+        section.doubts.append(say(text, listing(scattered)))
     return dict(zip(best["trait"], best["group"], strict=True))
 
 
