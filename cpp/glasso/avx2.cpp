@@ -22,7 +22,7 @@ constexpr std::size_t kRegisterBytes = 32;
 
 namespace pyreg::glasso {
 
-Solution solve_avx2(const Component& component, const Options& options, const Estimate* start,
+Solution solve_avx2(const Component& component, const Options& options, const double* start,
                     Heartbeat& heartbeat) {
     return solve_component(component, options, start, heartbeat);
 }

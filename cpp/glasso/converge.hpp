@@ -3,6 +3,7 @@
 
 #include "glasso/collinear.hpp"
 #include "glasso/descent.hpp"
+#include "glasso/tile_descent.hpp"
 
 namespace pyreg::glasso {
 namespace {
@@ -18,7 +19,9 @@ struct Attempt {
 // A check costs several sweeps, so it waits until the next change should be small enough.
 class CheckSchedule {
 public:
-    explicit CheckSchedule(double tolerance) : tolerance_(tolerance), target_(0.5 * tolerance) {}
+    // The first check comes when the next change should be that share of the tolerance.
+    CheckSchedule(double tolerance, double share)
+        : tolerance_(tolerance), target_(share * tolerance) {}
 
     bool due(int sweeps, double change, double previous, bool plateau) const {
         const double expected = change * std::min(1.0, change / previous);
@@ -44,7 +47,7 @@ Solution converge(const Component& component, double tolerance, const Attempt& a
                   Heartbeat& heartbeat) {
     constexpr double kEpsilon = std::numeric_limits<Real>::epsilon();
     Descent<Real, Lanes> descent(component, attempt.start, heartbeat);
-    CheckSchedule checks(tolerance);
+    CheckSchedule checks(tolerance, 0.5);
     double previous = 0.3, four_back = kInfinity, inflation = attempt.careful ? 1e6 : 1;
     int next_relief = 0;
     for (int sweeps = 1;; ++sweeps) {
@@ -96,27 +99,88 @@ Solution converge_in_fewest_lanes(const Component& component, double tolerance,
     return converge<Real, Lanes>(component, tolerance, attempt, heartbeat);
 }
 
-// Single precision first where the matrices would crowd the cache; it is enough for a
-// well-conditioned window. Double precision goes on from there, and as a last resort starts afresh.
+// Sweeps until the residual is within the tolerance, or progress is poor. Short of the tolerance,
+// the result has an estimate if that is worth starting from. False if precision was the obstacle.
+template <class Real, size_t Side>
+bool sweep_tiles(TileDescent<Real, Side>& descent, const Component& component,
+                 const Options& options, Solution& result, Heartbeat& heartbeat) {
+    constexpr int kSweepsToHalve = 6;
+    // The residual sums the errors of a row, so it exceeds the change by more in a large window.
+    CheckSchedule checks(options.tolerance, 1 / (2 + 0.01 * component.size()));
+    auto& [sweeps, residual] = result.outcome;
+    double previous = 0, milestone = kInfinity;
+    for (int deadline = 0;;) {
+        const double change = descent.sweep();
+        ++sweeps;
+        if (change < 0.5 * milestone) milestone = change, deadline = sweeps + kSweepsToHalve;
+        const bool stuck = sweeps == deadline || change == kInfinity;
+        if (stuck && change > 0.01) return true;
+        const double rounding = std::numeric_limits<Real>::epsilon() * descent.inflation();
+        const bool last = stuck || sweeps == options.max_sweeps, exhausted = change <= rounding;
+        const bool refinable = std::is_same_v<Real, float> && sweeps < options.max_sweeps;
+        if (refinable && 4 * rounding > options.tolerance && change < 20 * rounding) return false;
+        if (last || exhausted || checks.due(sweeps, change, previous, false)) {
+            result.estimate = descent.estimate();
+            residual = kkt_residual(component, result.estimate, heartbeat);
+            if (residual <= options.tolerance) return true;
+            if (refinable && change < 4 * rounding) return false;
+            if (last || exhausted || !checks.worth_going_on(sweeps, change, residual)) return true;
+        }
+        previous = change;
+    }
+}
+
+template <size_t Side>
+Solution converge_in_tiles(const Component& component, const Options& options,
+                           Heartbeat& heartbeat) {
+    const std::vector<unsigned> places = spread_over_tiles(component, Side);
+    Solution result{{}, {0, kInfinity}};
+    auto rough = std::make_unique<TileDescent<float, Side>>(component, places, heartbeat);
+    if (sweep_tiles(*rough, component, options, result, heartbeat)) return result;
+    const auto fine = std::make_unique<TileDescent<double, Side>>(component, places, heartbeat);
+    fine->adopt(*rough);
+    rough.reset();
+    sweep_tiles(*fine, component, options, result, heartbeat);
+    return result;
+}
+
+// Tiles first, which are enough for a well-conditioned window. Then columns: in single precision
+// where the matrices would crowd the cache, and from there in double precision, which as a last
+// resort starts afresh. Only columns use an earlier fit: tiles would lose more time by inverting
+// it.
 inline Solution solve_component(const Component& component, const Options& options,
-                                const Estimate* start, Heartbeat& heartbeat) {
-    constexpr size_t kEntriesForSingle = 30000;
+                                const double* earlier, Heartbeat& heartbeat) {
+    constexpr size_t kMostWithoutTiles = 32, kEntriesForSingle = 30000;
     constexpr int kSingleSweeps = 30;
+    const size_t size = component.size();
     Solution result;
     int& sweeps = result.outcome.sweeps;
+    const auto finished = [&] {
+        return result.outcome.residual <= options.tolerance || sweeps == options.max_sweeps;
+    };
     const auto finishes = [&](auto converge, Attempt attempt) {
         Solution found = converge(component, options.tolerance, attempt, heartbeat);
         found.outcome.sweeps += sweeps;
         result = std::move(found);
-        return result.outcome.residual <= options.tolerance || sweeps == options.max_sweeps;
+        return finished();
     };
-    if (component.groups() * component.size() * component.size() >= kEntriesForSingle) {
-        const int most = std::min(kSingleSweeps, options.max_sweeps);
-        if (finishes(converge_in_fewest_lanes<float>, {start, most, false})) return result;
-        start = result.estimate.diagonal.empty() ? nullptr : &result.estimate;
+    if (size > kMostWithoutTiles) {
+        // Larger tiles reuse more of the cache, but need many tiles to keep related peaks apart.
+        const auto converge = size <= 128   ? converge_in_tiles<16>
+                              : size <= 512 ? converge_in_tiles<32>
+                                            : converge_in_tiles<64>;
+        result = converge(component, options, heartbeat);
+        if (finished()) return result;
     }
-    if (!finishes(converge_in_fewest_lanes<double>, {start, options.max_sweeps - sweeps, false})) {
-        finishes(converge_in_fewest_lanes<double>, {nullptr, options.max_sweeps - sweeps, true});
+    if (result.estimate.empty() && earlier) result.estimate = read_estimate(component, earlier);
+    const auto start = [&] { return result.estimate.empty() ? nullptr : &result.estimate; };
+    if (component.groups() * size * size >= kEntriesForSingle) {
+        const int most = std::min(kSingleSweeps, options.max_sweeps - sweeps);
+        if (finishes(converge_in_fewest_lanes<float>, Attempt{start(), most, false})) return result;
+    }
+    const auto in_double = converge_in_fewest_lanes<double>;
+    if (!finishes(in_double, Attempt{start(), options.max_sweeps - sweeps, false})) {
+        finishes(in_double, Attempt{nullptr, options.max_sweeps - sweeps, true});
     }
     return result;
 }

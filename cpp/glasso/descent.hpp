@@ -53,32 +53,20 @@ public:
 
     LaneMatrices<Real, Lanes>& matrices() { return matrices_; }
 
-    // The mean of the two columns' values for each pair.
     Estimate estimate() const {
-        Estimate result;
-        for (size_t j = 0; j < size_; ++j) {
-            for (size_t k = 0; k < groups_; ++k) {
-                result.diagonal.push_back(1 / double(noise_[j * width() + k]));
-            }
-        }
-        std::vector<unsigned> slots(size_ * size_);  // a pair's number, from 1
-        for (size_t j = 0; j < size_; ++j) {
-            const Column& column = columns_[j];
-            for (size_t a = 0; a < column.peaks.size(); ++a) {
-                const size_t i = column.peaks[a], low = std::min(i, j), high = std::max(i, j);
-                unsigned& slot = slots[low * size_ + high];
-                if (slot == 0) {
-                    result.pairs.emplace_back(low, high);
-                    result.values.resize(result.pairs.size() * groups_);
-                    slot = unsigned(result.pairs.size());
-                }
-                for (size_t k = 0; k < groups_; ++k) {
-                    result.values[(slot - 1) * groups_ + k] -=
-                        0.5 * column.betas[a * width() + k] * result.diagonal[j * groups_ + k];
+        EstimateBuilder builder(size_);
+        for (size_t k = 0; k < groups_; ++k) {
+            const auto precision = [&](size_t j) { return 1 / double(noise_[j * width() + k]); };
+            for (unsigned j = 0; j < size_; ++j) {
+                const Column& column = columns_[j];
+                const double own = precision(j);
+                for (size_t a = 0; a < column.peaks.size(); ++a) {
+                    builder.add(column.peaks[a], j, -column.betas[a * width() + k] * own);
                 }
             }
+            builder.end_group(precision);
         }
-        return result;
+        return builder.take();
     }
 
 private:
@@ -116,24 +104,27 @@ private:
     }
 
     void adopt(const Estimate& start) {
-        for (size_t pair = 0; pair < start.pairs.size(); ++pair) {
-            const auto [low, high] = start.pairs[pair];
-            const double norm = start.norm(pair);
-            for (const auto& [i, j] : {std::pair{low, high}, std::pair{high, low}}) {
-                Column& column = columns_[j];
-                activate(column, i);
-                column.norms.back() = Real(norm);
-                Real* betas = beta(column, column.peaks.size() - 1, 0);
-                for (size_t k = 0; k < groups_; ++k) {
-                    betas[k] =
-                        Real(-start.values[pair * groups_ + k] / start.diagonal[j * groups_ + k]);
-                }
+        const std::vector<double> norms = pair_norms(start);
+        std::vector<unsigned> slots(size_ * size_);  // in the active sets
+        for (size_t j = 0; j < size_; ++j) {
+            for (size_t i = 0; i < size_; ++i) {
+                const double norm = norms[std::min(i, j) * size_ + std::max(i, j)];
+                if (norm == 0) continue;
+                slots[j * size_ + i] = unsigned(columns_[j].peaks.size());
+                activate(columns_[j], i);
+                columns_[j].norms.back() = Real(norm);
             }
         }
-        for (size_t j = 0; j < size_; ++j) {
-            for (size_t k = 0; k < groups_; ++k) {
-                noise(j, 0)[k] =
-                    std::min(noise(j, 0)[k], Real(1 / start.diagonal[j * groups_ + k]));
+        for (size_t k = 0; k < groups_; ++k) {
+            const std::vector<double>& diagonal = start[k].diagonal;
+            for (const auto& [low, high, value] : start[k].entries) {
+                if (norms[low * size_ + high] == 0) continue;  // its square underflows
+                for (const auto& [i, j] : {std::pair{low, high}, std::pair{high, low}}) {
+                    beta(columns_[j], slots[j * size_ + i], 0)[k] = Real(-value / diagonal[j]);
+                }
+            }
+            for (size_t j = 0; j < size_; ++j) {
+                noise(j, 0)[k] = std::min(noise(j, 0)[k], Real(1 / diagonal[j]));
             }
         }
     }

@@ -91,15 +91,14 @@ public:
         std::vector<double> rescale(size);
         double inflation = 1;
         for (size_t k = 0; k < component.groups(); ++k) {
-            if (!inverse.compute(start, k)) {
+            if (!inverse.compute(start[k])) {
                 std::copy_n(observed_.data(), size * stride(), fitted_.data());
                 return false;
             }
             for (size_t i = 0; i < size; ++i) {
                 const double variance = inverse.row(i)[i];
                 rescale[i] = std::sqrt(component.covariance(k, i, i) / variance);
-                inflation =
-                    std::max(inflation, variance * start.diagonal[i * component.groups() + k]);
+                inflation = std::max(inflation, variance * start[k].diagonal[i]);
             }
             for (size_t i = 0; i < size; ++i) {
                 Real* row = fitted(i) + at(0, k);

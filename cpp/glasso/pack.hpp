@@ -69,11 +69,43 @@ PYREG_LANEWISE(operator*, a* b)
 PYREG_LANEWISE(operator/, a / b)
 PYREG_LANEWISE(max, a > b ? a : b)
 PYREG_LANEWISE(min, a < b ? a : b)
+PYREG_LANEWISE(where_positive, a > 0 ? b : decltype(b){})  // right, or else zero
 #undef PYREG_LANEWISE
 
 template <class Real, size_t Lanes>
 inline Pack<Real, Lanes> abs(Pack<Real, Lanes> x) {
     return max(x, Pack<Real, Lanes>{} - x);
+}
+
+template <class Real, size_t Lanes>
+inline Pack<Real, Lanes> sqrt(Pack<Real, Lanes> x) {
+    Real lanes[Lanes];
+    x.store(lanes);
+    for (Real& lane : lanes) lane = std::sqrt(lane);
+    return x.load(lanes);
+}
+
+// A bit for each lane in which left > right.
+template <class Real>
+inline std::uint8_t bits_above(Pack<Real, 8> left, Pack<Real, 8> right) {
+    using P = Pack<Real, 8>;
+    unsigned bits = 0;
+    for (size_t i = 0; i < P::kParts; ++i) {
+        const auto above = left.part[i] > right.part[i];
+        unsigned own = 0;
+#if defined(__x86_64__)
+        constexpr bool kWide = kRegisterBytes == 32;
+        const auto signs = (typename P::Part)above;
+        if constexpr (sizeof(Real) == 4 && kWide) own = __builtin_ia32_movmskps256(signs);
+        if constexpr (sizeof(Real) == 8 && kWide) own = __builtin_ia32_movmskpd256(signs);
+        if constexpr (sizeof(Real) == 4 && !kWide) own = __builtin_ia32_movmskps(signs);
+        if constexpr (sizeof(Real) == 8 && !kWide) own = __builtin_ia32_movmskpd(signs);
+#else
+        for (size_t lane = 0; lane < P::kWidth; ++lane) own |= above[lane] & (1 << lane);
+#endif
+        bits |= own << i * P::kWidth;
+    }
+    return std::uint8_t(bits);
 }
 
 // Moves x towards zero by `threshold`, stopping there.
@@ -117,6 +149,36 @@ inline Real largest(Pack<Real, Lanes> x) {
         return largest(max(half<0>(x), half<1>(x)));
 }
 
+// Lanes picked from two registers, those of `b` numbered after those of `a`.
+template <int... Lane, class Part>
+inline Part pick(Part a, Part b) {
+#if defined(__clang__)
+    return __builtin_shufflevector(a, b, Lane...);
+#else
+    return __builtin_shuffle(a, b, decltype(a > b){Lane...});
+#endif
+}
+
+// Swaps the blocks of `Step` lanes that lie off the diagonal of the two registers.
+template <int Step, class Part, int... Lane>
+inline void swap_blocks(Part& a, Part& b, std::integer_sequence<int, Lane...>) {
+    constexpr int kWidth = sizeof...(Lane);
+    const Part upper = pick<(Lane & Step ? Lane - Step + kWidth : Lane)...>(a, b);
+    b = pick<(Lane & Step ? Lane + kWidth : Lane + Step)...>(a, b);
+    a = upper;
+}
+
+// Of a square of registers.
+template <class Real, size_t Width, int Step = Width / 2>
+inline void transpose(Pack<Real, Width> (&rows)[Width]) {
+    for (size_t r = 0; r < Width; ++r) {
+        if (r & Step) continue;
+        swap_blocks<Step>(rows[r].part[0], rows[r + Step].part[0],
+                          std::make_integer_sequence<int, Width>());
+    }
+    if constexpr (Step > 1) transpose<Real, Width, Step / 2>(rows);
+}
+
 // A full pack made of copies of x.
 template <class Real, size_t Lanes>
 inline Pack<Real, kFullPack<Real>> repeat(Pack<Real, Lanes> x) {
@@ -135,10 +197,17 @@ constexpr size_t round_up(size_t n, size_t step) { return (n + step - 1) / step 
 template <class Real>
 class Aligned {
 public:
-    explicit Aligned(size_t size) : storage_(new Real[size + kLine / sizeof(Real)]) {
+    explicit Aligned(size_t size) : storage_(new Real[size + kLine / sizeof(Real) + 1]) {
         void* start = storage_.get();
         size_t space = size * sizeof(Real) + kLine;
         data_ = static_cast<Real*>(std::align(kLine, size * sizeof(Real), start, space));
+#if defined(MADV_HUGEPAGE)
+        // Spares most page faults and misses of the address cache. Only a hint, so it may fail.
+        constexpr size_t kHugePage = 2 << 20;
+        if (space >= 2 * kHugePage && std::align(kHugePage, kHugePage, start, space)) {
+            madvise(start, space / kHugePage * kHugePage, MADV_HUGEPAGE);
+        }
+#endif
     }
     Real* data() const { return data_; }
 
@@ -148,7 +217,7 @@ private:
     Real* data_;
 };
 
-// A weighted sum of a matrix's rows: the inner loop of both the descent and the inversion.
+// A weighted sum of a matrix's rows: the inner loop of the descent by columns.
 template <class Real>
 class RowSum {
 public:
@@ -163,8 +232,6 @@ public:
         factor.store(factors_.data() + count_ * kStep);
         count_ += wanted;
     }
-
-    size_t count() const { return count_; }
 
     // Adds the rows to out[begin, end), both multiples of a full pack, and forgets them.
     void add_to(Real* out, size_t begin, size_t end) {

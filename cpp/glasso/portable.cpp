@@ -6,7 +6,7 @@ constexpr std::size_t kRegisterBytes = 16;
 
 namespace pyreg::glasso {
 
-Solution solve_portable(const Component& component, const Options& options, const Estimate* start,
+Solution solve_portable(const Component& component, const Options& options, const double* start,
                         Heartbeat& heartbeat) {
     return solve_component(component, options, start, heartbeat);
 }

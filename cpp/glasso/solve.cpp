@@ -132,39 +132,14 @@ Component make_component(const Problem& problem, std::vector<size_t> peaks) {
     return component;
 }
 
-Estimate read_estimate(const Component& component, const double* precisions) {
-    const size_t size = component.size(), groups = component.groups();
-    Estimate estimate;
-    const auto append = [&](std::vector<double>& values, size_t i, size_t j) {
-        for (size_t k = 0; k < groups; ++k) {
-            values.push_back(precisions[component.offset(k, i, j)] / component.scale);
-        }
-    };
-    for (size_t i = 0; i < size; ++i) {
-        append(estimate.diagonal, i, i);
-        for (size_t j = i + 1; j < size; ++j) {
-            bool linked = false;
-            for (size_t k = 0; k < groups; ++k)
-                linked |= precisions[component.offset(k, i, j)] != 0;
-            if (!linked) continue;
-            estimate.pairs.emplace_back(i, j);
-            append(estimate.values, i, j);
-        }
-    }
-    return estimate;
-}
-
 void write_estimate(const Component& component, const Estimate& estimate, double* precisions) {
-    const size_t groups = component.groups();
-    for (size_t k = 0; k < groups; ++k) {
+    for (size_t k = 0; k < component.groups(); ++k) {
         for (size_t i = 0; i < component.size(); ++i) {
-            precisions[component.offset(k, i, i)] =
-                estimate.diagonal[i * groups + k] * component.scale;
+            precisions[component.offset(k, i, i)] = estimate[k].diagonal[i] * component.scale;
         }
-        for (size_t pair = 0; pair < estimate.pairs.size(); ++pair) {
-            const auto [i, j] = estimate.pairs[pair];
+        for (const auto& [i, j, value] : estimate[k].entries) {
             precisions[component.offset(k, i, j)] = precisions[component.offset(k, j, i)] =
-                estimate.values[pair * groups + k] * component.scale;
+                value * component.scale;
         }
     }
 }
@@ -177,6 +152,20 @@ auto solver_for([[maybe_unused]] simd::Path path) {
 }
 
 }  // namespace
+
+Estimate read_estimate(const Component& component, const double* precisions) {
+    Estimate estimate(component.groups());
+    for (size_t k = 0; k < component.groups(); ++k) {
+        for (unsigned i = 0; i < component.size(); ++i) {
+            estimate[k].diagonal.push_back(precisions[component.offset(k, i, i)] / component.scale);
+            for (unsigned j = i + 1; j < component.size(); ++j) {
+                const double value = precisions[component.offset(k, i, j)];
+                if (value != 0) estimate[k].entries.push_back({i, j, value / component.scale});
+            }
+        }
+    }
+    return estimate;
+}
 
 Outcome solve(const Problem& problem, const Options& options, double* precisions) {
     check(problem);
@@ -199,10 +188,9 @@ Outcome solve(const Problem& problem, const Options& options, double* precisions
             }
             if (peaks.size() <= 1) continue;
             const Component component = make_component(part, std::move(peaks));
-            Estimate start;
-            if (options.start) start = read_estimate(component, options.start + first * area);
-            const auto [estimate, outcome] = solver_for(options.path)(
-                component, options, options.start ? &start : nullptr, heartbeat);
+            const double* start = options.start ? options.start + first * area : nullptr;
+            const auto [estimate, outcome] =
+                solver_for(options.path)(component, options, start, heartbeat);
             if (!(outcome.residual <= options.tolerance)) return outcome;
             write_estimate(component, estimate, out);
             total.sweeps = std::max(total.sweeps, outcome.sweeps);
