@@ -3,8 +3,9 @@
 
 import numpy as np
 
+cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.string cimport memchr, memcmp, memcpy
+from libc.string cimport memchr, memcpy
 from libcpp.string cimport string
 from libcpp.unordered_map cimport unordered_map
 from libcpp.vector cimport vector
@@ -14,6 +15,7 @@ cdef enum:
     MAX_DIGITS = 18  # cannot overflow 64 bits
     MAX_EXAMPLES = 5
     STEPS_BEFORE_SEARCH = 4
+    LINES_AT_ONCE = 64
 
 
 cdef struct Field:
@@ -26,6 +28,7 @@ cdef struct Fragment:
     Field barcode
     int64_t start
     int64_t end
+    int32_t row
 
 
 cdef struct Peak:
@@ -40,10 +43,25 @@ cdef struct Slot:
     int32_t check  # more bits of the hash, which spare most other barcodes a comparison
 
 
-cdef inline const char* read_position(const char* at, int64_t* value) noexcept nogil:
+cdef inline uint64_t word_at(const char* at) noexcept nogil:
+    """Eight bytes, of which the first is the lowest: every supported machine is little-endian."""
+    cdef uint64_t word
+    memcpy(&word, at, 8)
+    return word
+
+
+cdef inline const char* read_position(
+    const char* at, const char* end, int64_t* value
+) noexcept nogil:
     """Past a plain whole number and its tab, or else NULL."""
     cdef const char* first = at
-    cdef uint64_t total = 0
+    cdef uint64_t total = 0, digits
+    if end - at >= 8:  # most positions have eight digits or more
+        digits = word_at(at) ^ 0x3030303030303030ULL
+        if not (digits | (digits + 0x0606060606060606ULL)) & 0xF0F0F0F0F0F0F0F0ULL:
+            digits = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FFULL
+            digits = (digits * 100 + (digits >> 16)) & 0x0000FFFF0000FFFFULL
+            total, at = (digits * 10000 + (digits >> 32)) & 0xFFFFFFFFULL, at + 8
     while <unsigned char> (at[0] - c'0') < 10:
         total = 10 * total + (at[0] - c'0')
         at += 1
@@ -57,8 +75,8 @@ cdef inline bint parse(const char* at, const char* end, Fragment* found) noexcep
     while at < end and at[0] != c'\t':
         at += 1
     found.contig.size = at - found.contig.text
-    at = read_position(at + 1, &found.start) if at < end else NULL
-    at = read_position(at, &found.end) if at != NULL and at < end else NULL
+    at = read_position(at + 1, end, &found.start) if at < end else NULL
+    at = read_position(at, end, &found.end) if at != NULL and at < end else NULL
     if at == NULL or at >= end:
         return False
     cdef const char* tab = <const char*> memchr(at, c'\t', end - at)
@@ -78,7 +96,17 @@ cdef inline Field next_line(const char** at, const char* stop) noexcept nogil:
 
 
 cdef inline bint same(Field one, Field other) noexcept nogil:
-    return one.size == other.size and memcmp(one.text, other.text, one.size) == 0
+    """Not memcmp, whose call costs more than these few bytes."""
+    cdef Py_ssize_t at = 0, last = one.size - 8
+    if one.size != other.size:
+        return False
+    if last < 0:
+        while at < one.size and one.text[at] == other.text[at]:
+            at += 1
+        return at == one.size
+    while at < last and word_at(one.text + at) == word_at(other.text + at):
+        at += 8
+    return at >= last and word_at(one.text + last) == word_at(other.text + last)
 
 
 cdef inline uint64_t hashed(Field name) noexcept nogil:
@@ -88,8 +116,7 @@ cdef inline uint64_t hashed(Field name) noexcept nogil:
         if name.size < 8:
             word, at = <unsigned char> name.text[at], at + 1
         else:
-            memcpy(&word, name.text + min(at, name.size - 8), 8)
-            at += 8
+            word, at = word_at(name.text + min(at, name.size - 8)), at + 8
         total = (total ^ word) * 0x9E3779B97F4A7C15ULL
         total ^= total >> 32
     return total * 0x9E3779B97F4A7C15ULL
@@ -127,18 +154,83 @@ cdef inline int note_example(vector[Field]& examples, Field name) except -1 nogi
     return 0
 
 
-def count_barcodes(bytes block not None):
-    cdef unordered_map[string, int64_t] counts
-    cdef const char* at = block
-    cdef const char* stop = at + len(block)
-    cdef Fragment fragment
-    cdef Field line
-    cdef string key
-    while at < stop:
-        line = next_line(&at, stop)
-        if parse(line.text, line.text + line.size, &fragment):
-            counts[key.assign(fragment.barcode.text, fragment.barcode.size)] += 1
-    return {entry.first.decode("utf-8", "replace"): entry.second for entry in counts}
+@cython.final
+cdef class Names:
+    """Numbers distinct names in the order that they are added."""
+
+    cdef string text  # end to end
+    cdef vector[int64_t] offsets
+    cdef vector[Slot] slots
+
+    def __cinit__(self):
+        self.offsets.push_back(0)
+        self.slots.assign(16, Slot(-1, 0))
+
+    cdef inline size_t size(self) noexcept nogil:
+        return self.offsets.size() - 1
+
+    cdef inline Field name(self, size_t row) noexcept nogil:
+        cdef int64_t offset = self.offsets[row]
+        return Field(self.text.data() + offset, self.offsets[row + 1] - offset)
+
+    cdef inline Slot* find(self, Field name, uint64_t key) noexcept nogil:
+        """The name's own slot, or else the empty one where it would go."""
+        cdef size_t mask = self.slots.size() - 1, at = (key >> 32) & mask
+        while self.slots[at].row >= 0:
+            if self.slots[at].check == <int32_t> key and same(self.name(self.slots[at].row), name):
+                break
+            at = (at + 1) & mask
+        return &self.slots[at]
+
+    cdef int32_t add(self, Field name) except -1 nogil:
+        cdef size_t row, first = self.size()
+        cdef uint64_t key
+        self.text.append(name.text, name.size)
+        self.offsets.push_back(self.text.size())
+        if 4 * self.size() > self.slots.size():
+            self.slots.assign(2 * self.slots.size(), Slot(-1, 0))
+            first = 0
+        for row in range(first, self.size()):
+            key = hashed(self.name(row))
+            self.find(self.name(row), key)[0] = Slot(row, <int32_t> key)
+        return self.size() - 1
+
+
+cdef class BarcodeCounter:
+    cdef Names barcodes
+    cdef vector[int32_t] counted
+
+    def __cinit__(self):
+        self.barcodes = Names()
+
+    def __len__(self):
+        return self.counted.size()
+
+    def add(self, bytes block not None):
+        cdef const char* at = block
+        cdef const char* stop = at + len(block)
+        cdef Fragment fragment
+        cdef Field line
+        cdef int32_t row
+        while at < stop:
+            line = next_line(&at, stop)
+            if parse(line.text, line.text + line.size, &fragment):
+                row = self.barcodes.find(fragment.barcode, hashed(fragment.barcode)).row
+                if row < 0:
+                    row = self.barcodes.add(fragment.barcode)
+                    self.counted.push_back(0)
+                self.counted[row] += 1
+
+    def counts(self):
+        return to_array(self.counted)
+
+    def with_at_least(self, int64_t least):
+        cdef size_t row
+        return [
+            decode(self.barcodes.name(row))
+            for row in range(self.counted.size())
+            if self.counted[row] >= least
+        ]
 
 
 cdef class Matches:
@@ -149,25 +241,17 @@ cdef class Matches:
 
 
 cdef class FragmentMatcher:
-    cdef string barcodes  # end to end
-    cdef vector[int64_t] offsets
-    cdef vector[Slot] slots
+    cdef Names barcodes
     cdef vector[vector[Peak]] peaks
     cdef object contig_code
 
     def __init__(self, barcodes, contig_code, peaks):
         cdef Peak peak
-        cdef size_t code, row
-        cdef Field barcode
-        self.contig_code = contig_code
-        self.offsets.push_back(0)
-        for name in barcodes:
-            self.barcodes.append(<string> name.encode())
-            self.offsets.push_back(self.barcodes.size())
-        self.slots.assign(4 << (<object> self.offsets.size()).bit_length(), Slot(-1, 0))
-        for row in range(self.offsets.size() - 1):
-            barcode = self.barcode(row)
-            self.slots[self.find_slot(barcode)] = Slot(row, <int32_t> hashed(barcode))
+        cdef size_t code
+        cdef bytes name
+        self.contig_code, self.barcodes = contig_code, Names()
+        for name in map(str.encode, barcodes):
+            self.barcodes.add(Field(name, len(name)))
         for code, start, end, column in sorted((*span, i) for i, span in enumerate(peaks)):
             if code >= self.peaks.size():
                 self.peaks.resize(code + 1)
@@ -186,57 +270,50 @@ cdef class FragmentMatcher:
         cdef const char* at = <const char*> block + start
         cdef const char* stop = <const char*> block + end
         cdef Field line, contig = Field(at, -1)
-        cdef Fragment fragment
-        cdef int32_t row, column, code = -1
-        cdef size_t near = 0
+        cdef Fragment[LINES_AT_ONCE] held
+        cdef uint64_t[LINES_AT_ONCE] keys
+        cdef Fragment* fragment
+        cdef int32_t column, code = -1
+        cdef size_t near = 0, count, i
         cdef bint is_valid = True
         with nogil:
-            while at < stop:
-                line = next_line(&at, stop)
-                found.lines += 1
-                if not line.size:
-                    continue
-                is_valid = parse(line.text, line.text + line.size, &fragment)
-                if not is_valid:
-                    break
-                row = self.slots[self.find_slot(fragment.barcode)].row
-                if row < 0:
-                    found.other_barcodes += 1
-                    note_example(barcodes, fragment.barcode)
-                    continue
-                if not same(contig, fragment.contig):
-                    contig, near = fragment.contig, 0
-                    code = self.find_contig(contig, codes)
-                if code < 0:
-                    found.other_contigs += 1
-                    note_example(contigs, contig)
-                    continue
-                near = first_reaching(self.peaks[code], fragment.start, near)
-                column = most_overlapped(self.peaks[code], near, fragment.start, fragment.end)
-                if column < 0:
-                    found.outside_peaks += 1
-                    continue
-                rows.push_back(row)
-                columns.push_back(column)
+            # In three passes, so that the look-ups of several barcodes wait for memory together.
+            while at < stop and is_valid:
+                count = 0
+                while at < stop and is_valid and count < LINES_AT_ONCE:
+                    line = next_line(&at, stop)
+                    found.lines += 1
+                    is_valid = not line.size or parse(line.text, line.text + line.size, &held[count])
+                    if line.size and is_valid:
+                        keys[count] = hashed(held[count].barcode)
+                        count += 1
+                for i in range(count):
+                    held[i].row = self.barcodes.find(held[i].barcode, keys[i]).row
+                for i in range(count):
+                    fragment = &held[i]
+                    if fragment.row < 0:
+                        found.other_barcodes += 1
+                        note_example(barcodes, fragment.barcode)
+                        continue
+                    if not same(contig, fragment.contig):
+                        contig, near = fragment.contig, 0
+                        code = self.find_contig(contig, codes)
+                    if code < 0:
+                        found.other_contigs += 1
+                        note_example(contigs, contig)
+                        continue
+                    near = first_reaching(self.peaks[code], fragment.start, near)
+                    column = most_overlapped(self.peaks[code], near, fragment.start, fragment.end)
+                    if column < 0:
+                        found.outside_peaks += 1
+                        continue
+                    rows.push_back(fragment.row)
+                    columns.push_back(column)
         found.cells, found.peaks = to_array(rows), to_array(columns)
         found.barcode_examples = [decode(barcodes[i]) for i in range(barcodes.size())]
         found.contig_examples = [decode(contigs[i]) for i in range(contigs.size())]
         found.fault = "" if is_valid else fault(line)
         return found
-
-    cdef inline Field barcode(self, size_t row) noexcept nogil:
-        cdef int64_t offset = self.offsets[row]
-        return Field(self.barcodes.data() + offset, self.offsets[row + 1] - offset)
-
-    cdef inline size_t find_slot(self, Field name) noexcept nogil:
-        """The barcode's own, or else the empty one where it would go."""
-        cdef uint64_t key = hashed(name)
-        cdef size_t mask = self.slots.size() - 1, at = (key >> 32) & mask
-        while self.slots[at].row >= 0:
-            if self.slots[at].check == <int32_t> key and same(self.barcode(self.slots[at].row), name):
-                break
-            at = (at + 1) & mask
-        return at
 
     cdef int32_t find_contig(
         self, Field name, unordered_map[string, int32_t]& codes

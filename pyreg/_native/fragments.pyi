@@ -3,8 +3,13 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-def count_barcodes(block: bytes) -> dict[str, int]:
+class BarcodeCounter:
     """The fragments of each barcode. Lines that are not fragments are passed over."""
+
+    def __len__(self) -> int: ...
+    def add(self, block: bytes) -> None: ...
+    def counts(self) -> NDArray[np.int32]: ...
+    def with_at_least(self, least: int) -> list[str]: ...
 
 class Matches:
     """The cell and the peak of each fragment that has both, and counts of the others.

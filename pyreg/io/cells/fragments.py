@@ -1,7 +1,6 @@
 """Counting a fragments file into a cells x peaks matrix."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from itertools import islice
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from pyreg._native.fragments import FragmentMatcher, Matches, count_barcodes
+from pyreg._native.fragments import BarcodeCounter, FragmentMatcher, Matches
 from pyreg.core.errors import InputError, LimitError, first_names, no_match
 from pyreg.core.parallel import ordered_map, progress
 from pyreg.core.record import PathLike, Record
@@ -28,15 +27,15 @@ _SHOWN_BLOCKS, _SHOWN_BARCODES, _MOST_BLOCKS = 8, 1_000, 256
 
 def likely_cells(path: PathLike) -> pd.Index:
     """Barcodes that the file's start shows to be cells. Most others have a few fragments too."""
-    counts: Counter[str] = Counter()
+    counter = BarcodeCounter()
     for number, (_, block) in enumerate(islice(read_blocks(path, BLOCK_BYTES), _MOST_BLOCKS), 1):
-        counts.update(count_barcodes(block))
-        if number >= _SHOWN_BLOCKS and len(counts) >= _SHOWN_BARCODES:
+        counter.add(block)
+        if number >= _SHOWN_BLOCKS and len(counter) >= _SHOWN_BARCODES:
             break
-    depths = pd.Series(counts, dtype=np.int64).sort_index().sort_values(kind="stable")
+    depths = np.sort(counter.counts()).astype(np.int64)
     # The deepest barcodes, which hold a quarter of the fragments, are cells in any library.
-    deep = depths[4 * depths.cumsum() > 3 * depths.sum()].min()
-    return depths.index[10 * depths >= deep][::-1].astype(str)
+    deep = depths[4 * depths.cumsum() > 3 * depths.sum()][:1].sum()
+    return pd.Index(counter.with_at_least(-(-deep // 10)), dtype=str).unique()
 
 
 def count_fragments(
