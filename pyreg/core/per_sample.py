@@ -12,8 +12,8 @@ from pyreg.core.names import name_key
 # What Cell Ranger and its users put in a file's name, besides the sample's.
 _KIND_OF_FILE = re.compile(
     r"(?:(?:^|[._-])(?:atac|rna|gex|fragments|(?:filtered|raw)_(?:feature|peak)_bc_matrix|matrix"
-    r"|outs|singlecell|per_barcode_metrics|barcodes|cells|tsv|csv|txt|bed|parquet|mtx|h5|hdf5|h5ad"
-    r"|h5mu|zarr|zip|gz|bgz|bz2|xz|zst))+$",
+    r"|peaks?|counts|multiome|outs|singlecell|per_barcode_metrics|barcodes|cells|tsv|csv|txt|bed"
+    r"|parquet|mtx|h5|hdf5|h5ad|h5mu|zarr|zip|gz|bgz|bz2|xz|zst))+$",
     re.IGNORECASE,
 )
 _MOST_FOLDERS_UP = 10

@@ -12,6 +12,7 @@ from pyreg.core.errors import InputError, first_names, no_match, require
 from pyreg.core.log import log
 from pyreg.core.record import Record, is_annotated, source_name
 from pyreg.io.cells.annotated import find_modality
+from pyreg.io.cells.barcodes import Barcodes, find_cells
 from pyreg.io.cells.read import read_peak_set
 from pyreg.io.export.pair_matrices import group_keys, group_matrices
 from pyreg.io.links.read import read_links
@@ -56,7 +57,7 @@ def attach(cells: Any, /, *results: Any, max_q: float | None = None, **named: An
             new["varp"] |= dict(zip(keys, _link_matrices(links, holder, record), strict=True))
             tables = {"groups": pd.DataFrame({"group": links.groups, "varp": keys})}
         elif is_annotated(result):
-            new["obsm"][key] = _scores(result, holder.obs_names, name, record)
+            new["obsm"][key] = _scores(result, holder.obs, name, record)
             tables = {"var": result.var.reset_index(names=result.var.index.name or "name")}
         else:
             tables = _tables(result, name, record)
@@ -121,20 +122,18 @@ def _tables(result: Any, name: str, record: Record) -> dict[str, pd.DataFrame]:
     }
 
 
-def _scores(result: Any, barcodes: pd.Index, name: str, record: Record) -> Any:
+def _scores(result: Any, obs: pd.DataFrame, name: str, record: Record) -> Any:
     """A DataFrame, with NaN for a cell that was not scored; or a sparse matrix."""
-    scored, values = result.obs_names, result.X
+    scored, values, barcodes = result.obs_names, result.X, obs.index
     require(values is not None, f"{name} has no scores in X")
     if scored.equals(barcodes):
         rows = np.arange(len(barcodes))
     else:
-        for names in (scored, barcodes):
-            repeats = ", ".join(first_names(names[names.duplicated()]))
-            require(not repeats, f"barcodes repeat ({repeats}), so {name} cannot be aligned")
-        rows = scored.get_indexer(barcodes)
+        own = Barcodes(name, scored, None, result.obs)
+        rows = find_cells(own, Barcodes("the cells", barcodes, None, obs)).rows
     if (rows < 0).all():
         raise no_match("barcode", name, scored, "the cells", barcodes)
-    lacking, further = barcodes[rows < 0], scored[~scored.isin(barcodes)]
+    lacking, further = barcodes[rows < 0], scored.delete(rows[rows >= 0])
     record.leave_out("cells", len(further), f"in {name}, but not among these cells", further)
     if sparse.issparse(values):
         require(

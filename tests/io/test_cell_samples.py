@@ -1,12 +1,23 @@
 """A file per sample, with barcodes that repeat, and tables as the merging tools write them."""
 
-import gzip
-
 import anndata
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from reference.two_samples import (
+    COUNTS,
+    NAMES,
+    PEAKS,
+    PLATES,
+    POOL,
+    SAMPLES,
+    SPELLINGS,
+    fragments,
+    matrix,
+    run_folder,
+    sources,
+    table,
+)
 from scipy import sparse
 
 import pyreg
@@ -14,87 +25,11 @@ from pyreg.core.errors import InputError
 from pyreg.core.per_sample import per_sample
 from pyreg.core.record import Record
 from pyreg.io.cells.matrix import RowsOnDisk
-from pyreg.io.cells.obs import aligned_table
+from pyreg.io.cells.obs import aligned_table, read_metacells
 from pyreg.io.cells.pairing import with_rna
 from pyreg.io.cells.read import has_rna, read_cells, read_peak_set, read_rna, stream_cells
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*not unique")
-
-RNG = np.random.default_rng(0)
-POOL = ["".join(RNG.choice(list("ACGT"), 16)) for _ in range(35)]
-# Five barcodes are cells in both droplet samples; plates use the same ones throughout.
-DROPLETS, PLATES = POOL[:20] + POOL[15:], POOL[:20] * 2
-SAMPLES = np.repeat(["ctrl", "stim"], 20)
-PEAKS = pd.DataFrame(
-    {"chrom": "chr1", "start": np.arange(12) * 5000, "end": np.arange(12) * 5000 + 500}
-)
-NAMES = [f"chr1:{start}-{start + 500}" for start in PEAKS["start"]]
-COUNTS = RNG.integers(0, 6, (40, 12))
-SPELLINGS = {
-    "add.cell.ids": "{sample}_{barcode}-1",
-    "ArchR": "{sample}#{barcode}-1",
-    "index_unique": "{barcode}-1-{sample}",
-    "no -1": "{sample}_{barcode}",
-    "merge": "{barcode}-1_{number}",
-    "aggr": "{barcode}-{number}",
-    "make.names": "{barcode}.{number}",
-    "bare": "{barcode}-1",
-}
-
-
-def table(spelling, barcodes=DROPLETS, **columns):
-    """`row` is the cell's row of COUNTS."""
-    names = [
-        SPELLINGS[spelling].format(sample=sample, barcode=barcode, number=1 + (sample == "stim"))
-        for sample, barcode in zip(SAMPLES, barcodes, strict=True)
-    ]
-    columns |= {"orig.ident": SAMPLES} if spelling == "bare" else {}
-    return pd.DataFrame({"row": range(40), **columns}, names).sample(frac=1, random_state=0)
-
-
-def matrix(sample, barcodes=DROPLETS, features=NAMES):
-    rows = np.flatnonzero(sample == SAMPLES)
-    obs = pd.DataFrame({"own": rows}, [f"{barcodes[row]}-1" for row in rows])
-    return anndata.AnnData(sparse.csr_matrix(COUNTS[rows]), obs, pd.DataFrame(index=features))
-
-
-def fragments(path, sample, barcodes=DROPLETS):
-    """As in a real file, barcodes that are not its cells have a fragment too."""
-    own = matrix(sample, barcodes)
-    lines = [
-        f"chr1\t{start + 100}\t{start + 200}\t{barcode}\t1\n" * count
-        for start, counts in zip(PEAKS["start"], own.X.toarray().T, strict=True)
-        for barcode, count in zip(own.obs_names, counts, strict=True)
-    ]
-    lines += [f"chr1\t10\t90\t{each}-1\t1\n" for each in POOL if f"{each}-1" not in own.obs_names]
-    path.write_bytes((gzip.compress if path.suffix == ".gz" else bytes)("".join(lines).encode()))
-    return path
-
-
-def sources(form, folder, barcodes=DROPLETS, names=("ctrl", "stim")):
-    """The files, the second sample's first, and the keywords that they need."""
-    given = list(zip(("ctrl", "stim"), names, strict=True))[::-1]
-    if form == "fragments":
-        files = [fragments(folder / f"{name}_fragments.tsv", s, barcodes) for s, name in given]
-        return files, {"peaks": PEAKS}
-    for sample, name in given:
-        matrix(sample, barcodes).write_h5ad(folder / f"{name}.h5ad")
-    return [folder / f"{name}.h5ad" for _, name in given], {}
-
-
-def run_folder(folder, sample, shift=0):
-    (outs := folder / sample / "outs").mkdir(parents=True)
-    fragments(outs / "atac_fragments.tsv.gz", sample)
-    own, both = matrix(sample), sparse.csr_matrix(np.hstack([COUNTS[sample == SAMPLES]] * 2))
-    peaks = [f"chr1:{start + shift}-{start + shift + 500}" for start in PEAKS["start"]]
-    with h5py.File(outs / "filtered_feature_bc_matrix.h5", "w") as file:
-        for name in ("data", "indices", "indptr"):
-            file[f"matrix/{name}"] = getattr(both, name)
-        file["matrix/shape"], file["matrix/barcodes"] = (24, 20), np.array(own.obs_names, "S")
-        for name in ("id", "name"):
-            file[f"matrix/features/{name}"] = np.array([*"ABCDEFGHIJKL", *peaks], "S")
-        file["matrix/features/feature_type"] = np.repeat([b"Gene Expression", b"Peaks"], 12)
-    return outs
 
 
 def assert_right(cells, count=40):
@@ -197,8 +132,81 @@ def test_one_merged_matrix_and_a_table_from_another_tool(index_unique, record):
     merged = anndata.concat(parts, label="batch", index_unique=index_unique)
     for spelling in ("aggr", "ArchR", "bare"):
         assert_right(read_cells(merged, record, obs=table(spelling)))
-    points = aligned_table(table("aggr"), read_cells(parts, record).obs.index, record)
+    points = aligned_table(table("aggr"), read_cells(parts, record).obs, record)
     assert list(points["row"]) == list(merged.obs["own"])
+
+
+def test_embeddings_metacells_and_attach_tell_the_samples_apart(record):
+    parts = {sample: matrix(sample) for sample in ("stim", "ctrl")}
+    obs, bare = (
+        read_cells(parts, record).obs,
+        table("bare").rename(columns={"orig.ident": "sample"}),
+    )
+    with pytest.raises(InputError, match="give the table a column 'sample'"):
+        aligned_table(bare[["row"]], obs, record)
+    assert aligned_table(bare, obs, record).to_dict("list") == {"row": list(obs["own"])}
+    members = bare.assign(metacell=bare["row"] + 100).reset_index(names="cell")
+    with pytest.raises(InputError, match="a column 'sample'"):
+        read_metacells(members[["cell", "metacell"]], obs, record)
+    assert list(read_metacells(members, obs, record).argmax(axis=0)) == list(obs["own"])
+    merged = anndata.concat(dict(sorted(parts.items())), index_unique="-")
+    pyreg.attach(merged, scores=anndata.AnnData(obs[["own"]].astype(float)))
+    assert list(merged.obsm["scores"]["own"]) == list(range(40))
+
+
+def droplets(**sizes):
+    """Samples whose barcodes are drawn from one list, so that they share a few."""
+    rng, parts = np.random.default_rng(1), {}
+    pool = np.array(["".join(each) + "-1" for each in rng.choice(list("ACGT"), (4000, 16))])
+    for number, (sample, size) in enumerate(sizes.items()):
+        truth = 1000 * number + np.arange(size)
+        obs = pd.DataFrame({"truth": truth}, rng.choice(pool, size, replace=False))
+        values = np.column_stack([truth, np.zeros(size)])
+        parts[sample] = anndata.AnnData(values, obs, pd.DataFrame(index=NAMES[:2]))
+    return parts
+
+
+def assert_true(cells, count):
+    assert len(cells) == count and list(cells.matrix.toarray()[:, 0]) == list(cells.obs["truth"])
+
+
+def test_two_merges_that_number_the_smaller_samples_differently(record):
+    parts = droplets(a=400, b=100, c=100, d=100)
+    abc, acb, abd = (
+        anndata.concat([parts[each] for each in order], index_unique="-")
+        for order in ("abc", "acb", "abd")
+    )
+    assert abc.obs_names[400:].isin(acb.obs_names).any()
+    assert_true(read_cells(abc, record, obs=acb.obs), 600)
+    assert abc.obs_names[500:].isin(abd.obs_names).any()
+    with pytest.raises(InputError, match="match no sample"):
+        read_cells(abc, record, obs=abd.obs)
+
+
+def test_a_barcode_that_was_made_unique_names_no_sample(record, caplog):
+    parts = droplets(**dict.fromkeys("abcdefg", 100))
+    one, other = (
+        anndata.concat(dict(p), label="batch") for p in (parts.items(), [*parts.items()][::-1])
+    )
+    one.obs_names_make_unique()
+    other.obs_names_make_unique()
+    for source, count in [(one, 700), (parts, 700), (parts["d"], 100)]:
+        assert_true(read_cells(source, record, obs=other.obs), count)
+    with pytest.raises(InputError, match="a column 'sample'"):
+        read_cells(parts["d"], record, obs=other.obs[["truth"]])
+    assert "by its order" not in caplog.text
+    assert_true(read_cells(one, record, obs=one.obs[["truth"]][::2]), 350)
+    assert "by its order" in caplog.text
+
+
+def test_bare_barcodes_of_a_large_and_a_small_sample(record):
+    merged = anndata.concat(droplets(a=300, b=100), label="batch")
+    listed = merged.obs[~merged.obs_names.duplicated(keep="last")][::3]
+    with pytest.raises(InputError, match=r"include both .* a column 'sample' .* \(a, b\)"):
+        read_cells(merged, record, obs=listed[["truth"]])
+    assert_true(
+        read_cells(merged, record, obs=listed.rename(columns={"batch": "sample"})), len(listed)
+    )
 
 
 @pytest.mark.parametrize("spelling", ["aggr", "ArchR", "bare"])

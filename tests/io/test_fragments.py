@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from reference.fragment_counts import count_fragments
 
-from pyreg._native.fragments import FragmentMatcher, count_barcodes
+from pyreg._native.fragments import BarcodeCounter, FragmentMatcher
 from pyreg.core.errors import InputError
 from pyreg.io.cells import fragments, sparse
 from pyreg.io.cells.read import read_cells
@@ -37,7 +37,7 @@ def random_intervals(rng, count, contigs, base):
 def test_counts_equal_the_slow_twin(seed, tmp_path, record, monkeypatch):
     monkeypatch.setattr(fragments, "BLOCK_BYTES", [900, 1 << 20][seed % 2])
     monkeypatch.setattr(sparse, "COUNTED_AT_ONCE", 300)
-    rng, base = np.random.default_rng(seed), [0, 2**33][seed % 3 == 0]
+    rng, base = np.random.default_rng(seed), [2**33, 0, 10**7 - 100][seed % 3]
     peaks = list(dict.fromkeys(random_intervals(rng, 25, ["1", "2_x"], base)))
     spans = random_intervals(rng, 2500, ["1", "2_x", "M"], base)
     lines = [(*span, rng.choice(["a", "a", "a", "ab", "other"])) for span in spans]
@@ -112,9 +112,8 @@ def test_mutated_lines_give_valid_overlaps_or_an_error():
         refused += bool(found.fault)
         dropped = found.other_barcodes + found.other_contigs + found.outside_peaks
         if not found.fault:
-            assert (
-                len(found.cells) == len(found.peaks) == sum(count_barcodes(text).values()) - dropped
-            )
+            (counter := BarcodeCounter()).add(text)
+            assert len(found.cells) == len(found.peaks) == counter.counts().sum() - dropped
     assert 0 < refused < 3000
 
 

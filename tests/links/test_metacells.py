@@ -124,7 +124,7 @@ def test_normalisation_is_ciceros(data, record):
     counts = pd.read_csv(folder / "counts.tsv.gz", sep="\t", names=["peak", "cell", "count"])
     counts = counts.pivot_table("count", "cell", "peak", fill_value=0)
     matrix, rows = sparse.csr_array(counts.to_numpy()), np.arange(len(counts))
-    (metacells,) = supplied_metacells(folder / "metacells.tsv", counts.index, {"all": rows}, record)
+    (metacells,) = supplied_metacells(folder / "metacells.tsv", counts, {"all": rows}, record)
     found = (over_size_factors(metacells, as_cells(matrix), rows, binary=False) @ matrix).toarray()
     expected = pd.read_csv(folder / "metacell_matrix.tsv.gz", sep="\t", index_col=0)
     np.testing.assert_allclose(found.T, expected.loc[counts.columns, sorted(expected)], rtol=1e-9)
@@ -138,7 +138,7 @@ GROUPS = {"x": np.array([0, 1]), "y": np.array([2, 3, 4])}
 def test_supplied_metacells_are_split_by_group_and_accounted_for(header, tmp_path, record):
     path = tmp_path / "metacells.csv"
     path.write_text(header + "c1,1\r\nc2,1\r\nc2,2\r\nc2,2\r\nc3,2\r\nNA,3\r\nstranger,4\r\n")
-    x, y = supplied_metacells(path, BARCODES, GROUPS, record)
+    x, y = supplied_metacells(path, pd.DataFrame(index=BARCODES), GROUPS, record)
     assert x.toarray().tolist() == [[1, 1], [0, 1]]
     assert y.toarray().tolist() == [[1, 0, 0], [0, 0, 1]]
     assert {entry["reason"]: entry["count"] for entry in record.left_out} == {
@@ -154,4 +154,4 @@ def test_supplied_metacells_are_split_by_group_and_accounted_for(header, tmp_pat
 def test_unusable_supplied_metacells(cells, message, record):
     table = pd.DataFrame({"cell": cells, "metacell": [1, 2]})
     with pytest.raises(InputError, match=message):
-        supplied_metacells(table, BARCODES, GROUPS, record)
+        supplied_metacells(table, pd.DataFrame(index=BARCODES), GROUPS, record)

@@ -6,6 +6,8 @@ import pytest
 
 import pyreg
 from pyreg.io.cells.matrix import StoredMatrix
+from pyreg.pipeline.report.loci import _tracks
+from pyreg.pipeline.report.results import open_results
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +45,7 @@ def test_a_study(folder, small_study, no_figures, monkeypatch):
     tables = [*(folder / "merged").rglob("*.tsv*"), *(folder / "merged").rglob("*.txt")]
     tables = [file.relative_to(folder / "merged") for file in tables if file.suffix != ".json"]
     assert len(tables) > 20
+    assert list(_tracks(open_results([folder / "apart"]))["cells"]) == ["donor1", "donor2"]
     for file in tables:
         pd.testing.assert_frame_equal(*(pd.read_table(folder / name / file) for name in studies))
 

@@ -38,7 +38,7 @@ def annotated_matrix(root: Any, kind: str, layer: str | None, source: str) -> St
     # Labels and embeddings are often made on the other modality, or on both.
     others = {f"{name}:": modalities[name] for name in modalities if name != chosen}
     for prefix, holder in ({"": root} | others).items():
-        table = _table(holder, "obs", source)
+        table = annotation(holder, "obs", source)
         if not table.index.is_unique:
             continue
         for column in table.columns:
@@ -58,7 +58,15 @@ def find_modality(names: Iterable[str], kind: str) -> str | None:
 
 
 def _one_modality(holder: Any, layer: str | None, source: str) -> StoredMatrix:
-    obs, var = _table(holder, "obs", source), _table(holder, "var", source)
+    is_unfilled = part(holder, "var") is None and part(holder, "X") is None
+    obs = annotation(holder, "obs", source)
+    var = pd.DataFrame() if is_unfilled else annotation(holder, "var", source)
+    if "fragment_paired" in (part(holder, "obsm") or {}) and len(var) == 0:
+        raise InputError(
+            "it holds SnapATAC2's import and no matrix. Give the result of its make_peak_matrix, "
+            "or the fragments file with `peaks` and this file as `obs`",
+            source,
+        )
     layers, raw = part(holder, "layers") or {}, part(holder, "raw")
     names = [name for name in layers if name]
     # anndata writes an empty element for a `raw` of None.
@@ -69,7 +77,7 @@ def _one_modality(holder: Any, layer: str | None, source: str) -> StoredMatrix:
     def named(name: str) -> StoredMatrix:
         if name in layers:
             return replace(plain, values=stored_values(layers[name]))
-        values, own = stored_values(part(raw, "X")), _table(raw, "var", source)
+        values, own = stored_values(part(raw, "X")), annotation(raw, "var", source)
         return replace(plain, values=values, var=own, log_base=_log_base(holder, source))
 
     if layer is None:
@@ -96,7 +104,7 @@ def part(holder: Any, name: str) -> Any:
     return holder.get(name) if is_group(holder) else getattr(holder, name, None)
 
 
-def _table(holder: Any, name: str, source: str) -> pd.DataFrame:
+def annotation(holder: Any, name: str, source: str) -> pd.DataFrame:
     table = in_memory(part(holder, name), source)
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"it has no {name} table that anndata can read", source)

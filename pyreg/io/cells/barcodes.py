@@ -8,7 +8,7 @@ barcodes. Order is never taken for evidence.
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +26,7 @@ SAMPLE = "sample"
 BASES = "[ACGTN]{8,}"
 # Two 10x runs share up to a few percent of their barcodes by chance.
 LEAST_SHARED = 0.05
+_FAR_ABOVE_CHANCE = 0.3
 
 _BARCODE = f"{BASES}(?:[^A-Za-z0-9][ACGTN]{{6,}})*"
 # As Seurat, ArchR, SnapATAC2, anndata and Cell Ranger's aggregation table call it.
@@ -34,6 +35,9 @@ _SAMPLE_COLUMNS = (
     *("batch", "dataset"),
 )
 _MOST_PARTS = 2_000
+_BY_BASES = f"^(?P<prefix>.*?)(?P<core>{_BARCODE})(?P<suffix>.*)$"
+# Fewer cells than this say nothing by being in another sample, or by not being there.
+_TELLING_CELLS = 20
 
 
 class UndecidedError(InputError):
@@ -68,6 +72,15 @@ class Barcodes:
         return bool(
             pc.any(pc.match_substring_regex(self.text.filter(pc.invert(is_bare)), BASES)).as_py()
         )
+
+    @cached_property
+    def with_repeats(self) -> "Barcodes":
+        """As before `obs_names_make_unique` or R's `make.unique`, which number only the repeats."""
+        for bare in (f"{_BARCODE}-1", _BARCODE) if self.is_decorated else ():
+            found = pc.extract_regex(self.text, rf"^(?P<bare>{bare})(?P<number>[-.]\d+|)$")
+            if not found.null_count and pc.any(pc.equal(found.field("number"), "")).as_py():
+                return replace(self, names=pd.Index(found.field("bare").to_pandas()))
+        return self
 
 
 @dataclass(frozen=True)
@@ -120,16 +133,20 @@ def find_cells(
     Samples of one name must share `least` of the smaller's barcodes. With `every_file`, each of
     the files of `own` must hold some of the cells.
     """
+    plain = own.with_repeats, other.with_repeats
+    were_numbered = plain != (own, other) and not own.names.equals(other.names)
     is_listed = own.names.isin(other.names)
-    shared = own.names[is_listed]
+    shared, fewer = own.names[is_listed], min(len(own.names), len(other.names))
     is_joinable = other.names.is_unique and shared.is_unique
     # The -1 of a sample's own file is not the -1 of several samples together.
     is_alike = own.is_decorated == other.is_decorated
+    is_alike |= were_numbered and len(shared) == len(other.names)
     are_files = max(len(own.files), len(other.files)) > 1
-    is_most = 2 * len(shared) > min(len(own.names), len(other.names))
+    is_sound = were_numbered or len(shared) == fewer or _agree_on_samples(own, other)
+    is_settled = is_joinable and is_alike and is_sound and 2 * len(shared) > fewer
     doubts = []
-    if not (is_joinable and is_alike and is_most) or (are_files and not own.is_decorated):
-        for ours, theirs in _cuts(own, other):
+    if not is_settled or were_numbered or (are_files and not own.is_decorated):
+        for ours, theirs in _cuts(*plain, is_sound):
             try:
                 return _found(ours, theirs, _pair_parts(ours, theirs, least, every_file))
             except UndecidedError as doubt:
@@ -138,10 +155,30 @@ def find_cells(
         is_trusted = not (every_file and len(own.files) > 1) or _all_listed(own, is_listed, other)
     else:  # the caller says that nothing is shared
         is_trusted = not len(shared) and not are_files and not any(map(_is_ambiguous, doubts))
-    if not is_trusted:
-        raise max(doubts or [_repeated(own, other)], key=_is_ambiguous)
+    if not (is_trusted and (is_sound or not len(shared))):
+        raise max(doubts or [_repeated(*plain)], key=_is_ambiguous)
+    if were_numbered and len(shared):
+        log.warning(
+            "The cells of %s and %s are matched by name, but a repeated barcode was numbered by "
+            "its order. Unless one was made from the other, give both a column %r.",
+            *(own.source, other.source, SAMPLE),
+        )
     rows = np.append(np.flatnonzero(is_listed), -1)
     return Found(rows[shared.get_indexer(other.names)], other.names)
+
+
+def _agree_on_samples(own: Barcodes, other: Barcodes) -> bool:
+    """Whether a prefix or suffix that both have is one sample's, as two merges' may not be."""
+    if not (own.is_decorated and other.is_decorated):
+        return True
+    sides = []
+    for side, rival in [(own, other), (other, own)]:
+        is_shared = pd.Series(side.names.isin(rival.names))
+        affixes = pc.replace_substring_regex(side.text, _BARCODE, " ", max_replacements=1)
+        sides.append(is_shared.groupby(affixes.to_pandas()).agg(["sum", "size"]))
+    both = sides[0].join(sides[1], how="inner", rsuffix="2")
+    fewer = np.minimum(both["size"], both["size2"])
+    return not ((fewer >= _TELLING_CELLS) & (both["sum"] < LEAST_SHARED * fewer)).any()
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,13 +225,12 @@ class _Parts:
         return f"the cells such as {self.of.names[row]} of {self.of.source}"
 
 
-def _cuts(own: Barcodes, other: Barcodes) -> Iterator[tuple[_Parts, _Parts]]:
+def _cuts(own: Barcodes, other: Barcodes, are_names_sound: bool) -> Iterator[tuple[_Parts, _Parts]]:
     """First with the barcodes known by their bases, and then by the samples' names around them."""
-    by_bases = f"^(?P<prefix>.*?)(?P<core>{_BARCODE})(?P<suffix>.*)$"
     patterns = []
     if all(pc.any(pc.match_substring_regex(side.text, BASES)).as_py() for side in (own, other)):
-        patterns.append((by_bases, by_bases))
-    if not patterns or (own.is_decorated and other.is_decorated):
+        patterns.append((_BY_BASES, _BY_BASES))
+    if not patterns or (own.is_decorated and other.is_decorated and are_names_sound):
         patterns.append((_around(other.files, own), _around(own.files, other)))
     for ours, theirs in patterns:
         their_cuts = _cut(other, theirs, own.files)
@@ -231,7 +267,9 @@ def _cut(side: Barcodes, pattern: str, other_files: list[str]) -> list[_Parts]:
 
 def _pair_parts(ours: _Parts, theirs: _Parts, least: float, every_file: bool) -> Indices:
     """For each of their parts, ours or -1."""
-    share = _shares(ours, theirs)
+    remedy = _remedy(*sorted((ours, theirs), key=lambda side: -max(len(side.of.files), 1)))
+    members = _members(ours, theirs)
+    share = _shares(*members)
     is_most = share > 0.5
     is_named = np.array(
         [[bool(w & (v | m) or v & n) for _, v, m in theirs.names] for _, w, n in ours.names]
@@ -251,11 +289,13 @@ def _pair_parts(ours: _Parts, theirs: _Parts, least: float, every_file: bool) ->
         rivals += [theirs.described(j) for j in np.flatnonzero(is_most[one]) if j != two]
         raise AmbiguousError(
             f"the samples cannot be told apart: {ours.described(one)}, {theirs.described(two)} and "
-            f"{rivals[0]} have the same barcodes. {_remedy(ours, theirs)}"
+            f"{rivals[0]} have the same barcodes. {remedy}"
         )
     # Plates share all their barcodes, so these do not outweigh two different names.
     if share.size == 1 and all(re.search("[A-Za-z]", _affixes(side)) for side in (ours, theirs)):
         is_open[:] = False
+    for one, two in np.argwhere(is_open):
+        _require_one_sample((ours, theirs), members, (one, two))
     pairs = is_open | (is_named & (share >= least))
     found = pairs.any(axis=1)
     # Either list may hold further samples, but some left over on both sides point to a mistake.
@@ -267,7 +307,7 @@ def _pair_parts(ours: _Parts, theirs: _Parts, least: float, every_file: bool) ->
         raise UndecidedError(
             f"{ours.described(one)} match no sample of {theirs.of.source}, which has "
             f"{', '.join(first_names(theirs.of.names[theirs.first]))}. If they are not meant to "
-            f"be used, leave their file out. {_remedy(ours, theirs)}"
+            f"be used, leave their file out. {remedy}"
         )
     return np.where(pairs.any(axis=0), pairs.argmax(axis=0), -1)
 
@@ -289,15 +329,38 @@ def _is_alone(pairs: np.ndarray) -> np.ndarray:
     return (pairs.sum(axis=0) == 1) & (pairs.sum(axis=1, keepdims=True) == 1)
 
 
-def _shares(ours: _Parts, theirs: _Parts) -> np.ndarray:
-    """For each two parts, how much of the smaller the other has."""
+def _members(ours: _Parts, theirs: _Parts) -> list[csr_array]:
+    """For each side, its parts x the barcodes of both."""
     codes, cores = pd.factorize(pd.concat([ours.split["core"], theirs.split["core"]]))
     members = []
     for parts, core in zip((ours, theirs), np.split(codes, [len(ours.part)]), strict=True):
         at = parts.part[parts.part >= 0], core[parts.part >= 0]
         members.append(csr_array((np.ones(len(at[0])), at), (len(parts.first), len(cores))))
-    sizes = np.minimum.outer(*(each.sum(axis=1) for each in members))
-    return (members[0] @ members[1].T).toarray() / sizes
+    return members
+
+
+def _shares(ours: csr_array, theirs: csr_array) -> np.ndarray:
+    """For each two parts, how much of the smaller the other has."""
+    return (ours @ theirs.T).toarray() / np.minimum.outer(ours.sum(axis=1), theirs.sum(axis=1))
+
+
+def _require_one_sample(
+    sides: tuple[_Parts, _Parts], members: list[csr_array], pair: tuple[int, int]
+) -> None:
+    """A part may share most of its barcodes with one sample, and yet hold another as well."""
+    for this, that in [(0, 1), (1, 0)]:
+        own = members[this][[pair[this]]]
+        rest = own - own * members[that][[pair[that]]]
+        if rest.nnz < _TELLING_CELLS:
+            continue
+        is_large = members[that].sum(axis=1) >= _TELLING_CELLS
+        is_inside = is_large & (_shares(rest, members[that])[0] > _FAR_ABOVE_CHANCE)
+        for rival in np.flatnonzero(is_inside)[:1]:
+            raise AmbiguousError(
+                f"the samples cannot be told apart: {sides[this].described(pair[this])} include "
+                f"both {sides[that].described(pair[that])} and {sides[that].described(rival)}. "
+                + _remedy(sides[that], sides[this])
+            )
 
 
 def _found(ours: _Parts, theirs: _Parts, pairs: Indices) -> Found:
@@ -321,21 +384,22 @@ def _all_listed(own: Barcodes, is_listed: np.ndarray, other: Barcodes) -> bool:
     return bool((np.bincount(own.samples.codes, is_listed) >= LEAST_SHARED * sizes).all())
 
 
-def _remedy(ours: _Parts, theirs: _Parts) -> str:
-    files, listed = (theirs, ours) if len(theirs.of.files) > len(ours.of.files) else (ours, theirs)
+def _remedy(named: _Parts, listed: _Parts) -> str:
+    """How the cells of `listed` can take the names of the other side's samples."""
     labels = first_names(label.strip("_#:.-") for label, _, _ in listed.names)
     remedy = f"Give the cells of {listed.of.source} a column {SAMPLE!r} that names their samples"
-    remedy += f" ({', '.join(first_names(label for label, _, _ in files.names))})"
-    if len(labels) > 1:
+    remedy += f" ({', '.join(first_names(label for label, _, _ in named.names))})"
+    if len(labels) > 1 and len(named.of.files) == len(named.first):
         remedy += f", or name each file as those cells' sample is named: {labels[0]}=PATH"
     return remedy + "."
 
 
 def _repeated(own: Barcodes, other: Barcodes) -> AmbiguousError:
-    side = other if own.names.is_unique else own
+    side = max(own, other, key=lambda s: (not s.names.is_unique, not sample_columns(s.columns, ())))
     listed = ", ".join(first_names(side.names[side.names.duplicated()]))
     return AmbiguousError(
         f"barcodes repeat ({listed}), so its cells cannot be matched with those of "
-        f"{(own if side is other else other).source}; give both a column {SAMPLE!r}",
+        f"{(own if side is other else other).source}; give it a column {SAMPLE!r} that names "
+        "each cell's sample",
         side.source,
     )

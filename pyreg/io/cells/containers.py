@@ -10,7 +10,7 @@ import pandas as pd
 
 from pyreg.core.errors import InputError, require, require_extra
 from pyreg.core.record import Record, is_path, source_name
-from pyreg.io.cells.annotated import annotated_matrix, in_memory, part
+from pyreg.io.cells.annotated import annotated_matrix, annotation, in_memory, part
 from pyreg.io.cells.matrix import StoredMatrix
 from pyreg.io.cells.tenx import (
     fragments_in,
@@ -43,13 +43,22 @@ def format_of(source: Any) -> str:
         return "mtx"
     if name.endswith((".h5ad.gz", ".h5mu.gz", ".h5.gz")):
         raise InputError("an HDF5 file cannot be read through gzip; run gunzip on it", path)
-    if name.endswith(".h5ads"):
-        cause = "this only lists SnapATAC2's files; give those, or the result of make_peak_matrix"
-        raise InputError(cause, path)
     if name.endswith((".rds", ".rdata", ".rda", ".h5seurat", ".arrow", ".loom")):
         cause = "this format is not read; save the matrix as h5ad or as an mtx folder"
         raise InputError(cause, path)
-    return "hdf5" if name.endswith((".h5ad", ".h5mu", ".h5", ".hdf5")) else "table"
+    return "hdf5" if name.endswith((".h5ad", ".h5ads", ".h5mu", ".h5", ".hdf5")) else "table"
+
+
+def is_container(source: Any) -> bool:
+    return is_path(source) and Path(source).exists() and format_of(source) in STORES
+
+
+def stored_obs(source: Any) -> pd.DataFrame:
+    """The cells' table of an AnnData, a MuData or their file."""
+    if isinstance(getattr(source, "obs", None), pd.DataFrame):
+        return source.obs
+    with opened_root(source) as root:
+        return annotation(root, "obs", source_name(source))
 
 
 def files_read(folder: Path) -> list[Path]:
@@ -67,8 +76,9 @@ def opened_root(source: Any) -> Iterator[Any]:
     form = format_of(source)
     if form not in STORES:
         # SnapATAC2's own class of AnnData has neither pandas' tables nor h5py's arrays.
-        is_native = form == "object" and type(source).__module__ == "builtins"
-        yield source.to_memory() if is_native else source
+        if form == "object" and type(source).__module__ == "builtins":
+            source = source.to_adata() if hasattr(source, "to_adata") else source.to_memory()
+        yield source
         return
     path = matrix_in(Path(source))
     if form == "zarr":
@@ -98,6 +108,12 @@ def opened_matrix(
 ) -> Iterator[StoredMatrix]:
     """The matrix that holds the `peaks` or the `genes`."""
     form, name = format_of(source), source_name(source)
+    if is_path(source) and name.lower().endswith(".h5ads"):
+        raise InputError(
+            "this only lists SnapATAC2's files. Give the result of its make_peak_matrix, or the "
+            "samples' fragments with `peaks` and this file as `obs`",
+            name,
+        )
     if is_path(source) and Path(source).is_dir():
         record.input_paths += files_read(Path(source))
     with opened_root(source) as root:

@@ -106,9 +106,8 @@ class StoredMatrix:
     ) -> csr_array:
         """The chosen rows and columns as a checked, canonical matrix in a compact type."""
         if self.values is None:
-            remedy = f"name the layer of counts ({', '.join(self.layers)})"
-            unfilled = "after SnapATAC2's import, give the result of its make_peak_matrix"
-            raise InputError(f"X is empty; {remedy if self.layers else unfilled}", source)
+            remedy = or_layer(self.layers, "rna_layer" if signed else "layer")
+            raise InputError(f"X is empty; give the counts{remedy}", source)
         if tuple(self.values.shape) != (len(cells), len(features)):
             found = " x ".join(map(str, self.values.shape))
             names = f"{len(cells)} cells and {len(features)} features"

@@ -13,6 +13,7 @@ from scipy import sparse
 from pyreg.core.errors import InputError, no_match
 from pyreg.core.record import Record, is_annotated, source_name
 from pyreg.io.cells.barcodes import BASES, SAMPLE, Barcodes, find_cells, sample_columns
+from pyreg.io.cells.containers import is_container, stored_obs
 from pyreg.io.tables import Column, TableSource, column_names, is_text_file, name_key, read_table
 from pyreg.io.tables.fields import Place, convert
 
@@ -26,6 +27,7 @@ _IS_CELL = re.compile("iscell|is.*cellbarcode")
 _MEMBERS = (
     Column("cell", aliases=("barcode", "cell_id", "cell_barcode", "index")),
     Column("metacell", aliases=("bag", "agg_cell", "seacell", "metacell_id")),
+    Column(SAMPLE, required=False, blank_ok=True),
 )
 
 
@@ -35,8 +37,8 @@ def read_cell_table(
     """The table indexed by barcode. A file's columns are text, missing where empty or NA.
 
     The barcodes are in a column so named or in the first (of a DataFrame, the index), whichever
-    holds more of `barcodes`. With `samples`, the names of the files that these are from, a barcode
-    may stand once in each sample.
+    holds more of `barcodes`. A barcode may stand once in each sample; `samples` are the names of
+    the files that `barcodes` are from. An AnnData or its file gives its `obs`.
     """
     name = source_name(source)
     source = _as_table(source)
@@ -57,7 +59,7 @@ def read_cell_table(
     chosen = max(keys, key=lambda c: (fits[c], fits[c] and keys[c].is_unique, shared[c]))
     index = keys[chosen].astype(str).rename(None)
     repeats, twice = index.duplicated(), "stands twice"
-    if samples and repeats.any():
+    if repeats.any():
         twice += f"; if it is of two samples, give the table a column {SAMPLE!r} that names them"
         for column in sample_columns(table, samples):
             repeats = min(
@@ -82,8 +84,8 @@ def read_cell_table(
 
 
 def _as_table(source: Any) -> TableSource:
-    if is_annotated(source):
-        return source.obs
+    if is_annotated(source) or is_container(source):
+        return stored_obs(source)
     if isinstance(source, pd.Index):
         return pd.DataFrame(index=source)
     return source.to_frame() if isinstance(source, pd.Series) else source
@@ -121,22 +123,24 @@ def cell_numbers(values: pd.Series, source: str) -> np.ndarray:
     return np.asarray(numbers.to_numpy(zero_copy_only=False))
 
 
-def aligned_table(source: TableSource, barcodes: pd.Index, record: Record) -> pd.DataFrame:
-    """A further table about the cells in use, with a row for each."""
-    table = read_cell_table(source, record, barcodes)
-    rows = _rows_among(barcodes, table.index, source)
-    return table.set_axis(rows)[rows >= 0].reindex(range(len(barcodes))).set_axis(barcodes)
+def aligned_table(source: TableSource, obs: pd.DataFrame, record: Record) -> pd.DataFrame:
+    """A further table about the cells of `obs`, with a row for each and no column of samples."""
+    table = read_cell_table(source, record, obs.index)
+    rows = _rows_among(obs, table, source)
+    table = table.drop(columns=[column.name for column in sample_columns(table, ())])
+    return table.set_axis(rows)[rows >= 0].reindex(range(len(obs))).set_axis(obs.index)
 
 
-def _rows_among(barcodes: pd.Index, listed: pd.Index, source: TableSource) -> np.ndarray:
-    rows = find_cells(Barcodes("the matrix", barcodes), Barcodes(source_name(source), listed)).rows
+def _rows_among(obs: pd.DataFrame, table: pd.DataFrame, source: TableSource) -> np.ndarray:
+    listed = Barcodes(source_name(source), table.index, None, table)
+    rows = find_cells(Barcodes("the matrix", obs.index, None, obs), listed).rows
     if (rows < 0).all():
-        raise no_match("barcode", source_name(source), listed, "the matrix", barcodes)
+        raise no_match("barcode", listed.source, table.index, "the matrix", obs.index)
     return rows
 
 
-def read_metacells(source: TableSource, barcodes: pd.Index, record: Record) -> sparse.csr_array:
-    """Metacells x `barcodes`, with a 1 for each member. A cell may be in several metacells."""
+def read_metacells(source: TableSource, obs: pd.DataFrame, record: Record) -> sparse.csr_array:
+    """Metacells x the cells of `obs`, with a 1 for each member. A cell may be in several."""
     if isinstance(source, pd.Series):  # a column of obs
         source = pd.DataFrame({"cell": source.index, "metacell": source.array}).dropna()
     table = read_table(source, _MEMBERS, record, positional=("cell", "metacell"))
@@ -144,12 +148,13 @@ def read_metacells(source: TableSource, barcodes: pd.Index, record: Record) -> s
     record.leave_out("rows of the metacell table", len(repeats), "repeated", repeats)
     table = table.drop_duplicates()
 
-    listed, distinct = pd.factorize(table["cell"])
-    cells = _rows_among(barcodes, pd.Index(distinct), source)[listed]
+    named = table.drop(columns="metacell")
+    listed = named.groupby(list(named), sort=False, dropna=False).ngroup().to_numpy()
+    cells = _rows_among(obs, named.drop_duplicates().set_index("cell"), source)[listed]
     known = cells >= 0
     unknown = table["cell"][~known].unique()
     record.leave_out("cells of the metacell table", len(unknown), "not in the matrix", unknown)
 
     metacells, names = pd.factorize(table["metacell"][known], sort=True)
     members = (np.ones(len(metacells)), (metacells, cells[known]))
-    return sparse.csr_array(members, shape=(len(names), len(barcodes)))
+    return sparse.csr_array(members, shape=(len(names), len(obs)))

@@ -183,11 +183,10 @@ def _opened(
     with ExitStack() as stack:
         parts = {}
         for sample, each in samples_of(source).items():
-            name, stored = (
-                source_name(each),
-                stack.enter_context(opened_matrix(each, kind, layer, record)),
-            )
-            parts[sample] = name, prefer_counts(stored, kind, name, record) if counts else stored
+            stored = stack.enter_context(opened_matrix(each, kind, layer, record))
+            if counts or stored.values is None:
+                stored = prefer_counts(stored, kind, source_name(each), record)
+            parts[sample] = source_name(each), stored
         if len(parts) > 1:
             yield StackedMatrix.of(parts, kind, record)
         else:

@@ -60,7 +60,7 @@ def coaccess(options: Coaccess, record: Record) -> Stage[pd.DataFrame]:
         )
         metacells = points = None
         if options.metacells is not None:
-            metacells = supplied_metacells(options.metacells, cells.obs.index, plan.rows, record)
+            metacells = supplied_metacells(options.metacells, cells.obs, plan.rows, record)
         elif preset.on_metacells:
             points = stored_embedding(cells, options.embedding, record)
             check_embedding(points, plan.rows)

@@ -46,7 +46,7 @@ def stored_embedding(
         held = ", ".join(cells.embeddings) or "none"
         message = f"neither a file nor one of the cells' embeddings ({held})"
         raise InputError(message, embedding) from None
-    table = aligned_table(embedding, cells.obs.index, record)
+    table = aligned_table(embedding, cells.obs, record)
     points = np.empty(table.shape)
     for axis, (name, values) in enumerate(table.items()):
         points[:, axis] = cell_numbers(values, f"{source_name(embedding)}, column {name}")

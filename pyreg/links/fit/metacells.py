@@ -49,10 +49,10 @@ def find_metacells(
 
 
 def supplied_metacells(
-    source: TableSource, barcodes: pd.Index, groups: Mapping[str, np.ndarray], record: Record
+    source: TableSource, obs: pd.DataFrame, groups: Mapping[str, np.ndarray], record: Record
 ) -> list[sparse.csr_array]:
     """Each group's metacells from the user's table. One that spans groups is split among them."""
-    members = read_metacells(source, barcodes, record)
+    members = read_metacells(source, obs, record)
     found = []
     for name, rows in groups.items():
         metacells = members[:, rows]

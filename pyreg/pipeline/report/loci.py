@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from pyreg import plot
+from pyreg.io.cells.containers import files_read
 from pyreg.io.cells.read import is_matrix
 from pyreg.io.reference.regions import parse_region_names
 from pyreg.pipeline.report.blocks import Fold, Locus, Picture, Section
@@ -92,6 +93,10 @@ def _target_locus(edge: pd.Series, regulation: Regulation, index: Index) -> Locu
     )
 
 
+def _files_of(path: Path) -> list[Path]:
+    return (files_read(path) or list(path.iterdir())) if path.is_dir() else [path]
+
+
 def _tracks(results: Results) -> dict[str, Any]:
     """The keywords for accessibility, from the first result whose inputs are at hand and small."""
     for each in results.of("network", "contrast", "traits", "coaccess"):
@@ -99,9 +104,9 @@ def _tracks(results: Results) -> dict[str, Any]:
             tracks: dict[str, Any] = {"samples": sheet}
             # Of indexed alignments, only a part is read.
             files = [f for f in each.paths("peaks", "reads") if f.suffix not in (".bam", ".cram")]
-        elif (cells := each.input("cells")) and is_matrix(cells) and not each.query:
-            files = [*(cells.iterdir() if cells.is_dir() else [cells]), *each.paths("obs")]
-            tracks = {"cells": cells, "obs": each.input("obs")}
+        elif (cells := each.by_sample("cells")) and is_matrix(cells) and not each.query:
+            files = [file for path in each.paths("cells", "obs") for file in _files_of(path)]
+            tracks = {"cells": cells, "obs": each.by_sample("obs")}
             tracks |= {key: each.parameters.get(key) for key in ("groupby", "layer")}
         else:
             continue

@@ -61,11 +61,21 @@ class Shown:
 
     def input(self, role: str) -> Path | None:
         """The input of this role, if it is still where it was, and of the same size."""
+        return next(filter(self._is_at_hand, self.paths(role)), None)
+
+    def by_sample(self, role: str) -> Path | dict[str, Path] | None:
+        """`input`, for what may be a file per sample. One that is gone makes it None."""
+        paths, samples = self.paths(role), self.parameters.get(f"samples_of_{role}")
+        if samples is None:
+            return self.input(role)
+        is_whole = len(paths) == len(samples) and all(map(self._is_at_hand, paths))
+        return dict(zip(samples, paths, strict=True)) if is_whole else None
+
+    def _is_at_hand(self, path: Path) -> bool:
         sizes = {
             Path(each.get("path", "")): each.get("bytes") for each in self.record.get("inputs", ())
         }
-        found = filter(Path.exists, self.paths(role))
-        return next((path for path in found if sizes[path] in (None, path.stat().st_size)), None)
+        return path.exists() and sizes[path] in (None, path.stat().st_size)
 
     def columns(self, name: str) -> list[str]:
         table = OpenResult(self.source).find(name)
