@@ -162,7 +162,7 @@ def _expressed(options: Annotate, record: Record) -> pd.Series:
     source = options.expression
     samples: Iterable[str | None] = dict.fromkeys(options.sample) if options.sample else [None]
     present = expression_columns(source)
-    columns = [own_column(present, sample, source) for sample in samples]
+    columns = [own_column(present, sample, source, "with `sample`") for sample in samples]
     if len(set(columns)) < len(columns):
         raise InputError("each `sample` needs a column of its own", source_name(source))
     levels = read_expression_table(source, record, columns, scale=options.expression_scale)

@@ -10,6 +10,7 @@ from pyreg.core.digests import digest
 from pyreg.core.record import Record
 from pyreg.core.version import VERSION
 from pyreg.io.cells.containers import files_read
+from pyreg.io.reference.motifs import library_files
 from pyreg.io.store.atomic import atomic_file
 from pyreg.io.text import reading
 
@@ -72,7 +73,7 @@ class Ledger:
 
     def _digest(self, path: Path) -> Any:
         if path.is_dir():
-            files = files_read(path) or _visible_files(path)
+            files = files_read(path) or sorted({*_visible_files(path), *library_files(path)})
             return {file.relative_to(path).as_posix(): file for file in files}
         if not path.exists():
             return None

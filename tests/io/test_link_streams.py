@@ -136,6 +136,7 @@ def test_a_replaced_file_gives_no_mixed_result(tmp_path, monkeypatch):
     assert rows(text.to_frame()) == rows(LINKS)
     with pytest.raises(InputError, match="has changed since it was opened"):
         parquet.to_frame()
+    assert len(pyreg.read_links(stored(TABLE[::2], "parquet", tmp_path)).to_frame())
 
 
 @pytest.mark.parametrize("container", ["frame", "text", "parquet"])

@@ -42,6 +42,15 @@ PROGRAMS = {
     "ENSG1 chr20_100_C_G_b38 1e-8 0.5 0.1 0.3",
     "eqtl-catalogue": "molecular_trait_id cs_id variant rsid pip pvalue beta se z region\n"
     "ENSG1 ENSG1_L1 chr20_100_C_G rs1 0.9 1e-8 0.5 0.1 3 chr20:1-900",
+    "gwama": "rs_number reference_allele other_allele beta se z p-value _-log10_p-value q_p-value\n"
+    "20:100 G C 0.5 0.1 5 1e-8 8 0.4",
+    "mtag": "SNP CHR BP A1 A2 Z mtag_beta mtag_se mtag_pval\nrs1 20 100 G C 1 0.5 0.1 1e-8",
+    "ldak": "Chromosome Predictor Basepair A1 A2 Wald_Stat Wald_P Log_OR SD\n"
+    "20 rs1 100 G C 5 1e-8 0.5 0.1",
+    "hail": 'locus alleles n beta standard_error p_value\n20:100 ["C","G"] 9 0.5 0.1 1e-8',
+    "qtltools": "phe_id phe_chr phe_from var_id var_chr var_from var_to nom_pval slope slope_se\n"
+    "A 1 5 20_100_C_G 20 100 100 1e-8 0.5 0.1",
+    "minus-log": "chr pos ref alt beta se -log10(p-value)\n20 100 C G 0.5 0.1 8",
     "gwas-vcf": "#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT a\n"
     "20 100 rs1 C G . . . ES:SE:LP 0.5:0.1:8",
 }
@@ -69,6 +78,21 @@ def test_each_programs_columns(read, program):
     assert (row.ref, row.alt, row.effect_allele) == tuple("CGG")
     assert [row.mlog10p, row.beta, row.se] == pytest.approx([8, 0.5, 0.1])
     assert getattr(row, "pip", None) == (0.9 if " cs" in PROGRAMS[program] else None)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Pvalue SNP SNPChr SNPPos AssessedAllele OtherAllele Zscore Gene GeneChr GenePos\n"
+        "1e-8 rs1 20 100 G C 5 A 7 900",
+        "SNP gene beta t-stat p-value FDR\n20:100:C:G A 0.5 5 1e-8 0.1",
+    ],
+    ids=["eqtlgen", "matrix-eqtl"],
+)
+def test_a_qtls_place_is_the_variants_and_not_the_genes(read, text):
+    (row,) = read(text).itertuples()
+    assert (row.chrom, row.end, row.effect_allele, row.molecular_trait) == ("20", 100, "G", "A")
+    assert row.p == 1e-8
 
 
 def test_finemap_leaves_the_effect_allele_open_until_it_is_named(read):

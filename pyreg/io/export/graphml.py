@@ -39,7 +39,7 @@ _ROWS_PER_WRITE = 20_000
 def require_few_edges(edges: int) -> None:
     if edges > MAX_EDGES:
         limit = f"GraphML's limit here of {MAX_EDGES:,}"
-        raise LimitError(f"{edges:,} edges or more are past {limit}; export fewer")
+        raise LimitError(f"{edges:,} edges or more are past {limit}; raise `min_score`")
 
 
 def write_link_graph(links: Links, path: PathLike, record: Record) -> int:

@@ -110,7 +110,7 @@ def _read(path: PathLike, record: Record) -> Motifs:
     require(is_path(path), f"motifs must be a path or from read_motifs, not {source_name(path)}")
     if group := jaspar_group(path):
         return _jaspar_library(group)
-    listed = _entries(Path(path))
+    listed = [entry for file in library_files(Path(path)) for entry in _entries(file)]
     entries = [entry for entry in listed if len(entry.probabilities)]
     if not entries:
         raise InputError(f"the {'folder' if Path(path).is_dir() else 'file'} holds no motifs", path)
@@ -120,12 +120,15 @@ def _read(path: PathLike, record: Record) -> Motifs:
     return Motifs(names, matrices, thresholds, source_name(path))
 
 
+def library_files(path: Path) -> list[Path]:
+    """The files that are read for `path` as a motif library."""
+    path = next((path / name for name in _IN_A_FOLDER if (path / name).exists()), path)
+    if not path.is_dir():
+        return [path]
+    return sorted(file for file in path.iterdir() if file.is_file() and file.name[0] != ".")
+
+
 def _entries(path: Path) -> list[Entry]:
-    if path.is_dir():
-        if inner := next((path / name for name in _IN_A_FOLDER if (path / name).exists()), None):
-            return _entries(inner)
-        files = sorted(file for file in path.iterdir() if file.is_file() and file.name[0] != ".")
-        return [entry for file in files for entry in _entries(file)]
     entries, stem = read_motif_file(path), file_stem(path)
     if path.suffix == ".cb":  # cisTarget's table names a cluster of motifs by its file
         entries = [e if e.name == stem else e._replace(name=f"{stem} {e.name}") for e in entries]

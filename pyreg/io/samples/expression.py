@@ -46,11 +46,16 @@ def find_column(columns: Sequence[str], name: str) -> str | None:
     return name if name in columns else alike[0] if len(alike) == 1 else None
 
 
-def own_column(columns: Sequence[str], sample: str | None, source: ExpressionSource) -> str:
+def own_column(
+    columns: Sequence[str],
+    sample: str | None,
+    source: ExpressionSource,
+    how: str = "in the sheet, under 'columns'",
+) -> str:
     """The sample's own column, else the table's only one, else its TPM, FPKM or counts.
 
     A unit is taken only where no other column could be a sample. Of STAR's three counts, it is
-    the one that fits the library.
+    the one that fits the library. `how` says where the user can name another.
     """
     named = None if sample is None else find_column(columns, sample)
     if named is None and set(STRANDS) <= set(columns):
@@ -60,9 +65,8 @@ def own_column(columns: Sequence[str], sample: str | None, source: ExpressionSou
     if named is None and len(columns) != 1 and not is_one_sample:
         unchosen = "several columns and no sample to choose by"
         wanted = unchosen if sample is None else f"no column {sample!r}"
-        present = ", ".join(first_names(columns, 20))
-        remedy = "Name the right one (in a sample sheet, under 'columns')"
-        raise InputError(f"{wanted}; the columns are {present}. {remedy}", source_name(source))
+        cause = f"{wanted}; the columns are {', '.join(first_names(columns, 20))}"
+        raise InputError(f"{cause}. Name the right one {how}", source_name(source))
     return named or (units or columns)[0]
 
 

@@ -77,7 +77,8 @@ def _is_alignment(path: PathLike) -> bool:
     with open_binary(path) as stream:
         magic = stream.read(4)
     if magic.startswith((b"@HD", b"@SQ")):
-        raise InputError("SAM is not read; convert it with `samtools sort -o NAME.bam`", path)
+        command = f"samtools sort --write-index -o NAME.bam {shlex.quote(str(path))}"
+        raise InputError(f"SAM is not read; convert it with `{command}`", path)
     return magic in (b"BAM\x01", b"CRAM")
 
 

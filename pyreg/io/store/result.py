@@ -180,5 +180,5 @@ def one_table(source: Any, *names: str) -> Any:
     for name in names:
         if (table := OpenResult(source).find(name)) is not None:
             return table
-    cause = f"this result has no table {' or '.join(map(repr, names))}; give one of its tables"
+    cause = f"this result has no table {' or '.join(map(repr, names))}"
     raise InputError(cause, source_name(source))

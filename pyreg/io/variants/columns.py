@@ -10,30 +10,35 @@ Roles = dict[str, str]  # what a column holds -> its header
 
 # Of several in one file, the earlier name wins.
 NAMES = {
-    "chrom": "chrom hm_chrom chr_id " + " ".join(regions.CHROM.aliases),
-    "pos": "pos hm_pos base_pair_location chr_pos bp position genpos ps variant_pos",
+    "chrom": "chrom hm_chrom chr_id "
+    + " ".join(regions.CHROM.aliases)
+    + " snp_chr var_chr chr_name",
+    "pos": "pos hm_pos base_pair_location chr_pos bp position genpos ps variant_pos "
+    "snp_pos var_from basepair chr_position",
     "start": "start " + " ".join(regions.START.aliases),
     "end": "end " + " ".join(regions.END.aliases),
-    "rsid": "rsid hm_rsid rsids snps snp name rs",
-    "id": "id hm_variant_id variant_id markername markerid snpid variant alternate_ids marker v",
+    "rsid": "rsid hm_rsid rsids snps snp name rs rs_number predictor",
+    "id": "id hm_variant_id variant_id markername markerid snpid variant alternate_ids marker v "
+    "var_id",
     "ref": "ref",
     "alt": "alt",
     "other_allele": "other hm_other_allele other_allele a2 nea non_effect_allele allele0 allele2 "
     "allele_a omitted ax",
-    "effect_allele": "tested hm_effect_allele effect_allele a1 ea allele1 allele_b",
+    "effect_allele": "tested hm_effect_allele effect_allele a1 ea allele1 allele_b "
+    "assessed_allele tested_allele",
     "p": "p p_value pval p_bolt_lmm p_bolt_lmm_inf p_linreg p_wald p_lrt p_score pval_nominal "
-    "frequentist_add_pvalue pval_meta",
+    "frequentist_add_pvalue pval_meta nom_pval wald_p score_p",
     "mlog10p": "mlog10p neg_log_10_p_value pvalue_mlog neg_log10_p log10_p lp mlogp log_p "
-    "neglog10_pval_meta",
+    "neglog10_pval_meta log10_pval log10_pvalue neg_log10_pval minus_log10_p minus_log10_pval",
     "lnp": "lnp",
     "z": "z z_score z_stat",
-    "beta": "beta hm_beta effect_size effect b slope",
+    "beta": "beta hm_beta effect_size effect b slope log_or approx_log_or alt_effsize",
     "odds_ratio": "odds_ratio or hazard_ratio",
     "se": "se standard_error stderr sebeta log_or_se slope_se b_se",
     "pip": "pip posterior_prob posterior_probability susie_pip variable_prob",
     "value": "value pp posterior score",
     "trait": "trait disease_trait phenotype mapped_trait",
-    "molecular_trait": "molecular_trait_id phenotype_id gene_id",
+    "molecular_trait": "molecular_trait_id phenotype_id gene_id phe_id",
     "locus": "locus region locus_id",
     "credible_set": "credible_set credible_set_id cs_id cs",
     "test": "test",
@@ -56,6 +61,7 @@ _CATALOG = {
 }
 _HARMONISED = dict.fromkeys(["ref", "alt", "ref_allele"])
 _SECOND_IS_TESTED = {"other_allele": "allele1", "effect_allele": "allele2"}
+_QTL_MARKS = ("snp_chr gene_chr", "gene t_stat fdr")
 # A file with all the columns on the left prefers the names on the right, or lacks a role (None).
 _PROGRAMS: list[tuple[str, Mapping[str, str | None]]] = [
     *((mark, _CATALOG) for mark in ("hm_pos", "base_pair_location", "chr_pos")),
@@ -68,6 +74,16 @@ _PROGRAMS: list[tuple[str, Mapping[str, str | None]]] = [
     ("prob log10bf", {"pip": "prob", "effect_allele": None, "second_allele": "allele1"}),
     # GCTA-COJO
     ("refa b se", {"effect_allele": "refa"}),
+    # GWAMA
+    ("rs_number reference_allele", {"effect_allele": "reference_allele"}),
+    # MTAG repeats the z-score of its input.
+    ("mtag_pval", {"p": "mtag_pval", "beta": "mtag_beta", "se": "mtag_se"}),
+    # LDAK
+    ("predictor basepair", {"se": "sd approx_sd"}),
+    # Hail
+    ("locus alleles", {"id": "locus", "locus": None, "alleles": "alleles"}),
+    # eQTLGen and Matrix eQTL. Elsewhere a column of genes holds the nearest one.
+    *((marks, {"molecular_trait": "gene"}) for marks in _QTL_MARKS),
     # In REGENIE's HTP format, the effect is an odds ratio for some traits.
     ("effect lci_effect model", {"beta": None}),
 ]

@@ -241,6 +241,9 @@ def _standardise(fields: Fields, layout: VariantLayout, source: str) -> pa.Table
     if "risk" in fields:
         risk = pc.extract_regex(fields["risk"], r"-(?P<allele>[ACGT]+)$")
         fields = fields | {"effect_allele": pc.struct_field(risk, "allele")}
+    if "alleles" in fields:  # Hail's ["C","G"]
+        pair = pc.extract_regex(fields["alleles"], r"^\W*(?P<ref>[ACGT]+)\W+(?P<alt>[ACGT]+)\W*$")
+        fields = {allele: pc.struct_field(pair, allele) for allele in ("ref", "alt")} | fields
     ref = pc.fill_null(pc.ascii_upper(first_known("ref", "other_allele")), "")
     alt = pc.fill_null(pc.ascii_upper(first_known("alt", "effect_allele", "second_allele")), "")
     # Harmonising a GWAS makes the other allele the reference.

@@ -136,7 +136,7 @@ def bulk_expression(
     table = options.expression
     present, stated = expression_columns(table), dict(options.columns or {})
     if not options.groupby:
-        stated = stated or {"all": [own_column(present, None, table)]}
+        stated = stated or {"all": [own_column(present, None, table, "as `columns` all=NAME")]}
     if unknown := stated.keys() - {name for key in keys for name in (_name(key), key[0])}:
         groups = [group for group, _ in keys]
         raise no_match("group", "the choice of columns", sorted(unknown), "the cells' side", groups)
