@@ -33,8 +33,9 @@ int main() {
     std::puts("| path | packing, cycles per count | cycles per pair | cells per cycle |");
     std::puts("| --- | --- | --- | --- |");
     for (const simd::Path path : simd::available_paths()) {
-        const double packing = harness::best_seconds([&] { Panel(blocks, peaks, basis, path); });
-        const Panel panel(blocks, peaks, basis, path);
+        const auto pack = [&] { return Panel(blocks, peaks, peaks, basis, path); };
+        const double packing = harness::best_seconds(pack);
+        const Panel panel = pack();
         std::vector<double> band((peaks - reach) * reach);
         const double seconds = harness::best_seconds([&] {
             panel.covariances(panel, {left.data(), right.data(), band.size()}, band.data());

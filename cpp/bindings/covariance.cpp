@@ -21,7 +21,7 @@ using BlockArrays = std::tuple<Places, Places, Array<Cell>, std::size_t>;
 using Labels = std::optional<std::tuple<Places, Array<double>, std::size_t>>;
 using Peaks = Array<std::int64_t>;
 
-// Pairs are taken in runs, so that one group's bits stay in cache while its moments are found.
+// Pairs are taken in runs, so that one group's words stay in cache while its moments are found.
 constexpr std::size_t pairs_per_run = 512;
 
 Block block_of(const BlockArrays& arrays) {
@@ -68,7 +68,7 @@ Array<float> sums(const BlockArrays& arrays, const Array<float>& values) {
 }
 
 Panel make_panel(const std::vector<BlockArrays>& arrays, const Array<double>& basis,
-                 const Labels& labels) {
+                 const Labels& labels, std::size_t right_peaks) {
     check(!arrays.empty() && basis.ndim() == 2, "a panel needs a block and a basis matrix");
     Basis view{basis.data(), std::size_t(basis.shape(0)), std::size_t(basis.shape(1))};
     if (labels) {
@@ -82,7 +82,7 @@ Panel make_panel(const std::vector<BlockArrays>& arrays, const Array<double>& ba
     for (const BlockArrays& block : arrays) blocks.push_back(block_of(block));
     const pyreg::simd::Path path = pyreg::simd::selected_path();
     py::gil_scoped_release released;
-    return Panel(blocks, blocks[0].peaks, view, path);
+    return Panel(blocks, blocks[0].peaks, right_peaks, view, path);
 }
 
 Pairs checked_pairs(const Panels& left, const Panels& right, const Peaks& i, const Peaks& j) {
@@ -100,7 +100,7 @@ Pairs checked_pairs(const Panels& left, const Panels& right, const Peaks& i, con
     const std::size_t left_peaks = peaks_needed(i), right_peaks = peaks_needed(j);
     for (std::size_t k = 0; k < left.size(); ++k) {
         check(left[k] && right[k] && left[k]->has_basis_like(*right[k]), "the panels differ");
-        check(left_peaks <= left[k]->peaks() && right_peaks <= right[k]->peaks(),
+        check(left_peaks <= left[k]->peaks() && right_peaks <= right[k]->right_peaks(),
               "a peak is out of range");
     }
     return {i.data(), j.data(), std::size_t(i.size())};
@@ -152,7 +152,9 @@ Array<double> evidence(const Panels& left, const Panels& right, const Peaks& i, 
 }  // namespace
 
 PYBIND11_MODULE(covariance, module) {
-    py::class_<Panel>(module, "Panel").def(py::init(&make_panel));
+    py::class_<Panel>(module, "Panel")
+        .def(py::init(&make_panel))
+        .def("summed_variance", &Panel::summed_variance);
     module.def("by_peak", &by_peak);
     module.def("sum_over_cells", &sums<true>);
     module.def("sum_over_peaks", &sums<false>);

@@ -15,8 +15,15 @@ constexpr std::size_t peaks_per_pass = 4096;
 constexpr std::size_t rows_fetched_ahead = 4;
 constexpr std::size_t lanes = 16;
 
+// One cache line, in halves: a vector wider than the registers would be kept in memory.
 struct alignas(64) Floats {
-    float values __attribute__((vector_size(lanes * sizeof(float))));
+    typedef float Half __attribute__((vector_size(lanes / 2 * sizeof(float))));
+    Half low, high;
+
+    void operator+=(const Floats& other) {
+        low += other.low;
+        high += other.high;
+    }
 };
 
 // Calls visit(first column, columns) for at most `lanes` columns at a time.
@@ -72,7 +79,7 @@ void sum_over_cells(const Block& block, const float* by_cell, std::size_t width,
         }
         for (std::size_t peak = 0; peak < block.peaks; ++peak) {
             Floats sum{};
-            block.each_open(peak, [&](std::size_t cell) { sum.values += tile[cell].values; });
+            block.each_open(peak, [&](std::size_t cell) { sum += tile[cell]; });
             const Floats total = sum;  // `sum` has no address, and so stays in a register
             std::memcpy(by_peak + peak * width + column, &total, used * sizeof(float));
         }
@@ -87,7 +94,7 @@ void sum_over_peaks(const Block& block, const float* by_peak, std::size_t width,
             Floats row{};
             std::memcpy(&row, by_peak + peak * width + column, used * sizeof(float));
             const Floats own = row;
-            block.each_open(peak, [&](std::size_t cell) { tile[cell].values += own.values; });
+            block.each_open(peak, [&](std::size_t cell) { tile[cell] += own; });
         }
         for (std::size_t cell = 0; cell < tile.size(); ++cell) {
             std::memcpy(by_cell + cell * width + column, &tile[cell], used * sizeof(float));

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "covariance/overlap.hpp"
 #include "covariance/targets.hpp"
 
 namespace pyreg::covariance {
@@ -46,35 +47,42 @@ void add_rows(std::size_t columns, const Block& block, std::size_t peak, const d
 
 }  // namespace
 
-Panel::Panel(const std::vector<Block>& blocks, std::size_t peaks, const Basis& basis,
-             simd::Path path)
+Panel::Panel(const std::vector<Block>& blocks, std::size_t peaks, std::size_t right_peaks,
+             const Basis& basis, simd::Path path)
     : cells_(basis.cells),
-      lines_((basis.cells + Line::cells - 1) / Line::cells),
+      right_peaks_(std::min(right_peaks, peaks)),
       vectors_((basis.width + basis.label_width + lanes - 1) / lanes),
       path_(path),
-      overlaps_(overlaps_for(path)),
-      bits_((peaks + tile_side) * lines_),
-      coefficients_((peaks + tile_side) * vectors_),
+      starts_(peaks + 1),
+      words_((right_peaks_ + peaks_per_word - 1) / peaks_per_word * (cells_ + 1)),
+      coefficients_(peaks * vectors_),
       open_(peaks),
       log_odds_(peaks),
       chance_(peaks) {
-    check(cells_ > 0, "the basis has no cells");
+    check(cells_ > 0 && cells_ < INT32_MAX, "the basis has no cells, or too many");
     for (std::size_t n = 0; basis.label_columns && n < 2 * cells_; ++n) {
         check(static_cast<std::size_t>(basis.label_columns[n]) < basis.label_width,
               "a label's column is outside the basis");
     }
-    std::size_t first_cell = 0;
     for (const Block& block : blocks) {
         check(block.peaks == peaks, "the blocks differ in their peaks");
-        check(block.cell_count <= cells_ - first_cell, "the blocks have more cells than the basis");
         block.check_peaks();
+    }
+    for (std::size_t peak = 0; peak < peaks; ++peak) {
+        std::size_t room = cells_per_step - 1;
+        for (const Block& block : blocks) room += block.last[peak] - block.first[peak];
+        starts_[peak + 1] = starts_[peak] + room - room % cells_per_step;
+    }
+    lists_.assign(starts_.back(), cells_);
+    std::size_t first_cell = 0;
+    for (const Block& block : blocks) {
+        check(block.cell_count <= cells_ - first_cell, "the blocks have more cells than the basis");
         run_on(path, [&] { add(block, first_cell, basis); });
         first_cell += block.cell_count;
     }
     check(first_cell == cells_, "the blocks have fewer cells than the basis");
     for (std::size_t peak = 0; peak < peaks; ++peak) {
-        double fitted;
-        fitted_products<1>(peak, *this, peak, &fitted);
+        const double fitted = fitted_product(peak, *this, peak);
         chance_[peak] = std::min(fitted / std::max(open_[peak], 1.0), 1.0);
         log_odds_[peak] = std::log((open_[peak] + 0.5) / (cells_ - open_[peak] + 0.5));
     }
@@ -84,17 +92,15 @@ void Panel::add(const Block& block, std::size_t first_cell, const Basis& basis) 
     const std::size_t width = basis.width;
     const double* rows = basis.values + first_cell * width;
     for (std::size_t peak = 0; peak < peaks(); ++peak) {
+        std::uint32_t* next = lists_.data() + starts_[peak] + std::size_t(open_[peak]);
         open_[peak] += block.last[peak] - block.first[peak];
         auto* sums = reinterpret_cast<double*>(coefficients_.data() + peak * vectors_);
-        auto* words = reinterpret_cast<std::uint64_t*>(bits_.data() + peak * lines_);
-        // Cells ascend, so a word is built in a register: reading it back would wait for its store.
-        std::size_t last = first_cell / 64;
-        std::uint64_t word = words[last];
-        add_rows(width, block, peak, rows, width, sums, [&](std::size_t cell) {
-            const std::size_t bit = first_cell + cell;
-            word = (word & -std::uint64_t{bit / 64 == last}) | std::uint64_t{1} << bit % 64;
-            words[last = bit / 64] = word;
-        });
+        add_rows(width, block, peak, rows, width, sums,
+                 [&](std::size_t cell) { *next++ = first_cell + cell; });
+        if (peak < right_peaks_) {
+            std::uint64_t* words = &words_[peak / peaks_per_word * (cells_ + 1)] + first_cell;
+            block.each_open(peak, [=, bit = bit_of(peak)](auto cell) { words[cell] |= bit; });
+        }
         for (std::size_t done = most_columns; done < width; done += most_columns) {
             add_rows(width - done, block, peak, rows + done, width, sums + done, [](auto) {});
         }
@@ -112,87 +118,55 @@ bool Panel::has_basis_like(const Panel& other) const {
     return cells_ == other.cells_ && vectors_ == other.vectors_;
 }
 
-double Panel::both_open(std::size_t i, const Panel& other, std::size_t j) const {
-    return overlaps_.pair(bits_.data() + i * lines_, other.bits_.data() + j * lines_, lines_);
-}
-
-template <std::size_t Count>
-void Panel::fitted_products(std::size_t i, const Panel& other, std::size_t j, double* out) const {
+double Panel::fitted_product(std::size_t i, const Panel& other, std::size_t j) const {
     const Lanes* a = coefficients_.data() + i * vectors_;
     const Lanes* b = other.coefficients_.data() + j * vectors_;
-    Lanes sums[Count] = {};
-    for (std::size_t at = 0; at < vectors_; ++at) {
-        for (std::size_t n = 0; n < Count; ++n) {
-            sums[n].values += a[at].values * b[n * vectors_ + at].values;
-        }
-    }
-    for (std::size_t n = 0; n < Count; ++n) {
-        const auto& sum = sums[n].values;
-        out[n] = (sum[0] + sum[2]) + (sum[1] + sum[3]);
-    }
+    Lanes sum = {};
+    for (std::size_t at = 0; at < vectors_; ++at) sum.values += a[at].values * b[at].values;
+    return (sum.values[0] + sum.values[2]) + (sum.values[1] + sum.values[3]);
 }
 
-// The covariances of `tile_side` peaks from i on with as many from j on, in rows `row` apart.
-void Panel::tile(std::size_t i, const Panel& other, std::size_t j, double* out,
-                 std::size_t row) const {
-    std::uint32_t both[tile_side * tile_side];
-    overlaps_.tile(bits_.data() + i * lines_, other.bits_.data() + j * lines_, lines_, both);
-    const double cells = cells_;
-    for (std::size_t down = 0; down < tile_side; ++down) {
-        double fitted[tile_side];
-        fitted_products<tile_side>(i + down, other, j, fitted);
-        for (std::size_t n = 0; n < tile_side; ++n) {
-            out[down * row + n] = (both[down * tile_side + n] - fitted[n]) / cells;
-        }
-    }
+double Panel::summed_variance() const {
+    double sum = 0;
+    for (std::size_t n = 0; n < peaks(); ++n) sum += open_[n] - fitted_product(n, *this, n);
+    return sum / cells_;
 }
 
-void Panel::covariances(const Panel& other, const Pairs& pairs, double* out) const {
-    std::vector<double> strip;
+template <typename Visit>
+void Panel::each_pair(const Panel& other, const Pairs& pairs, Visit visit) const {
     run_on(path_, [&] {
-        for (std::size_t start = 0, end = 0; start < pairs.count; start = end) {
-            // The pairs of the next few left peaks, and the rectangle that holds them.
-            const std::size_t top = pairs.left[start];
-            std::int64_t low = pairs.right[start], high = low;
-            for (; end < pairs.count && pairs.left[end] - top < tile_side; ++end) {
-                low = std::min(low, pairs.right[end]);
-                high = std::max(high, pairs.right[end]);
-            }
-            const std::size_t row = ((high - low) / tile_side + 1) * tile_side;
-            if (2 * (end - start) < row * tile_side) {
-                for (std::size_t n = start; n < end; ++n) {
-                    fitted_products<1>(pairs.left[n], other, pairs.right[n], out + n);
-                    out[n] = (both_open(pairs.left[n], other, pairs.right[n]) - out[n]) / cells_;
-                }
-                continue;
-            }
-            strip.resize(std::max(strip.size(), row * tile_side));
-            for (std::size_t at = 0; at < row; at += tile_side) {
-                tile(top, other, low + at, strip.data() + at, row);
-            }
-            for (std::size_t n = start; n < end; ++n) {
-                out[n] = strip[(pairs.left[n] - top) * row + (pairs.right[n] - low)];
+        for (std::size_t n = 0; n < pairs.count;) {
+            const std::size_t i = pairs.left[n], word = pairs.right[n] / peaks_per_word;
+            std::uint32_t counts[peaks_per_word];
+            count_overlaps(lists_.data() + starts_[i], lists_.data() + starts_[i + 1],
+                           other.words_.data() + word * (cells_ + 1), counts);
+            for (; n < pairs.count && std::size_t(pairs.left[n]) == i; ++n) {
+                const std::size_t j = pairs.right[n];
+                if (j / peaks_per_word != word) break;
+                visit(n, double(counts[j % peaks_per_word]), fitted_product(i, other, j));
             }
         }
     });
 }
 
+void Panel::covariances(const Panel& other, const Pairs& pairs, double* out) const {
+    const double cells = cells_;
+    each_pair(other, pairs,
+              [=](std::size_t n, double both, double fitted) { out[n] = (both - fitted) / cells; });
+}
+
 void Panel::moments(const Panel& other, const Pairs& pairs, Moments* out,
                     std::size_t stride) const {
-    run_on(path_, [&] {
-        for (std::size_t n = 0; n < pairs.count; ++n) {
-            const std::size_t i = pairs.left[n], j = pairs.right[n];
-            double fitted;
-            fitted_products<1>(i, other, j, &fitted);
-            const double independent = open_[i] * other.open_[j] / cells_;
-            const double expected = std::max(fitted, least_share_of_independent * independent);
-            const double p = chance_[i], q = other.chance_[j];
-            out[n * stride] = {both_open(i, other, j) - std::max(fitted, 0.0),
-                               expected,
-                               expected * (1 - p) * (1 - q),
-                               std::max((1 - 2 * p) * (1 - 2 * q), least_skew),
-                               {log_odds_[i], other.log_odds_[j]}};
-        }
+    each_pair(other, pairs, [&](std::size_t n, double both, double fitted) {
+        const std::size_t i = pairs.left[n], j = pairs.right[n];
+        const double independent = open_[i] * other.open_[j] / cells_;
+        const double expected = std::max(fitted, least_share_of_independent * independent);
+        const double p = chance_[i], q = other.chance_[j];
+        out[n * stride] = {both - std::max(fitted, 0.0),
+                           expected,
+                           expected * (1 - p) * (1 - q),
+                           std::max((1 - 2 * p) * (1 - 2 * q), least_skew),
+                           {log_odds_[i], other.log_odds_[j]}};
     });
 }
 

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "covariance/blocks.hpp"
-#include "covariance/overlap.hpp"
 
 namespace pyreg::covariance {
 
@@ -47,10 +46,14 @@ struct Moments {
 // share it.
 class Panel {
 public:
+    // Only the first `right_peaks` can be the right one of a pair, which takes a bit per cell.
     // Throws std::invalid_argument if the blocks do not fit the basis or the number of peaks.
-    Panel(const std::vector<Block>& blocks, std::size_t peaks, const Basis& basis, simd::Path path);
+    Panel(const std::vector<Block>& blocks, std::size_t peaks, std::size_t right_peaks,
+          const Basis& basis, simd::Path path);
 
     std::size_t peaks() const { return open_.size(); }
+    std::size_t right_peaks() const { return right_peaks_; }
+    double summed_variance() const;
     bool has_basis_like(const Panel& other) const;
 
     // With a panel over the same cells. The moments of a pair are `stride` after the last one's.
@@ -64,17 +67,17 @@ private:
     };
 
     void add(const Block& block, std::size_t first_cell, const Basis& basis);
-    double both_open(std::size_t i, const Panel& other, std::size_t j) const;
-    // Of peak i with `Count` peaks from j on.
-    template <std::size_t Count>
-    void fitted_products(std::size_t i, const Panel& other, std::size_t j, double* out) const;
-    void tile(std::size_t i, const Panel& other, std::size_t j, double* out, std::size_t row) const;
+    double fitted_product(std::size_t i, const Panel& other, std::size_t j) const;
+    // Calls visit(number of the pair, cells with both open, their fitted number).
+    template <typename Visit>
+    void each_pair(const Panel& other, const Pairs& pairs, Visit visit) const;
 
-    std::size_t cells_, lines_, vectors_;
+    std::size_t cells_, right_peaks_, vectors_;
     simd::Path path_;
-    Overlaps overlaps_;
-    // Both end in closed peaks, so that a tile may start at any real one.
-    std::vector<Line> bits_;
+    // As `count_overlaps` takes them: each peak's cells, and for each 64 peaks a word per cell.
+    std::vector<std::size_t> starts_;
+    std::vector<std::uint32_t> lists_;
+    std::vector<std::uint64_t> words_;
     std::vector<Lanes> coefficients_;
     std::vector<double> open_, log_odds_;
     // The fitted chance of being open, averaged over the cells where the peak is open.

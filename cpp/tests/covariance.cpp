@@ -30,7 +30,7 @@ void covariances_match_dense_sums(pyreg::simd::Path path, std::size_t cells, std
     std::vector<Cell> open(next - indices.data());
     sort_by_peak(rows, peaks, starts.data(), open.data());
     const Block block{starts.data(), starts.data() + 1, open.data(), peaks, open.size(), cells};
-    const Panel panel({block}, peaks, {basis.data(), cells, width}, path);
+    const Panel panel({block}, peaks, peaks, {basis.data(), cells, width}, path);
     std::vector<std::int64_t> left, right;
     for (std::size_t n = 0; n < peaks * peaks; ++n) {
         left.push_back(n / peaks);
@@ -70,7 +70,7 @@ void a_cell_out_of_range_is_refused() {
     const double basis[] = {1, 1};
     const std::vector<Block> blocks{{starts, starts + 1, open, 1, 1, 2}};
     CHECK_THROWS(std::invalid_argument,
-                 Panel(blocks, 1, {basis, 2, 1}, pyreg::simd::Path::portable));
+                 Panel(blocks, 1, 1, {basis, 2, 1}, pyreg::simd::Path::portable));
 }
 
 void evidence_tells_shared_links_from_specific_ones(pyreg::simd::Path path) {
@@ -98,7 +98,7 @@ void evidence_tells_shared_links_from_specific_ones(pyreg::simd::Path path) {
 int main() {
     for (const pyreg::simd::Path path : pyreg::simd::available_paths()) {
         evidence_tells_shared_links_from_specific_ones(path);
-        for (const std::size_t cells : {1, 63, 512, 513, 1500}) {
+        for (const std::size_t cells : {1, 15, 255, 256, 1500}) {
             for (const std::size_t width : {1, 2, 7, 13, 19}) {
                 covariances_match_dense_sums(path, cells, width);
             }

@@ -11,8 +11,10 @@ class Panel:
         blocks: Sequence[_Block],
         basis: np.ndarray,
         labels: tuple[np.ndarray, np.ndarray, int] | None,
+        right_peaks: int,
         /,
     ) -> None: ...
+    def summed_variance(self) -> float: ...
 
 def by_peak(
     first: np.ndarray, last: np.ndarray, indices: np.ndarray, peaks: int, /

@@ -32,16 +32,18 @@ def random_group(rng, cells, peaks, width, link):
 
 
 @pytest.mark.parametrize(
-    ("cells", "width"), [(20, 1), (64, 2), (511, 3), (512, 4), (513, 7), (1600, 21)]
+    ("cells", "width"), [(15, 1), (16, 2), (255, 3), (256, 4), (513, 7), (1600, 21)]
 )
 def test_covariances_are_those_of_dense_residuals(simd_path, cells, width):
     rng = np.random.default_rng(cells)
-    binary, group = random_group(rng, cells, 12, width, link=1)
-    shuffled = rng.permutation(12)
-    i, j = np.indices((12, 12)).reshape(2, -1)
-    found = covariances([group.panel()], [group.take(shuffled).panel()], i, j)
-    expected = residual_covariance(binary, group.basis)[:, shuffled]
-    np.testing.assert_allclose(found.reshape(12, 12), expected, atol=1e-12)
+    binary, group = random_group(rng, cells, 140, width, link=1)
+    shuffled = rng.permutation(140)
+    i, j = np.indices((140, 140)).reshape(2, -1)
+    left = group.panel(right_peaks=0)
+    found = covariances([left], [group.take(shuffled).panel()], i, j)
+    expected = residual_covariance(binary, group.basis)
+    np.testing.assert_allclose(found.reshape(140, 140), expected[:, shuffled], atol=1e-12)
+    assert left.summed_variance() == pytest.approx(expected.trace())
 
 
 @pytest.mark.parametrize("labels", [1, 3, 40])
@@ -129,7 +131,7 @@ def test_z_is_near_normal_for_rare_and_common_peaks():
 )
 def test_malformed_panels_are_refused(starts, cells, count):
     with pytest.raises(ValueError, match=r"block|cell|basis"):
-        Panel([(starts[:-1], starts[1:], np.array(cells), count)], np.ones((4, 1)), None)
+        Panel([(starts[:-1], starts[1:], np.array(cells), count)], np.ones((4, 1)), None, 1)
 
 
 def test_entries_outside_their_arrays_are_refused():
@@ -141,18 +143,20 @@ def test_entries_outside_their_arrays_are_refused():
         lambda: by_peak(np.zeros(70_000), np.zeros(70_000), [], 3),
         lambda: sum_over_cells(block, np.ones((3, 1))),
         lambda: sum_over_peaks(([0], [1], [4], 4), np.ones((1, 1))),
-        lambda: Panel([block], np.ones((4, 1)), (np.full((4, 2), 2), np.ones((4, 2)), 2)),
+        lambda: Panel([block], np.ones((4, 1)), (np.full((4, 2), 2), np.ones((4, 2)), 2), 1),
     ]:
         with pytest.raises(ValueError, match=r"range|block|basis"):
             call()
 
 
 def test_pairs_outside_their_panels_are_refused():
-    small, large = (Panel([([0], [1], [0], n)], np.ones((n, 1)), None) for n in (4, 600))
+    small, large = (Panel([([0], [1], [0], n)], np.ones((n, 1)), None, 1) for n in (4, 600))
+    only_left = Panel([([0], [1], [0], 4)], np.ones((4, 1)), None, 0)
     for left, right, i, j in [
         ([small], [small], [1], [0]),
         ([small], [small], [0], [-1]),
         ([small], [small], [0, 0], [0]),
+        ([small], [only_left], [0], [0]),
         ([small], [large], [0], [0]),
         ([small], [None], [0], [0]),
         ([small], [], [0], [0]),

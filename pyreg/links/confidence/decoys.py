@@ -39,7 +39,7 @@ class MatchedPeaks:
         self._first = np.repeat(np.cumsum(sizes) - sizes, sizes)[self._place]
         self._size = np.repeat(sizes, sizes)[self._place]
 
-    def of(self, peaks: np.ndarray, shift: int) -> np.ndarray:
+    def of(self, peaks: np.ndarray, shift: int | np.ndarray) -> np.ndarray:
         first = self._first[peaks]
         return self._order[first + (self._place[peaks] - first + shift) % self._size[peaks]]
 

@@ -5,8 +5,6 @@ large statistics. So decoys count only if they pass the same screen, and a link 
 reports without passing it has no decoys to be compared with, and gets a q of 1.
 """
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from pyreg._native.covariance import Panel, evidence, squared_gradients
@@ -17,12 +15,9 @@ from pyreg.links.fit.model import Model
 from pyreg.links.fit.windows import distances
 from pyreg.model.intervals import Intervals
 
-# A match for each peak of a batch: where it lies, and its counts in every group.
-DecoyPeaks = tuple[Intervals, list[Group]]
-
 
 class Tests:
-    """The pairs that a batch owns. Arrays are groups x pairs."""
+    """The pairs that a batch owns. `panels` and `places` also have the matches of its peaks."""
 
     def __init__(
         self,
@@ -44,18 +39,16 @@ class Tests:
         self.band = np.searchsorted(BAND_EDGES, apart)
         self.threshold = model.l1[0] * model.distance_penalty(apart)
 
-    def _enters_fit(
-        self, first: list[Panel], second: list[Panel], pairs: np.ndarray | slice
-    ) -> np.ndarray:
+    def _enters_fit(self, left: np.ndarray, right: np.ndarray, threshold: np.ndarray) -> np.ndarray:
         """Whether the gradient at zero, beyond the l1 penalty, is longer than l2."""
-        ends, weights = (self.left[pairs], self.right[pairs]), self.model.scale * self.model.weights
-        squares = squared_gradients(first, second, *ends, weights.tolist(), self.threshold[pairs])
+        weights = (self.model.scale * self.model.weights).tolist()
+        squares = squared_gradients(self.panels, self.panels, left, right, weights, threshold)
         return squares > self.model.l2**2
 
-    def _statistics(self, first: list[Panel], second: list[Panel], pairs: np.ndarray) -> np.ndarray:
+    def _statistics(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """Pairs x (testable groups, any, difference)."""
-        first, second = ([side[k] for k in self.testable] for side in (first, second))
-        return evidence(first, second, self.left[pairs], self.right[pairs], self.log_depths)
+        panels = [self.panels[k] for k in self.testable]
+        return evidence(panels, panels, left, right, self.log_depths)
 
     def of_links(self, pair: np.ndarray, group: np.ndarray, score: np.ndarray) -> Piece:
         """The evidence for the reported rows. A `pair` of -1 is not tested.
@@ -65,10 +58,11 @@ class Tests:
         """
         tested = pair >= 0
         pairs, row = np.unique(pair[tested], return_inverse=True)
-        statistics = self._statistics(self.panels, self.panels, pairs)
+        left, right = self.left[pairs], self.right[pairs]
+        statistics = self._statistics(left, right)
         found = slots(self.band[pairs], statistics[:, -2:])
         if not self.model.preset.on_metacells:
-            found[~self._enters_fit(self.panels, self.panels, pairs)] = NO_EVIDENCE
+            found[~self._enters_fit(left, right, self.threshold[pairs])] = NO_EVIDENCE
         sign = np.sign(statistics[:, -2])
         z = statistics[:, :-2] * sign[:, None]
 
@@ -82,31 +76,28 @@ class Tests:
             "slots": found.astype(np.int32),
             "uneven": statistics[:, -1] > 0,
             "z": z.astype(np.float32),
-            "reach": self.reach[self.left[pairs]] * self.reach[self.right[pairs]],
+            "reach": self.reach[left] * self.reach[right],
             "link_counts": count_slots(found),
         }
 
-    def of_decoys(self, decoy_peaks: Iterable[DecoyPeaks]) -> tuple[np.ndarray, np.ndarray]:
+    def of_decoys(self, matches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The counts of decoy slots, and the number of decoys drawn in each band.
 
         Each pair gives two decoys per set of matches: either peak may be the one replaced.
         """
+        replaced, kept = np.append(self.right, self.left), np.append(self.left, self.right)
+        order = replaced.argsort(kind="stable")  # a peak's pairs are then counted together
+        replaced, kept = replaced[order], kept[order]
+        band, threshold = np.tile(self.band, 2)[order], np.tile(self.threshold, 2)[order]
         counts = count_slots(np.empty(0, np.int64))
-        drawn = np.zeros(BANDS, np.int64)
-        for places, groups in decoy_peaks:
-            panels = [group.panel() for group in groups]
-            for first, second, apart in [
-                (self.panels, panels, distances(self.places, self.left, places, self.right)),
-                (panels, self.panels, distances(places, self.left, self.places, self.right)),
-            ]:
-                far = apart > self.model.window
-                drawn += np.bincount(self.band[far], minlength=BANDS)
-                counts += self._count_decoys(first, second, far)
+        drawn = len(matches) * np.bincount(band, minlength=BANDS)
+        for matched in matches:
+            match = matched[replaced]
+            counted = distances(self.places, match, self.places, kept) > self.model.window
+            drawn -= np.bincount(band[~counted], minlength=BANDS)
+            # Metacell covariances are not worked out for decoys: under a preset every one counts.
+            if not self.model.preset.on_metacells:
+                counted &= self._enters_fit(match, kept, threshold)
+            at = np.flatnonzero(counted)
+            counts += count_slots(slots(band[at], self._statistics(match[at], kept[at])[:, -2:]))
         return counts, drawn
-
-    def _count_decoys(self, first: list[Panel], second: list[Panel], far: np.ndarray) -> np.ndarray:
-        # Metacell covariances are not worked out for decoys, so under a preset every one counts.
-        if not self.model.preset.on_metacells:
-            far = far & self._enters_fit(first, second, slice(None))
-        pairs = np.flatnonzero(far)
-        return count_slots(slots(self.band[pairs], self._statistics(first, second, pairs)[:, -2:]))

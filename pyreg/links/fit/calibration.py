@@ -33,7 +33,7 @@ _rough_fit = partial(joint_graphical_lasso, tolerance=1e-4, max_sweeps=1_000)
 _OMEGA1_STEP, _OMEGA1_STRIDE, _OMEGA1_REACH = 1.3**0.125, 8, 200
 _OMEGA2_STEPS = 64
 # In matrix entries of all groups: of the windows that are fitted, and of one window's screen.
-_MOST_FITTED = 4_000_000
+_MOST_FITTED = 400_000
 _MOST_SCREENED = 200_000
 
 # Groups x pairs, at an ω1 and ω2.
@@ -180,7 +180,7 @@ def calibrate(
     chosen = np.random.default_rng(seed).permutation(len(eligible))
     sample = [eligible[number] for number in chosen[: model.preset.calibration_windows]]
     entries = np.cumsum([len(groups) * len(members) ** 2 for members in sample])
-    fitted = len(sample) if model.preset.on_metacells else max((entries <= _MOST_FITTED).sum(), 1)
+    fitted = len(sample) if model.preset.on_metacells else (entries <= _MOST_FITTED).sum()
 
     def least_omega1s(number: int) -> tuple[_Trial, list[tuple[float, float]]]:
         members, is_fitted = sample[number], bool(number < fitted)

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pyreg.core.cluster import cluster_map
 from pyreg.core.errors import ConvergenceError
 from pyreg.core.log import log
 from pyreg.io.store.checkpoints import Checkpoints, Piece
 from pyreg.links.confidence.decoys import MAX_MATCHES, MatchedPeaks
-from pyreg.links.confidence.evidence import DecoyPeaks, Tests
+from pyreg.links.confidence.evidence import Tests
 from pyreg.links.confidence.q_values import BANDS
 from pyreg.links.fit.groups import Group
 from pyreg.links.fit.model import Model, band_covariances, state_correlations
@@ -26,13 +27,16 @@ _ENTRIES_FOR_ALL_MATCHES = 30_000_000
 
 @dataclass(frozen=True)
 class Task:
-    """A batch with its own slice of the data, so that it can run anywhere."""
+    """A batch with its own slice of the data, so that it can run anywhere.
+
+    `places` and `groups` have the batch's peaks, and then the others among their `matches`.
+    """
 
     batch: WindowBatch
     places: Intervals
     copies: np.ndarray
     groups: list[Group]
-    decoy_peaks: list[DecoyPeaks]
+    matches: np.ndarray  # sets of matches x the batch's peaks
     model: Model
     first_peak: str
 
@@ -58,15 +62,12 @@ def fit_genome(
     if model.through_states or not any(group.testable for group in groups):
         shifts = 0
 
-    def cut(peaks: np.ndarray) -> list[Group]:
-        return [group.take(peaks) for group in groups]
-
     def task(batch: WindowBatch) -> Task:
-        replaced = [matches.of(batch.peaks, shift + 1) for shift in range(shifts)]
-        decoy_peaks = [(places[peaks], cut(peaks)) for peaks in replaced]
-        first_peak = plan.peaks.names[batch.peaks[0]]
-        own = places[batch.peaks], plan.copies[batch.peaks], cut(batch.peaks)
-        return Task(batch, *own, decoy_peaks, model, first_peak)
+        drawn = matches.of(batch.peaks, np.arange(shifts + 1)[:, None])  # first, each peak itself
+        numbers, peaks = pd.factorize(drawn.ravel())
+        cut, matched = [group.take(peaks) for group in groups], numbers.reshape(drawn.shape)[1:]
+        first_peak = plan.peaks.names[peaks[0]]
+        return Task(batch, places[peaks], plan.copies[batch.peaks], cut, matched, model, first_peak)
 
     numbers = range(len(batches))
     missing = [number for number in numbers if number not in pieces]
@@ -89,12 +90,13 @@ def fit_genome(
 def fit_batch(task: Task) -> Piece:
     """The batch's links (`left right group score`), and the evidence that q is made from."""
     batch, band = task.batch, Band(task.batch)
-    panels = [group.panel() for group in task.groups]
-    covariances = band_covariances(task.groups, panels, band, task.model)
+    panels = [group.panel(len(batch.peaks)) for group in task.groups]
+    own = [group.take(np.arange(len(batch.peaks))) for group in task.groups]
+    covariances = band_covariances(own, panels, band, task.model)
     is_owned = batch.owned[band.left] & (band.left != band.right)
     left, right = band.left[is_owned], band.right[is_owned]
     if task.model.through_states:
-        scores = state_correlations(task.groups, band, covariances, task.model).T.ravel()
+        scores = state_correlations(own, band, covariances, task.model).T.ravel()
         place, conflicts = np.arange(len(scores)), np.zeros(len(scores), bool)
     else:
         try:
@@ -115,13 +117,13 @@ def fit_batch(task: Task) -> Piece:
         "unresolved": np.array((~resolved).sum()),
         "conflicts": (conflicts & is_owned[entry]).sum(),
     }
-    if task.decoy_peaks:
+    if len(task.matches):
         # Unresolved pairs stay in the fit, where they explain what their peaks share. Here they
         # are neither links nor pairs, and have no decoys.
-        tests = Tests(task.groups, panels, task.places, left[resolved], right[resolved], task.model)
+        tests = Tests(own, panels, task.places, left[resolved], right[resolved], task.model)
         number = np.where(resolved, np.cumsum(resolved) - 1, -1)
         piece |= tests.of_links(number[pair], group, piece["score"])
-        piece["decoy_counts"], piece["decoys_per_band"] = tests.of_decoys(task.decoy_peaks)
+        piece["decoy_counts"], piece["decoys_per_band"] = tests.of_decoys(task.matches)
         piece["pairs_per_band"] = np.bincount(tests.band, minlength=BANDS)
     return piece
 

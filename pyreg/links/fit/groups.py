@@ -1,5 +1,6 @@
 """The cells of a group, laid out so that any few peaks can be cut out quickly."""
 
+import sys
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -56,8 +57,10 @@ class Group:
     def matrix(self) -> sparse.csc_array:
         return sparse.vstack([block.matrix() for block in self.blocks], format="csc")
 
-    def panel(self) -> Panel:
-        return Panel([block.arrays() for block in self.blocks], self.basis, self.labels)
+    def panel(self, right_peaks: int = sys.maxsize) -> Panel:
+        """Only the first `right_peaks` can be the right one of a pair. The others cost less."""
+        blocks = [block.arrays() for block in self.blocks]
+        return Panel(blocks, self.basis, self.labels, right_peaks)
 
 
 def make_groups(

@@ -82,9 +82,8 @@ def variance_scale(groups: list[Group], preset: Preset, options: Coaccess) -> fl
     count = len(groups[0].blocks[0].columns)
 
     def total(peaks: slice) -> float:
-        each = np.arange(peaks.stop - peaks.start)
-        panels = ([group.take(each + peaks.start).panel()] for group in groups)
-        return sum(float(covariance.covariances(own, own, each, each).sum()) for own in panels)
+        own = np.arange(peaks.start, peaks.stop)
+        return sum(group.take(own).panel(0).summed_variance() for group in groups)
 
     totals = ordered_map(total, batches(count, _PEAKS_PER_PANEL), threads=options.threads)
     return 1 / max(sum(totals) / (count * len(groups)), 1e-12)

@@ -122,7 +122,7 @@ def _open_together(pairs: pd.DataFrame, cells: Cells, threads: int | None) -> np
     def count(rows: slice) -> tuple[np.ndarray, np.ndarray]:
         block = Block.of(cells.matrix[rows]).take(peaks)
         # With nothing regressed out, the covariance is the share of cells that have both.
-        bits = [Panel([block.arrays()], np.empty((block.size, 0)), None)]
+        bits = [Panel([block.arrays()], np.empty((block.size, 0)), None, len(peaks))]
         return np.rint(block.size * covariances(bits, bits, left, right)[0]), block.open_cells()
 
     both, opened = np.zeros(len(pairs)), np.zeros(len(peaks))
