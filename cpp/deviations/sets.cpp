@@ -1,6 +1,7 @@
 #include "deviations/sets.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <stdexcept>
 
 #if defined(__x86_64__)
@@ -13,6 +14,8 @@ namespace {
 constexpr std::size_t sets_per_line = 512;
 constexpr std::size_t prefetched = 16;
 constexpr double largest_count = 65535;
+// Sums of a byte each must be emptied too often for larger counts.
+constexpr int largest_in_bytes = 15;
 // A sum of squares this small beside its terms is their rounding.
 constexpr double rounding = 1e-10;
 
@@ -31,11 +34,45 @@ void check_rows(const Rows& matrix, std::size_t columns) {
     check(matrix.entries == 0 || largest < columns, "a column is out of range");
 }
 
+// Peaks' lines, each with its count. The counts' sum fits a byte.
+struct Run {
+    const void* lines[UINT8_MAX];
+    std::uint16_t counts[UINT8_MAX];
+    std::size_t size;
+};
+
+// Adds to the first `sets` of a line's sums. Bit k of each byte goes to that byte of `parts[k]`,
+// and `Bytes` fill a register.
+template <std::size_t Bytes>
+__attribute__((always_inline)) inline void add_run(const Run& run, std::size_t sets, double* sums) {
+    typedef std::uint16_t Vector __attribute__((vector_size(Bytes), may_alias));
+    for (std::size_t first = 0; first < sets; first += 8 * Bytes) {
+        Vector parts[8] = {};
+        for (std::size_t i = 0; i < run.size; ++i) {
+            const Vector bits = static_cast<const Vector*>(run.lines[i])[first / (8 * Bytes)];
+#pragma GCC unroll 8
+            for (int k = 0; k < 8; ++k) parts[k] += (bits >> k & 0x0101) * run.counts[i];
+        }
+        std::uint8_t found[8][Bytes];
+        std::memcpy(found, parts, sizeof found);
+        const std::size_t width = std::min(8 * Bytes, sets - first);
+        for (std::size_t set = 0; set < width; ++set) sums[first + set] += found[set % 8][set / 8];
+    }
+}
+
+void add_portable(const Run& run, std::size_t sets, double* sums) { add_run<16>(run, sets, sums); }
+
+#if defined(__x86_64__)
+__attribute__((target("avx2"))) void add_avx2(const Run& run, std::size_t sets, double* sums) {
+    add_run<32>(run, sets, sums);
+}
+#endif
+
 }  // namespace
 
 Sets::Sets(const Rows& weights, std::size_t sets, const std::int32_t* bin, const double* shares,
            std::size_t bins, simd::Path path)
-    : sets_(sets), peaks_(weights.rows), squared_shares_(bins) {
+    : sets_(sets), path_(path), peaks_(weights.rows), squared_shares_(bins) {
     check_rows(weights, sets);
     starts_.assign(weights.starts, weights.starts + weights.rows + 1);
     members_.assign(weights.columns, weights.columns + weights.entries);
@@ -47,9 +84,9 @@ Sets::Sets(const Rows& weights, std::size_t sets, const std::int32_t* bin, const
         if (bin[peak] >= 0) squared_shares_[bin[peak]] += shares[peak] * shares[peak];
     }
 
-    // A line costs about as much as four entries.
+    const std::size_t entries_per_line = path == simd::Path::avx512 ? 4 : 16;  // at equal cost
     const std::size_t lines = (sets + sets_per_line - 1) / sets_per_line * peaks_.size();
-    if (path != simd::Path::avx512 || weights.values || weights.entries < 4 * lines) return;
+    if (weights.values || weights.entries < entries_per_line * lines) return;
     lines_.resize(lines);
     for (std::size_t peak = 0; peak < peaks_.size(); ++peak) {
         for (std::int64_t i = starts_[peak]; i < starts_[peak + 1]; ++i) {
@@ -88,12 +125,14 @@ void Sets::measure(const Rows& values, double* sums, double* totals, double* squ
             *squares++ = rest > rounding * square ? rest : 0;
         }
 
-        // Whole numbers add up exactly, so both ways give the same bits.
+        // Whole numbers add up exactly, so all ways give the same bits.
         std::fill_n(sums, sets_, 0.0);
-        if (are_counts && !lines_.empty()) {
+        if (!are_counts || lines_.empty()) {
+            add_weights(peaks, x, count, sums);
+        } else if (path_ == simd::Path::avx512) {
             add_bits(peaks, x, count, sums);
         } else {
-            add_weights(peaks, x, count, sums);
+            add_bytes(peaks, x, count, sums);
         }
         sums += sets_;
     }
@@ -111,6 +150,33 @@ void Sets::add_weights(const std::int32_t* peaks, const double* values, std::siz
             for (std::int64_t k = first; k < last; ++k) sums[members_[k]] += value;
         } else {
             for (std::int64_t k = first; k < last; ++k) sums[members_[k]] += value * weights_[k];
+        }
+    }
+}
+
+void Sets::add_bytes(const std::int32_t* peaks, const double* counts, std::size_t count,
+                     double* sums) const {
+    auto add = add_portable;
+#if defined(__x86_64__)
+    if (path_ == simd::Path::avx2) add = add_avx2;
+#endif
+    for (std::size_t i = 0; i < count; ++i) {
+        if (counts[i] > largest_in_bytes) add_weights(peaks + i, counts + i, 1, sums);
+    }
+    Run run;
+    for (std::size_t first = 0; first < sets_; first += sets_per_line) {
+        const Line* lines = lines_.data() + first / sets_per_line * peaks_.size();
+        for (std::size_t i = 0; i < count;) {
+            run.size = 0;
+            for (int room = UINT8_MAX; i < count && room >= largest_in_bytes; ++i) {
+                const int value = int(counts[i]);
+                if (value == 0 || value > largest_in_bytes) continue;
+                __builtin_prefetch(lines + peaks[i]);
+                room -= value;
+                run.lines[run.size] = lines + peaks[i];
+                run.counts[run.size++] = std::uint16_t(value);
+            }
+            add(run, std::min(sets_per_line, sets_ - first), sums + first);
         }
     }
 }

@@ -46,8 +46,11 @@ private:
                      double* sums) const;
     void add_bits(const std::int32_t* peaks, const double* counts, std::size_t count,
                   double* sums) const;
+    void add_bytes(const std::int32_t* peaks, const double* counts, std::size_t count,
+                   double* sums) const;
 
     std::size_t sets_;
+    simd::Path path_;
     std::vector<Peak> peaks_;
     std::vector<double> squared_shares_;
     std::vector<std::int64_t> starts_;

@@ -30,7 +30,7 @@ int main() {
             std::vector<double> x(peaks), sums(sets);
             double totals[2], squares[2];
             const Rows values{row, all.data(), x.data(), 1, peaks};
-            for (const unsigned limit : {3u, 65536u, 1000000u}) {
+            for (const unsigned limit : {3u, 18u, 65536u, 1000000u}) {
                 for (double& value : x) value = random() % limit;
                 kernel.measure(values, sums.data(), totals, squares);
                 double total = 0, square = 0;
