@@ -6,40 +6,50 @@ are kept in FOLDER; the atlas takes 3 GB there.
 
 import re
 import sys
+from functools import partial
 from pathlib import Path
 
 from common import PYREG, print_table, run_measured
+from million import write_cells
 
 from pyreg.simulate.cells import random_peaks, simulate_cells
 
-ATLAS = (13, 6_154, 436_000, 0.0157)
-RUNS = {
-    "threads": {
-        "1 thread": ((4, 6_000, 20_000, 0.05), "--threads 1"),
-        "2 threads": ((4, 6_000, 20_000, 0.05), "--threads 2"),
-    },
-    "tenfold": {
-        "8,000 cells, 10,000 peaks": ((4, 2_000, 10_000, 0.05), ""),
-        "10× the cells": ((4, 20_000, 10_000, 0.05), ""),
-        "10× the peaks": ((4, 2_000, 100_000, 0.05), ""),
-    },
-    "atlas": {"default": (ATLAS, "")},
-    "atlas-jrim": {"jrim": (ATLAS, "--preset jrim")},
-}
 REPEATS = {"threads": 3}
 # Keeps the stage times, which -v prints.
 LOGGED = ["sh", "-c", 'log=$1; shift; "$@" 2>"$log"', "sh"]
 
 
-def simulated(folder: Path, groups: int, cells: int, peaks: int, accessibility: float) -> Path:
+def simulated(groups: int, cells: int, peaks: int, folder: Path) -> Path:
     path = folder / f"{groups}x{cells}x{peaks}.h5ad"
     if not path.exists():
         sizes = {f"group{k + 1}": cells for k in range(groups)}
-        table = random_peaks(peaks, contigs=max(4, peaks // 21_800))
-        made = simulate_cells(sizes, table, accessibility=accessibility, threads=None).cells
-        print(f"{path}: {made.X.nnz:,} counts", file=sys.stderr)
+        made = simulate_cells(sizes, peaks, threads=None).cells
+        made.obs["celltype"] = made.obs["group"]
         made.write_h5ad(path)
     return path
+
+
+def atlas(folder: Path) -> Path:
+    """13 types, 80,000 cells and 436,000 peaks, with 7,000 counts a cell."""
+    path, peaks = folder / "atlas.h5ad", random_peaks(436_000, contigs=20)
+    if not path.exists():
+        write_cells(path, folder / "unused_rna.h5ad", 80_000, peaks, ["gene"], 7_000)
+    return path
+
+
+RUNS = {
+    "threads": {
+        "1 thread": (partial(simulated, 4, 6_000, 20_000), "--threads 1"),
+        "2 threads": (partial(simulated, 4, 6_000, 20_000), "--threads 2"),
+    },
+    "tenfold": {
+        "8,000 cells, 10,000 peaks": (partial(simulated, 4, 2_000, 10_000), ""),
+        "10× the cells": (partial(simulated, 4, 20_000, 10_000), ""),
+        "10× the peaks": (partial(simulated, 4, 2_000, 100_000), ""),
+    },
+    "atlas": {"default": (atlas, "")},
+    "atlas-jrim": {"jrim": (atlas, "--preset jrim")},
+}
 
 
 def measured(command: list[object], log: Path) -> dict[str, float]:
@@ -52,8 +62,8 @@ def measured(command: list[object], log: Path) -> dict[str, float]:
 def main(folder: Path, which: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     columns = {}
-    for name, (size, options) in RUNS[which].items():
-        command = [*PYREG, "-v", "coaccess", simulated(folder, *size), "--groupby", "group"]
+    for name, (make, options) in RUNS[which].items():
+        command = [*PYREG, "-v", "coaccess", make(folder), "--groupby", "celltype"]
         command += [*options.split(), "-o", folder / "links.parquet"]
         runs = [measured(command, folder / "log.txt") for _ in range(REPEATS.get(which, 1))]
         columns[name] = {row: min(run[row] for run in runs) for row in runs[0]}

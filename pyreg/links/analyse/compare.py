@@ -160,7 +160,7 @@ def _sharing_tables(
     subsets = options.subsets or found
     tables = {
         "groups": shared.group_table().iloc[order].reset_index(drop=True),
-        "patterns": shared.pattern_table().sort_values(
+        "patterns": shared.pattern_table.sort_values(
             ["links", "groups"], ascending=[False, True], ignore_index=True
         ),
         "overlap": sharing.overlap_table(counts, correlation, groups),

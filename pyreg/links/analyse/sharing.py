@@ -1,8 +1,10 @@
 """Which groups have each link, and how alike the groups are."""
 
+import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -43,7 +45,7 @@ class Sharing:
         self.counts, self._differing = np.zeros((2, 0), np.int64)  # pairs per pattern
         self.selected = np.zeros(len(groups), np.int64)  # links per group
         self._has_q_diff = False
-        self._numbers: dict[bytes, int] = {}
+        self._numbers: dict[bytes, int] = defaultdict(itertools.count().__next__)
         self._pairs = Spill()
 
     def add(self, links: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -89,18 +91,15 @@ class Sharing:
 
     def _patterns(self, members: NDArray[np.bool_], decided: NDArray[np.bool_]) -> Indices:
         """The patterns of these pairs, numbered in the order in which they first came."""
-        packed = np.packbits(np.column_stack([members, decided]), axis=1)
-        alike = np.zeros(len(packed), np.int64)
-        for byte in packed.T:
-            alike = pd.factorize(alike << 8 | byte)[0]
-        first, known = np.unique(alike, return_index=True)[1], self._numbers
-        numbers = np.array([known.setdefault(r.tobytes(), len(known)) for r in packed[first]], int)
-        new = first[numbers >= len(self.counts)]
+        keys = _keys(members, decided)
+        numbers = np.fromiter(map(self._numbers.__getitem__, keys), np.int64, len(keys))
+        highest = np.maximum.accumulate(np.append(len(self.counts) - 1, numbers))
+        new = np.flatnonzero(np.diff(highest))
         self.members = np.concatenate([self.members, members[new]])
         self.decided = np.concatenate([self.decided, decided[new]])
         self.counts = np.pad(self.counts, (0, len(new)))
         self._differing = np.pad(self._differing, (0, len(new)))
-        return numbers[alike]
+        return numbers
 
     @property
     def classes(self) -> NDArray[np.int64]:
@@ -111,11 +110,14 @@ class Sharing:
     def exactly(self, groups: Sequence[str]) -> NDArray[np.bool_]:
         """The patterns that each of these groups has, and that the others lack."""
         chosen = self.groups.isin(groups)
-        return (self.members == chosen).all(axis=1) & (self.decided | chosen.all())
+        keys = _keys(np.array([chosen, chosen]), np.array([True, not chosen.all()]))
+        found = np.zeros(len(self.counts), bool)
+        found[[self._numbers[key] for key in keys if key in self._numbers]] = True
+        return found
 
     def pair_tables(self, peak_names: np.ndarray) -> Iterator[pd.DataFrame]:
         names = pd.CategoricalDtype(peak_names)
-        patterns = self.pattern_table().drop(columns="links")
+        patterns = self.pattern_table.drop(columns="links")
         for pairs in self._pairs.batches():
             ends = {
                 f"peak{s}": pd.Categorical.from_codes(pairs[f"row{s}"], dtype=names) for s in "12"
@@ -140,16 +142,20 @@ class Sharing:
                 table["specific_confirmed"] = confirmed[code] if self._has_q_diff else np.nan
         return table.assign(selected=self.selected)
 
+    @cached_property
     def pattern_table(self) -> pd.DataFrame:
+        """Once all links are added."""
         sizes = self.members.sum(axis=1)
         names = pa.array(list(self.groups), pa.large_string()).take(np.nonzero(self.members)[1])
         lists = pa.LargeListArray.from_arrays(np.append(0, sizes.cumsum()), names)
         joined = pc.binary_join(lists, pa.scalar(";", pa.large_string()))
+        distinct = pc.unique(joined).sort()
+        codes = pc.index_in(joined, distinct).to_numpy()
         return pd.DataFrame(
             {
                 "class": pd.Categorical.from_codes(self.classes, CLASSES[: 4 - self.decided.all()]),
                 "group_count": sizes,
-                "groups": pd.Categorical(joined.to_pylist()),
+                "groups": pd.Categorical.from_codes(codes, distinct.to_pylist()),
                 "links": self.counts,
             }
         )
@@ -162,6 +168,11 @@ class Sharing:
                 members = self.members[span].astype(float)  # for BLAS; the sums are still exact
                 shared += (members.T * self.counts[span]) @ members
         return shared.astype(np.int64)
+
+
+def _keys(members: NDArray[np.bool_], decided: NDArray[np.bool_]) -> list[bytes]:
+    packed = np.packbits(np.column_stack([members, decided]), axis=1)
+    return packed.view(f"V{packed.shape[1]}").ravel().tolist()
 
 
 class ScoreCorrelation:
@@ -255,7 +266,7 @@ def subset_table(
         """By the decided links: large groups share the rest by their size alone."""
         decided = sharing.counts * sharing.decided
         if math.comb(count, len(own)) <= _OTHER_SUBSETS:
-            others: list[Any] = list(combinations(range(count), len(own)))
+            others: list[Any] = list(itertools.combinations(range(count), len(own)))
         else:
             others = [rng.choice(count, len(own), replace=False) for _ in range(_OTHER_SUBSETS)]
             others.append(own)

@@ -111,7 +111,7 @@ def coaccess(options: Coaccess, record: Record) -> Stage[pd.DataFrame]:
                     f"in two peaks under {model.least_gap:,} bases apart. To test such pairs, "
                     "give the fragments file"
                 )
-            rows = table.batches(len(numbers))
+            rows = table.batches(len(numbers), options.threads)
             return save_batches(rows, record, options.output, options.collect)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from pyreg.core.log import log
-from pyreg.core.parallel import progress
+from pyreg.core.parallel import ordered_map
 from pyreg.core.record import Record
 from pyreg.core.thresholds import CONFIDENT_Q
 from pyreg.io.store.checkpoints import Piece
@@ -75,26 +75,31 @@ class LinkTable:
         log.warning("%s: %s", what, why)
         self._record.checks.setdefault("missing_q", []).append(f"{what}: {why}")
 
-    def batches(self, count: int) -> Iterator[pa.Table]:
+    def batches(self, count: int, threads: int | None) -> Iterator[pa.Table]:
         """Each piece's rows. After the last, the tally is shown and recorded."""
-        yield from map(self._rows, progress("Writing", count, iterable=self._pieces()))
+        how = {"threads": threads, "description": "Writing", "total": count, "bulky": True}
+        for rows, outside, links, passing in ordered_map(self._rows, self._pieces(), **how):
+            self._outside += outside
+            self._links += links
+            self._passing += passing
+            yield rows
         self._summarise()
 
-    def _rows(self, piece: Piece) -> pa.Table:
-        shown = self._shown[piece["left"]] & self._shown[piece["right"]]
-        self._outside += int((~shown).sum())
-        q = np.full((3, shown.sum()), np.nan)
-        if self._q is not None and shown.any():
-            q = self._q.of(piece)[:, shown]
-        piece = {key: piece[key][shown] for key in ("left", "right", "group", "score")}
+    def _rows(self, piece: Piece) -> tuple[pa.Table, int, np.ndarray, np.ndarray]:
+        """Also how many links lie outside the region, and each group's links and confident ones."""
+        left, right, groups = piece["left"], piece["right"], len(self._names)
+        rows = np.flatnonzero(self._shown[left] & self._shown[right])
         if self._order != sorted(self._order):
-            rows = np.lexsort(
-                (np.argsort(self._order)[piece["group"]], piece["right"], piece["left"])
-            )
-            piece, q = {key: values[rows] for key, values in piece.items()}, q[:, rows]
+            pair = np.cumsum(np.diff(left, prepend=0) | np.diff(right, prepend=0) != 0)
+            rank = pair * groups + np.argsort(self._order)[piece["group"]]
+            rows = rows[rank[rows].argsort(kind="stable")]
+        q = np.full((3, len(rows)), np.nan)
+        if self._q is not None and len(rows):
+            q = self._q.of(piece).take(rows, axis=1)
+        piece = {key: piece[key].take(rows) for key in ("left", "right", "group", "score")}
         group = piece["group"]
-        self._links += np.bincount(group[~np.isnan(piece["score"])], minlength=len(self._names))
-        self._passing += np.bincount(group[q[0] <= CONFIDENT_Q], minlength=len(self._names))
+        links = np.bincount(group[~np.isnan(piece["score"])], minlength=groups)
+        passing = np.bincount(group[q[0] <= CONFIDENT_Q], minlength=groups)
         columns = {
             "peak1": self._peaks["name"].take(piece["left"]),
             "peak2": self._peaks["name"].take(piece["right"]),
@@ -106,7 +111,7 @@ class LinkTable:
             for number, side in enumerate(["left", "right"], 1):
                 for name in PLACE:
                     columns[f"{name}{number}"] = self._peaks[name].take(piece[side])
-        return pa.table(columns)
+        return pa.table(columns), len(left) - len(rows), links, passing
 
     def _summarise(self) -> None:
         self._record.leave_out("links", self._outside, "a peak outside `region`")
