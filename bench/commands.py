@@ -60,7 +60,7 @@ LINES = {
     "plot modules": "plot modules consensus.txt architecture -o a.png",
     "plot tiers": "plot tiers architecture -o a.png",
     "plot variants": "plot variants annotation.tsv -o a.png",
-    "plot logos": "plot logos effects.tsv jaspar -o a.png",
+    "plot logos": "plot logos effects.tsv --motifs jaspar -o a.png",
     "plot enrichment": "plot enrichment enrichment.tsv -o a.png",
     "report": "report links.parquet comparison contrast traits networks annotation.tsv -o a.html",
 }

@@ -6,11 +6,11 @@ from numpy.typing import ArrayLike, NDArray
 
 def benjamini_hochberg(p_values: ArrayLike) -> NDArray[np.float64]:
     """Adjusted p-values. Missing ones stay missing and do not count as tests."""
-    from scipy.stats import false_discovery_control  # scipy.stats is slow to import
-
-    adjusted = np.array(p_values, dtype=np.float64)
-    tested = ~np.isnan(adjusted)
-    adjusted[tested] = false_discovery_control(np.clip(adjusted[tested], 0, 1))
+    # scipy.stats has this too, but takes longer to import than a small command to run.
+    adjusted = np.array(p_values, dtype=np.float64).clip(0, 1)
+    order = np.argsort(adjusted, axis=None)[: np.count_nonzero(~np.isnan(adjusted))]
+    scaled = adjusted.flat[order] * (len(order) / np.arange(1, len(order) + 1))
+    adjusted.flat[order] = np.minimum.accumulate(scaled[::-1])[::-1]
     return adjusted
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
+from scipy.special import gammaincc
 
 from pyreg.core.arrays import Indices
 from pyreg.core.parallel import batches
@@ -85,8 +86,6 @@ class MatchedPeaks:
         peak anew from its bin. Linked variants lie in neighbouring peaks, which open together
         where drawn ones do not, so z is first shrunk by the variance that this adds.
         """
-        from scipy.stats import pearson3, skew  # scipy.stats is slow to import
-
         held = np.flatnonzero(weights)
         weights, z, p = weights[held], *np.repeat([[0.0], [1.0]], self.spread.shape[1], axis=1)
         parts = weights[:, None] * self.spread[self.bins[held]]
@@ -98,11 +97,12 @@ class MatchedPeaks:
         drawn = self._draws(held, weights, seed)[:, varies] / np.sqrt(variance[varies])
         reached = (drawn >= z[varies] - 1e-5).sum(axis=0)
         # Past the last draw, a curve of the same skew.
-        slant = np.nan_to_num(skew(drawn)).clip(0)
-        beyond = pearson3.sf(z[varies], slant)
+        drawn -= drawn.mean(axis=0)
+        slant = (drawn**3).mean(axis=0) / drawn.std(axis=0).clip(_ROUNDING) ** 3
+        beyond = _skewed_tail(z[varies], slant)
         alone = np.minimum((reached + 1) / (DRAWS + 1), np.where(reached, 1, beyond))
         # Peaks that move as one are fewer, and so their sum is more skewed.
-        added = pearson3.sf(z[varies], slant * np.sqrt(linked[varies] / variance[varies])) - beyond
+        added = _skewed_tail(z[varies], slant * np.sqrt(linked[varies] / variance[varies])) - beyond
         p[varies] = np.minimum(alone + added.clip(0), 1)
         return z, p
 
@@ -133,3 +133,9 @@ class MatchedPeaks:
             rows = np.tile(weights, count), peaks.ravel(), np.arange(count + 1) * len(held)
             sums.append(csr_array(rows, (count, len(residuals))) @ residuals)
         return np.concatenate(sums, dtype=np.float64)
+
+
+def _skewed_tail(z: np.ndarray, skew: np.ndarray) -> np.ndarray:
+    """The upper tail of Pearson's type III: a gamma of mean 0, variance 1 and this skew."""
+    shape = 4 / skew.clip(1e-3) ** 2
+    return gammaincc(shape, np.maximum(shape + z * np.sqrt(shape), 0))

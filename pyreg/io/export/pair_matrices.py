@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from anndata import AnnData
 from scipy import sparse
 
 from pyreg.core.record import PathLike, Record
@@ -64,6 +63,8 @@ def group_matrices(links: Links, place: np.ndarray, size: int) -> list[sparse.cs
 
 def write_varp(links: Links, output: PathLike, record: Record) -> int:
     """An h5ad file with a matrix per group. Gives the number of links."""
+    from anndata import AnnData  # slow to import
+
     matrices, size = _Matrices(links), len(links.peaks)
     result = AnnData(var=links.peaks.frame().set_axis(links.peaks.names))
     keys = group_keys(links.groups)

@@ -7,8 +7,6 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy.io import loadmat
-from scipy.io.matlab import MatReadError
 
 from pyreg.core.errors import InputError
 from pyreg.core.log import log
@@ -207,6 +205,8 @@ def _read_weights(path: Path, record: Record) -> Priors:
 
 
 def _read_correlations(path: Path, record: Record) -> Priors:
+    from scipy.io.matlab import MatReadError, loadmat  # slow to import
+
     names = ["TFName", "List", "R2", "Exp_median"]
     with reading(path, MatReadError, ValueError, TypeError, IndexError):
         try:
