@@ -78,13 +78,17 @@ def ranked_rows(
 
 
 def with_own_binding(rows: pd.DataFrame, bound: AlleleBinding) -> pd.DataFrame:
-    """`rows` ranked anew, by the TFs' binding in each row's element rather than over its edge's."""
+    """`rows` ranked anew, with the TFs' binding in each row's own element.
+
+    The edge's share stays a factor, since only it knows whether the TF is at work in these cells.
+    """
     if "binding" not in rows:
         return rows
     tf, names = pd.factorize(rows["TF"])
     own = pd.Series(bound.at(rows["element"].to_numpy(), tf, names))
-    best = own.groupby([rows["item"], rows["TG"]]).transform("max")
-    share = (own / best).where(best.notna(), rows["binding"])
+    both = own * rows["binding"]
+    best = both.groupby([rows["item"], rows["TG"]]).transform("max")
+    share = (both / best).where(best.notna(), rows["binding"])
     return _ranked(rows.assign(binding=share, binding_probability=own))
 
 

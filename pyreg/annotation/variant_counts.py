@@ -104,7 +104,8 @@ def count_variants(
         if "p" in batch.column_names:
             batch = losses.keep(batch, pc.is_valid(batch["p"]), "no p-value")
         elif len(levels) > 1:
-            log.warning("%s has no known p-value column (see `p_column`): one row for all", name)
+            say = log.info if "pip" in batch.column_names else log.warning
+            say("%s has no known p-value column (see `p_column`): one row for all", name)
             levels = levels[:1]
         spans = places(batch)
         offset, size = genome.locate(spans)

@@ -42,6 +42,8 @@ _PER_ELEMENT = 3
 _TF_LETTERS = 46
 # A variant or gene with less of its element's best evidence is not drawn.
 _LEAST_SHARE = 0.1
+# Nor is a variant with less of the highest PIP, though there be room.
+_LEAST_PIP_SHARE = 0.02
 
 
 def choose(
@@ -65,8 +67,11 @@ def variants(options: Variants, record: Record) -> Figure:
     rows = rows[~rows["RE"].isin(["", "*"])].sort_values("strength", ascending=False, kind="stable")
     require_rows(rows, "elements", options.annotation)
     elements = rows["RE"].nunique()
+    is_free = not (options.queries or options.targets)
+    if "pip" in rows and is_free:
+        rows = rows[~(rows["pip"] < _LEAST_PIP_SHARE * rows["pip"].max())]
     rows = rows[rows["RE"].isin(rows["RE"].unique()[: options.top])]
-    if "evidence" in rows and not (options.queries or options.targets):
+    if "evidence" in rows and is_free:
         best = rows.groupby("RE")["strength"].transform("max")
         rows = rows[rows["strength"] >= _LEAST_SHARE * best]
     rows = rows.assign(effect=rows.get("effect", ""))

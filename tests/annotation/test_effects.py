@@ -135,6 +135,7 @@ def test_tfs_rank_by_their_binding_in_the_variants_own_element(genome):
     bound = pyreg.binding(pd.DataFrame(places), own, MOTIFS, min_probability=0)
     expected = bound.query("start == 690").set_index("TF")["probability"][found.index]
     np.testing.assert_allclose(found["binding_probability"], expected, rtol=1e-2)
+    expected *= found["Score"]
     np.testing.assert_allclose(found["binding"], expected / expected.max(), rtol=1e-2)
 
 

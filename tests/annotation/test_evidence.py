@@ -154,3 +154,9 @@ def test_a_network_takes_the_probabilities_of_its_result(data, tmp_path):
         found = annotate(source, variants=data / "blood/traits/rbc.tsv.gz")
         first = found[found["pos"] == 55990405].iloc[0]
         assert first["TG"] == "RBM38" and first["TF"] and first["binding"] == 1
+    dna = {"genome": data / "hg19/chr20.fa.gz", "motifs": "jaspar"}
+    found = annotate(result, variants=data / "blood/traits/rbc.tsv.gz", **dna)
+    assert "TAL1" in list(found.query("pos == 55990405").TF[:3])  # not ZNFs that are hardly there
+    drawn = {text.get_text() for text in pyreg.plot.variants(found).axes[0].texts}
+    pips = [float(text[4:]) for text in drawn if text.startswith("PIP ")]
+    assert {0.77, 0.31} <= set(pips) and min(pips) > 0.01
