@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from pyreg.core.errors import InputError
+from pyreg.core.log import log
 from pyreg.core.record import PathLike, Record
 
 # xlsx, xlsb and ods are zip archives, and xls a compound file. MACS's .xls is text.
@@ -57,6 +58,8 @@ def _read(path: str, *stamp: int) -> _Sheet:
         for number, name in enumerate(names):
             sheet = book.get_sheet_by_name(name, load_merged_cells=False)
             if rows := sheet.to_python(skip_empty_area=False):
+                if len(names) > 1:  # said now, as the wrong sheet will soon be an error
+                    log.info("Of the sheets of %s, the first is read: %r.", path, name)
                 return _Sheet(_as_text(rows), name, names[number + 1 :])
     except CalamineError as error:
         cause = "not a workbook that can be read; if it is a zip archive, unpack it"

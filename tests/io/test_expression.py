@@ -103,13 +103,13 @@ GCT = "#1.2\n3\t2\nName\tDescription\ts1\ts2\nENSG01.3\tna\t9\t2\nENSG9\tSEPT2\t
         STAR_TOTALS + "ENSG01\t20\t9\t12\nENSG02\t10\t6\t4\nNAN\t50\t20\t30\n",
         GDC + "tpm_unstranded\nN_unmapped\t\t\t9\t9\t9\t\n"
         + "".join(f"x\t{gene}\tcoding\t1\t1\t1\t{tpm}\n" for gene, tpm in EXPECTED.items()),
+        STAR_TOTALS + "ENSG01\t3\t1\t2,000\nENSG02\t3\t0\t1,000\nNAN\t3\t2\t5,000\n",
         GCT,
         GCT.replace("\t", ",").replace("#1.2\n3,2", "#1.2,,,\n3,2,,"),
         "#1.3\n3\t2\t2\t1\nid\tkind\tpr_gene_symbol\ts1\ts2\ndose\tna\tna\tlow\thigh\n"
         "11\tx\tNA\t9\t2\n12\tx\tSEPT2\t9\t1\n13\tx\tNAN\t9\t5\n",
         "tpm\tgene\n2\tNA\n1\tSEPT2\n5\tNAN\n",
     ],
-    ids=["reverse", "forward", "unstranded", "gdc", "gct", "gct as csv", "gct 1.3", "value first"],
 )  # fmt: skip
 def test_the_tables_of_quantifiers(tmp_path, record, text):
     assert read(tmp_path, record, text).to_dict() == EXPECTED

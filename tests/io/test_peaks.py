@@ -48,8 +48,9 @@ GAPPED = (
         (XLS, [300, 930]),
         (XLS.replace("\t101", "\t100").replace("\t901", "\t900"), [300, 930]),
         (GAPPED, [-1, -1]),
+        (GAPPED.replace("\n", "\t\n"), [-1, -1]),
     ],
-    ids=["xls", "xls made 0-based", "gappedPeak"],
+    ids=["xls", "xls made 0-based", "gappedPeak", "with a last tab"],
 )
 def test_macs_other_files(tmp_path, record, text, summits):
     (path := tmp_path / "peaks.xls").write_text(text)

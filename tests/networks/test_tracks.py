@@ -86,3 +86,13 @@ def test_a_track_is_drawn_per_million(write, tmp_path, record, view):
     sheet.loc[1] = ["b", str(track), str(tmp_path / "reads")]
     with pytest.raises(InputError, match="one kind for all samples"):
         of_samples(sheet, record, view)
+
+
+def test_an_untidy_bedgraph_does_not_pass_for_fragments(tmp_path):
+    rows = "1\t0\t650\t8\n1\t1003\t1653\t2\n1\t2000\t2100\t0\n"
+    (path := tmp_path / "track").write_text(rows.replace("\n", "\t\n"))
+    first, second = measure_openness(path, PEAKS[:2]).values
+    assert first == pytest.approx(4 * second)
+    path.write_text(rows.replace("\t8", "\tinf"))
+    with pytest.raises(InputError, match="line 1: value 'inf'"):
+        measure_openness(path, PEAKS)

@@ -60,7 +60,7 @@ def read_motif_file(path: PathLike) -> list[Entry]:
 
 def file_stem(path: PathLike) -> str:
     """Identifiers such as M0001_2.00 and MA0004.1 hold dots of their own."""
-    return re.sub(r"(\.[A-Za-z][a-z]+)+$", "", Path(path).name) or Path(path).name
+    return re.sub(r"(\.[A-Za-z]{2,})+$", "", Path(path).name) or Path(path).name
 
 
 def check_matrix(

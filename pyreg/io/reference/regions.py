@@ -69,7 +69,7 @@ def _is_from_macs(table: TableSource, regions: pd.DataFrame, lengths: pd.Series)
     """MACS's table counts from 1, as its lengths show unless someone has mended the starts."""
     stated = pd.to_numeric(lengths.str.replace(",", ""), errors="coerce")
     has_enrichment = locate([Column("fold_enrichment")], column_names(table, PLACE_COLUMNS))
-    return bool(has_enrichment) and (stated == regions["end"] - regions["start"] + 1).all()
+    return bool(has_enrichment) and (stated == regions["end"] - regions["start"] + 1).mean() > 0.5
 
 
 def region_table(source: Any, record: Record) -> TableSource:

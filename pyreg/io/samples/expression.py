@@ -9,14 +9,13 @@ import pandas as pd
 from pyreg.core.errors import InputError, first_names, no_match
 from pyreg.core.log import log, silenced
 from pyreg.core.record import Record, source_name
-from pyreg.io.samples.expression_tables import STRANDS, ExpressionSource, open_expression
+from pyreg.io.samples.expression_tables import STRANDS, UNITS, ExpressionSource, open_expression
 from pyreg.io.samples.scales import are_counts, linear_column
 from pyreg.io.samples.shared_names import require_overlap
 from pyreg.io.tables import Column, column_names, locate, name_key
 from pyreg.io.tables.spreadsheet import count_dates
 from pyreg.model.genes import GeneNames, Genes
 
-_UNITS = ("tpm", "fpkm", "rpkm", "cpm", "counts", "count")
 # What RSEM, Salmon, kallisto, StringTie and Cufflinks write beside these for the same sample.
 _OF_ONE_SAMPLE = re.compile(
     "(expected|est|raw|read|pme|posterior.*)?(counts?|[tc]pm|[fr]pkm)((ci|conf|coeff).*|status)?"
@@ -60,7 +59,7 @@ def own_column(
     named = None if sample is None else find_column(columns, sample)
     if named is None and set(STRANDS) <= set(columns):
         return find_column(columns, "tpm_unstranded") or _library_strand(source)
-    units = [column for unit in _UNITS for column in columns if name_key(column) == unit]
+    units = [column for unit in UNITS for column in columns if name_key(column) == unit]
     is_one_sample = units and all(_OF_ONE_SAMPLE.fullmatch(name_key(c)) for c in columns)
     if named is None and len(columns) != 1 and not is_one_sample:
         unchosen = "several columns and no sample to choose by"
@@ -99,7 +98,7 @@ def read_expression_table(
     unitless = [c for c in columns if not re.search("[tc]pm|pkm", name_key(c))]
     has_lengths = unitless and table.has_header and locate([_LENGTH], column_names(table.source))
     rows = table.read([*wanted, _LENGTH] if has_lengths else wanted, record)
-    values = rows[columns]
+    values = rows[columns].astype(float)
     if (negative := (values < 0).any(axis=1)).any():
         cause = "negative expression; give counts, TPM or FPKM, not logarithms or z-scores"
         raise InputError(cause, name, int(negative.idxmax()))

@@ -32,9 +32,12 @@ ExpressionSource: TypeAlias = TableSource | pd.Series
 
 # STAR's three counts, as the Genomic Data Commons heads them.
 STRANDS = ["unstranded", "stranded_first", "stranded_second"]
+UNITS = ("tpm", "fpkm", "rpkm", "cpm", "counts", "count")
 
 _SYMBOL = Column("gene_name", aliases=("gene_symbol", "symbol", "gene_short_name", "hgnc_symbol"))
-_ID = Column("gene_id", aliases=("gene", "genes", "ensembl_id", "ensembl_gene_id", "name", "id"))
+_ID = Column(
+    "gene_id", aliases=("gene", "genes", "ensembl_id", "ensembl_gene_id", "name", "id", "target_id")
+)
 # Beside their values, featureCounts, RSEM, Salmon and kallisto describe each gene.
 _DESCRIPTIONS = {
     *("chr", "start", "end", "strand", "length", "effectivelength", "efflength"),
@@ -59,6 +62,7 @@ class ExpressionTable:
 
     def read(self, columns: Sequence[Column], record: Record) -> pd.DataFrame:
         """The labels and `columns` of the rows that are genes."""
+        columns = [replace(c, kind="integer") if c.name in STRANDS else c for c in columns]
         wanted = [*(Column(label, blank_ok=True) for label in self.labels), *columns]
         fields = () if self.has_header else (*self.labels, *self.columns)
         rows = read_table(self.source, wanted, record, positional=fields, layout=self.layout)
@@ -109,8 +113,9 @@ def open_expression(source: ExpressionSource) -> ExpressionTable:
         cause = "several columns of values need a header whose first field is 'gene'"
         raise InputError(cause, source_name(table))
     labels = [names[labelled[c.name]] for c in (_SYMBOL, _ID) if c.name in labelled] or names[:1]
-    # The first column is an index or a second name, unless the genes stand last.
-    named = [*names[:1], *filled] if names[0] and names[-1] in labels else filled
+    # The first column is an index or a second name, unless the genes stand last or it is a unit.
+    has_values = names[0] and (names[-1] in labels or name_key(names[0]) in UNITS)
+    named = [*names[:1], *filled] if has_values else filled
     values = [n for n in named if n not in labels and name_key(n) not in _DESCRIPTIONS]
     return ExpressionTable(table, labels, values)
 

@@ -83,10 +83,10 @@ def read_summits(source: TableSource, peaks: Intervals) -> NDArray[np.int64]:
 
 def _is_gapped(rows: pd.DataFrame) -> bool:
     """gappedPeak is BED12 and three scores, the first of them the signal."""
-    if not {"blockCount", "blockSizes", "column15"} <= set(rows) or "column16" in rows:
+    if not {"blockCount", "blockSizes", "column15"} <= set(rows) or any(rows.get("column16", ())):
         return False
     blocks = rows["blockSizes"].str.strip(",").str.count(",") + 1
-    return bool((blocks.astype(str) == rows["blockCount"]).all())
+    return bool((blocks == pd.to_numeric(rows["blockCount"], errors="coerce")).mean() > 0.5)
 
 
 def is_signal(fourth: pd.Series) -> bool:

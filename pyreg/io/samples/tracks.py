@@ -17,7 +17,7 @@ from pyreg.core.record import PathLike, Record
 from pyreg.io.export.bigwig import require_pybigtools
 from pyreg.io.reference.regions import PLACE_COLUMNS, check_coordinates
 from pyreg.io.samples.peaks import BEDGRAPH_FIELDS, BEDGRAPH_NAME, is_signal
-from pyreg.io.tables import LINE, Column, column_names, optional, read_batches
+from pyreg.io.tables import LINE, MISSING, NUMBER, Column, column_names, optional, read_batches
 from pyreg.io.tables.layout import COMMENT
 from pyreg.io.text import BIGWIG_MAGIC, read_lines, reading
 from pyreg.model.contigs import contig_key, match_contigs
@@ -109,7 +109,7 @@ def _is_bedgraph(path: PathLike) -> bool:
         head = "\n".join(takewhile(COMMENT.match, (line for _, line in lines)))
     if re.search(r"(?i)type=.?bedGraph", head) or BEDGRAPH_NAME.search(str(path)):
         return True
-    if len(column_names(path, PLACE_COLUMNS)) != len(BEDGRAPH_FIELDS):
+    if any(column_names(path, PLACE_COLUMNS)[len(BEDGRAPH_FIELDS) :]):
         return False
     columns = [*PLACE_COLUMNS, optional("value", *_VALUE_NAMES)]
     with closing(read_batches(path, columns, Record(""), positional=BEDGRAPH_FIELDS)) as batches:
@@ -118,7 +118,10 @@ def _is_bedgraph(path: PathLike) -> bool:
         return False
     rows = batch.to_pandas()
     are_apart = len(Intervals.of(rows).merged()) == len(rows)
-    return is_signal(rows["value"]) and are_apart
+    # A stray word among the numbers is an error once they are read, and no sign of fragments.
+    numbers = rows["value"][rows["value"].str.fullmatch(NUMBER.pattern)]
+    others = len(rows) - len(numbers) - rows["value"].isin(MISSING).sum()
+    return len(numbers) > others and is_signal(numbers) and are_apart
 
 
 def _bedgraph_steps(path: PathLike) -> Iterator[Steps]:
