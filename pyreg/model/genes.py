@@ -169,10 +169,13 @@ class Genes(GeneNames):
 
     def owners(self, labels: Iterable[str]) -> Indices:
         """The row of the gene that each label is one of the `parts` of, in any version, or -1."""
-        parts, owners = _unversioned_parts(self.parts.index), self.names.get_indexer(self.parts)
-        rows = pd.DataFrame({"part": parts, "row": owners})
-        rows = rows.drop_duplicates().drop_duplicates("part", keep=False).set_index("part")["row"]
-        return rows.reindex(_unversioned_parts(labels), fill_value=-1).to_numpy()
+        return self._owners.reindex(unversioned(labels, _VERSIONED_PART), fill_value=-1).to_numpy()
+
+    @cached_property
+    def _owners(self) -> pd.Series:
+        parts = unversioned(self.parts.index, _VERSIONED_PART)
+        rows = pd.DataFrame({"part": parts, "row": self.names.get_indexer(self.parts)})
+        return rows.drop_duplicates().drop_duplicates("part", keep=False).set_index("part")["row"]
 
     @property
     def table(self) -> pd.DataFrame:
@@ -212,13 +215,8 @@ def _stems(symbol: str) -> Iterator[str]:
         yield (symbol := shorter[1])
 
 
-def _unversioned_parts(names: Iterable[str]) -> pd.Index:
-    text = pa.array(np.asarray(names, object), pa.string())
-    plain = pc.replace_substring_regex(text, _VERSIONED_PART, r"\1")
-    return pd.Index(plain.to_numpy(zero_copy_only=False), dtype=object)
-
-
-def unversioned(names: Iterable[str]) -> pd.Index:
+def unversioned(names: Iterable[str], versioned: str = _VERSIONED_ID) -> pd.Index:
     """Ensembl IDs without their version, and other names as they are."""
-    plain = [re.sub(_VERSIONED_ID, r"\1", n) if "." in n else n for n in map(str, names)]
-    return pd.Index(plain, dtype=object)
+    text = pa.array(list(map(str, names)), pa.large_string())
+    plain = pc.replace_substring_regex(text, versioned, r"\1")
+    return pd.Index(plain.to_numpy(zero_copy_only=False), dtype=object)

@@ -73,7 +73,8 @@ def _read_rows(path: PathLike, parts: bool) -> pd.DataFrame:
             kinds = r"CDS|\w*(?:UTR|utr)|\w*_codon" + "|exon" * (b"Parent=" in annotation)
             ignored += rf"|(?:[^\t]*\t){{2}}(?:{kinds})(?:\t[^\t]*){{5}}\t"
         is_row = ~pc.match_substring_regex(text, f"^(?:{ignored})").to_numpy(zero_copy_only=False)
-        tables.append(_parse(text.filter(is_row), Place(str(path), np.flatnonzero(is_row) + first)))
+        place = Place(str(path), np.flatnonzero(is_row) + first)
+        tables.append(_parse(text.filter(is_row), place, parts))
         if sequences:
             break
     rows = pa.concat_tables(tables).to_pandas().set_index("line")
@@ -96,7 +97,7 @@ def _is_cut(earlier: list[tuple[int, str]], last: str) -> bool:
     )
 
 
-def _parse(text: pa.Array, place: Place) -> pa.Table:
+def _parse(text: pa.Array, place: Place, parts: bool) -> pa.Table:
     fields = pc.split_pattern(text, "\t", max_splits=8)
     short = pc.index(pc.less(pc.list_value_length(fields), 9), True).as_py()
     if short >= 0:
@@ -119,7 +120,8 @@ def _parse(text: pa.Array, place: Place) -> pa.Table:
     kind = pc.utf8_lower(pc.list_element(fields, 2))
     kind = pc.replace_substring_regex(kind, _GENE_TYPES, "gene")
     kind = pc.replace_substring_regex(kind, _TRANSCRIPT_TYPES, "transcript")
-    return pa.table(
+    transcript = attribute("transcript_id")
+    table = pa.table(
         {
             "line": place.lines,
             "chrom": convert(pc.list_element(fields, 0), CHROM, place),
@@ -128,9 +130,18 @@ def _parse(text: pa.Array, place: Place) -> pa.Table:
             "strand": pc.list_element(fields, 6),
             "type": kind,
             "rank": _ranks(attributes, kind),
+            "transcript_id": transcript,
+        }
+    )
+    if not parts:  # a transcript's own row says all that its exons would
+        whole = transcript.filter(pc.equal(kind, "transcript")).drop_null()
+        is_new = pc.invert(pc.and_(pc.equal(kind, "exon"), pc.is_in(transcript, whole)))
+        table, attributes = table.filter(is_new), attributes.filter(is_new)
+    return pa.table(
+        {name: table[name] for name in table.column_names}
+        | {
             "gene": attribute("gene_name", "gene_symbol", "gene", *["Name"] * bool(is_gff3)),
             "gene_id": attribute("gene_id"),
-            "transcript_id": attribute("transcript_id"),
             "ID": attribute("ID") if is_gff3 else attribute(),
             "Parent": attribute("Parent") if is_gff3 else attribute(),
         }
