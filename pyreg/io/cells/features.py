@@ -37,7 +37,9 @@ def read_features(source: Any, kind: str, record: Record) -> pd.DataFrame:
 
 def typed_as(var: pd.DataFrame, kind: str) -> NDArray[np.bool_]:
     found = locate([_FEATURE_TYPE], list(map(str, var.columns)))
-    types = var.iloc[:, found[_FEATURE_TYPE.name]] if found else pd.Series("", var.index)
+    if not found:
+        return np.zeros(len(var), bool)
+    types = var.iloc[:, found[_FEATURE_TYPE.name]]
     return np.asarray(types.astype(str).str.lower().isin(_FEATURE_TYPES[kind]))
 
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
+import h5py
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -11,7 +13,7 @@ from scipy.sparse import csr_array, issparse
 
 from pyreg.core.digests import digest
 from pyreg.core.errors import InputError
-from pyreg.core.parallel import batches
+from pyreg.core.parallel import batches, ordered_map
 from pyreg.io.cells.sparse import compact, from_arrays, stack_rows, stack_transposed
 from pyreg.io.text import reading
 from pyreg.model.cells import CELLS_PER_BLOCK, or_layer
@@ -19,6 +21,9 @@ from pyreg.model.cells import CELLS_PER_BLOCK, or_layer
 BLOCK_VALUES = 4_000_000
 # Half a gigabyte once loaded. Streaming reads the file again for each pass.
 MOST_VALUES_HELD = 100_000_000
+
+# Some stored rows, and what reads a copy of them.
+_Unread = tuple[slice, Callable[[], csr_array]]
 
 
 @dataclass(frozen=True)
@@ -98,11 +103,16 @@ class StoredMatrix:
 
     def first_values(self, source: str) -> np.ndarray:
         """Enough of the non-zero values to tell their kind, without loading the matrix."""
-        blocks = () if self.values is None else _blocks(self.values, source)
-        return next((block.data for _, block in blocks if block.nnz), np.zeros(0))
+        blocks = () if self.values is None else (read() for _, read in _blocks(self.values, source))
+        return next((block.data for block in blocks if block.nnz), np.zeros(0))
 
     def load(
-        self, cells: NDArray[np.bool_], features: NDArray[np.bool_], source: str, signed: bool
+        self,
+        cells: NDArray[np.bool_],
+        features: NDArray[np.bool_],
+        source: str,
+        signed: bool,
+        threads: int | None = 1,
     ) -> csr_array:
         """The chosen rows and columns as a checked, canonical matrix in a compact type."""
         if self.values is None:
@@ -120,23 +130,29 @@ class StoredMatrix:
         wanted = np.flatnonzero(rows)
         within = slice(wanted[0], wanted[-1] + 1) if len(wanted) else slice(0)
 
+        def checked(unread: _Unread) -> csr_array:
+            span, block = unread[0], unread[1]()
+            block = block if rows[span].all() else block[rows[span]]
+            block = block if columns.all() else block[:, columns]
+            least, most = block.data.min(initial=1), block.data.max(initial=1)
+            if not (np.isfinite(least) and np.isfinite(most) and (signed or least >= 0)):
+                at = int((np.isfinite(block.data) & (signed or block.data >= 0)).argmin())
+                row = np.searchsorted(block.indptr, at, side="right") - 1
+                row_name = row_names[span][rows[span]][row]
+                cell, feature = (row_name, column_names[columns][block.indices[at]])[::step]
+                raise InputError(
+                    f"cell {cell} has the value {block.data[at]:g} for {feature}, but counts "
+                    "cannot be negative, infinite or NaN; give raw counts"
+                    + or_layer(self.layers, "rna_layer" if signed else "layer"),
+                    source,
+                )
+            return _canonical(block, may_hold_zeros=least <= 0)
+
         def blocks() -> Iterator[csr_array]:
-            for span, block in _blocks(self.values, source, within):
-                block = block if rows[span].all() else block[rows[span]]
-                block = block if columns.all() else block[:, columns]
-                usable = np.isfinite(block.data) & (signed or block.data >= 0)
-                if not usable.all():
-                    at = int(usable.argmin())
-                    row = np.searchsorted(block.indptr, at, side="right") - 1
-                    row_name = row_names[span][rows[span]][row]
-                    cell, feature = (row_name, column_names[columns][block.indices[at]])[::step]
-                    raise InputError(
-                        f"cell {cell} has the value {block.data[at]:g} for {feature}, but counts "
-                        "cannot be negative, infinite or NaN; give raw counts"
-                        + or_layer(self.layers, "rna_layer" if signed else "layer"),
-                        source,
-                    )
-                yield _canonical(block)
+            unread = _blocks(self.values, source, within)
+            if threads == 1 or len(cells) * len(features) <= BLOCK_VALUES:
+                return map(checked, unread)
+            return ordered_map(checked, unread, threads=threads, bulky=True)
 
         if by_cell:
             is_whole = isinstance(self.values, Compressed) and cells.all()
@@ -195,24 +211,21 @@ def telling_values(matrix: csr_array | RowsOnDisk) -> np.ndarray:
     return matrix.telling if isinstance(matrix, RowsOnDisk) else matrix.data
 
 
-def _blocks(
-    values: Any, source: str, within: slice = slice(None)
-) -> Iterator[tuple[slice, csr_array]]:
-    """Copies of consecutive stored rows, which cover at least those `within`."""
+def _blocks(values: Any, source: str, within: slice = slice(None)) -> Iterator[_Unread]:
+    """Consecutive stored rows, which cover at least those `within`."""
     if hasattr(values, "dask"):  # a row of its chunks at a time, which may be sparse
         start = 0
         for part in values.rechunk({1: -1}).blocks:
             held = part.compute()
-            for span, block in _blocks(
-                stored_values(held.tocsr() if issparse(held) else held), source
-            ):
-                yield slice(start + span.start, start + span.stop), block
+            held = held.tocsr() if issparse(held) else held
+            for span, read in _blocks(stored_values(held), source):
+                yield slice(start + span.start, start + span.stop), read
             start += held.shape[0]
         return
     if not isinstance(values, Compressed):
         rows, columns = values.shape
         for span in batches(rows, max(BLOCK_VALUES // columns, 1)):
-            yield span, csr_array(_numbers(values[span], source))
+            yield span, partial(lambda span: csr_array(_numbers(values, span, source)), span)
         return
 
     rows, columns = values.shape if values.by_cell else values.shape[::-1]
@@ -227,33 +240,42 @@ def _blocks(
         or indptr[-1] > min(values.data.size, values.indices.size)
     ):
         raise damaged
+
+    def copied(first: int, last: int) -> csr_array:
+        stored = slice(indptr[first], indptr[last])
+        indices, data = _copy(values.indices, stored), _numbers(values.data, stored, source)
+        if indices.min(initial=0) < 0 or indices.max(initial=0) >= columns:
+            raise damaged
+        starts = indptr[first : last + 1] - indptr[first]
+        return from_arrays(data, indices, starts, (last - first, columns))
+
     first, end, _ = within.indices(rows)
     while first < end:
         fitting = int(np.searchsorted(indptr, indptr[first] + BLOCK_VALUES, "right")) - 1
         last = min(max(fitting, first + 1), end)
-        stored = slice(indptr[first], indptr[last])
-        indices, data = np.array(values.indices[stored]), _numbers(values.data[stored], source)
-        if indices.min(initial=0) < 0 or indices.max(initial=0) >= columns:
-            raise damaged
-        starts = indptr[first : last + 1] - indptr[first]
-        yield slice(first, last), from_arrays(data, indices, starts, (last - first, columns))
+        yield slice(first, last), partial(copied, first, last)
         first = last
 
 
-def _numbers(values: Any, source: str) -> np.ndarray:
+def _copy(stored: Any, span: slice) -> np.ndarray:
+    """What comes from an HDF5 file is a copy already."""
+    return stored[span] if isinstance(stored, h5py.Dataset) else np.array(stored[span])
+
+
+def _numbers(stored: Any, span: slice, source: str) -> np.ndarray:
     """A copy in a type that SciPy takes."""
-    values = np.asarray(values)
+    values = _copy(stored, span)
     if values.dtype.kind not in "biuf":
         raise InputError(f"the matrix holds {values.dtype}, not real numbers", source)
     smallest = np.float32 if values.dtype.kind == "f" else np.uint8
-    return values.astype(np.promote_types(values.dtype, smallest))
+    return values.astype(np.promote_types(values.dtype, smallest), copy=False)
 
 
-def _canonical(block: csr_array) -> csr_array:
+def _canonical(block: csr_array, may_hold_zeros: bool) -> csr_array:
     if not block.has_canonical_format:
         block.data = block.data.astype(np.float64)  # repeated entries could overflow
         block.sum_duplicates()
-    if not block.data.all():
+    if may_hold_zeros and not block.data.all():
         block.eliminate_zeros()
     block.data = compact(block.data)
     return block

@@ -80,7 +80,8 @@ def read_cells(
         with ExitStack() as stack:
             stored = stack.enter_context(_opened(source, "peaks", layer, record, counts=True))
             chosen = choose_cells(stored, source, obs, record)
-            cells = _load_peaks(stored, *chosen, name, record, streamed and _are_stores(source))
+            streamed = streamed and _are_stores(source)
+            cells = _load_peaks(stored, *chosen, name, record, streamed, threads)
             _require_closed_peaks(cells.assays["atac"])
             if isinstance(cells.matrix, RowsOnDisk):
                 weakref.finalize(cells.matrix, stack.pop_all().close)
@@ -88,7 +89,7 @@ def read_cells(
     if layer is not None:
         raise InputError("`peaks` goes with a fragments file, and no `layer`", name)
     stored, cells = count_listed(source, obs, places, peak_name, record, threads)
-    return _load_peaks(stored, np.ones(len(cells), bool), cells, name, record, streamed=False)
+    return _load_peaks(stored, np.ones(len(cells), bool), cells, name, record, False, threads)
 
 
 def stream_cells(source: CellSource, record: Record, **how: Any) -> Cells:
@@ -194,7 +195,13 @@ def _opened(
 
 
 def _load_peaks(
-    stored: StoredMatrix, rows: np.ndarray, cells: Cells, name: str, record: Record, streamed: bool
+    stored: StoredMatrix,
+    rows: np.ndarray,
+    cells: Cells,
+    name: str,
+    record: Record,
+    streamed: bool,
+    threads: int | None,
 ) -> Cells:
     features = of_kind(stored.var, "peaks", name)
     peaks, by_position = locate_peaks(stored.var[features], name, record)
@@ -202,7 +209,7 @@ def _load_peaks(
     matrix = (
         RowsOnDisk(stored, rows, features, name)
         if streamed and stored.is_worth_streaming
-        else stored.load(rows, features, name, signed=False)
+        else stored.load(rows, features, name, signed=False, threads=threads)
     )
     atac = _assay(matrix, peaks, "unknown", name, stored)
     return replace(cells, assays={"atac": atac}, named_by_position=by_position)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 from scipy.sparse import csr_array
 
+from pyreg._native.by_feature import append_features
+
 INT32_MAX = np.iinfo(np.int32).max
 COUNTED_AT_ONCE = 4_000_000
 # Rows, columns and values.
@@ -58,11 +60,9 @@ def stack_transposed(blocks: Callable[[], Iterable[csr_array]], rows: int) -> cs
     data, indices = np.empty(indptr[-1], dtype), np.empty(indptr[-1], np.int32)
     next_free, columns = indptr[:-1].copy(), 0
     for block in blocks():
-        by_row = block.T.tocsr()
-        lengths = np.diff(by_row.indptr)
-        places = np.repeat(next_free - by_row.indptr[:-1], lengths) + np.arange(by_row.nnz)
-        data[places], indices[places] = by_row.data, by_row.indices + columns
-        next_free += lengths
+        starts, cells = (a.astype(np.int32, copy=False) for a in (block.indptr, block.indices))
+        values = block.data.astype(dtype, copy=False)
+        append_features(starts, cells, values, columns, next_free, indices, data)
         columns += block.shape[0]
     return from_arrays(data, indices, indptr, (rows, columns))
 

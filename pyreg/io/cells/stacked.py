@@ -70,7 +70,12 @@ class StackedMatrix(StoredMatrix):
         return replace(self, parts=[(n, each.with_index_held(), c) for n, each, c in self.parts])
 
     def load(
-        self, cells: NDArray[np.bool_], features: NDArray[np.bool_], source: str, signed: bool
+        self,
+        cells: NDArray[np.bool_],
+        features: NDArray[np.bool_],
+        source: str,
+        signed: bool,
+        threads: int | None = 1,
     ) -> csr_array:
         def blocks() -> Iterator[csr_array]:
             bounds = np.cumsum([len(each.obs) for _, each, _ in self.parts])
@@ -82,7 +87,7 @@ class StackedMatrix(StoredMatrix):
                 wanted, chosen = columns[features], np.zeros(len(each.var), bool)
                 chosen[wanted] = True
                 with reading(name, KeyError, RuntimeError):
-                    block = each.load(own, chosen, name, signed)
+                    block = each.load(own, chosen, name, signed, threads)
                 if (np.diff(wanted) < 0).any():
                     block = block[:, wanted.argsort().argsort()]
                     block.sort_indices()

@@ -31,6 +31,8 @@ _REGION_NAME = (
     r"^(?P<chrom>.+)[:_-](?P<start>\d[\d,]*(?:e\+\d+)?)[_:-](?P<end>\d[\d,]*(?:e\+\d+)?)"
     r"(?::[-+*])?$"  # the strand of a GRanges
 )
+# The usual names, which match several times as fast.
+_PLAIN_NAME = r"^(?P<chrom>[^:_\n-]+)[:_-](?P<start>\d+)[_:-](?P<end>\d+)$"
 # R's make.names turns every separator into a dot.
 _DOTTED_NAME = r"^([^:-]+)\.(\d+)\.(\d+)$"
 # UCSC's and RefSeq's names, once Seurat has turned their underscores into dashes.
@@ -135,7 +137,9 @@ def read_intervals(source: TableSource, record: Record) -> Intervals:
 def parse_region_names(names: Sequence[str] | pd.Index | pd.Series, source: object) -> pd.DataFrame:
     """`chrom start end` of names such as `chr1:1-2`, `chr1-1-2` and `chr4_GL456216_random_1_2`."""
     text = pc.utf8_trim_whitespace(pa.array(map(str, names), pa.large_string()))
-    parts = pc.extract_regex(text, _REGION_NAME)
+    parts = pc.extract_regex(text, _PLAIN_NAME)
+    if parts.null_count:
+        parts = pc.extract_regex(text, _REGION_NAME)
     if parts.null_count:
         parts = pc.extract_regex(
             pc.replace_substring_regex(text, _DOTTED_NAME, r"\1:\2-\3"), _REGION_NAME
