@@ -152,7 +152,7 @@ def _scores(result: Any, obs: pd.DataFrame, name: str, record: Record) -> Any:
 def _link_matrices(links: Links, holder: Any, record: Record) -> list[sparse.csr_matrix]:
     """Peaks meet by their coordinates, however each side spells them."""
     peaks = read_peak_set(holder, record)
-    rows = links.peaks.rows_in(peaks)
+    rows = links.peaks.same_peaks_in(peaks)[0]
     if len(rows) and (rows < 0).all():
         raise no_match("peak", "the table of links", links.peaks.names, "the cells", peaks.names)
     # A multiome matrix has genes among its features.

@@ -92,10 +92,13 @@ def files_in(value: Any) -> list[Path]:
 
 
 def _paths(key: str, option: Option, value: Any, folder: Path) -> Any:
-    def path(name: Any) -> Path:
+    def path(name: Any) -> Path | str:
         if not isinstance(name, str) or not name:
             raise InputError(f"{key} must be a path in quotes, not {name!r}")
         if not (file := folder / Path(name).expanduser()).exists():
+            sample, _, rest = name.partition("=")
+            if option.by_sample and rest:
+                return f"{sample}={path(rest)}"
             raise InputError(f"{key}: no such file or folder: {file}")
         return file
 

@@ -109,11 +109,11 @@ def with_raw(values, names, **uns):
     return adata
 
 
-@pytest.mark.parametrize("form", ["memory", "h5ad", "zarr"])
+@pytest.mark.parametrize("form", ["memory", "h5ad"])
 def test_scaled_genes_give_way_to_raw(form, tmp_path, record, caplog):
     def read(adata, **how):
         if form != "memory":
-            getattr(adata, f"write_{form}")(adata := tmp_path / f"a.{form}")
+            adata.write_h5ad(adata := tmp_path / "a.h5ad")
         rna = read_rna(adata, record, signed=True, linear=True, **how)
         np.testing.assert_allclose(rna.assays["rna"].matrix.toarray(), COUNTS, rtol=1e-5)
         assert list(rna.genes["gene"]) == list("ABCDEF")

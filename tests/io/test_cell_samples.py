@@ -71,7 +71,7 @@ def test_plates_need_names_and_order_is_none(spelling, form, tmp_path, record):
     assert any(f"{name}=PATH" in str(error.value) for name in names)
     named = [f"{name}={file}" for name, file in zip(names, files, strict=True)]
     assert_right(read_cells(named, record, obs=obs, **how))
-    obs["sample"] = np.where(obs["row"] < 20, "x", "y")
+    obs["sample"] = np.select([obs["row"] < 9, obs["row"] < 20], ["x", "X"], "y")
     assert_right(read_cells(files, record, obs=obs, **how))
 
 

@@ -27,12 +27,12 @@ def folder(small_study, tmp_path_factory):
 
 
 def test_a_study(folder, small_study, no_figures, monkeypatch):
-    keys = {key: getattr(small_study, key) for key in ("genome", "genes", "motifs", "variants")}
+    keys = {key: getattr(small_study, key) for key in ("genome", "genes", "motifs")}
     common = "".join(f'{key} = "{path}"\n' for key, path in keys.items())
     common += 'groupby = "celltype"\ndonor = "sample"\n'
     studies = {
         "merged": 'cells = "atac.h5ad"\nrna = "rna.h5ad"\n',
-        "apart": 'cells = ["donor1_atac.h5ad", "donor2_atac.h5ad"]\n'
+        "apart": 'cells = ["donor1_atac.h5ad", "donor2=donor2_atac.h5ad"]\n'
         'rna = { donor1 = "donor1_rna.h5ad", donor2 = "donor2_rna.h5ad" }\n',
     }
     loads, load, stages = [], StoredMatrix.load, []
@@ -65,6 +65,11 @@ def test_the_commands_outside_a_study(folder, small_study, cli):
         for each in ([*map(anndata.read_h5ad, files)], anndata.read_h5ad(folder / "atac.h5ad"))
     ]
     assert list(found[0]["weight"]) == list(found[1]["weight"])
+    ranked = [
+        pyreg.traits(variants=small_study.variants, cells=each, groupby="celltype").cell_types
+        for each in (files, folder / "atac.h5ad")
+    ]
+    pd.testing.assert_frame_equal(*ranked)
     pytest.importorskip("pybigtools")
     cli("export", *files, "--format", "bigwig", "--groupby", "sample", "-o", folder / "tracks")
     assert {file.stem for file in (folder / "tracks").glob("*.bw")} == {"donor1", "donor2"}

@@ -254,7 +254,7 @@ def _cut(side: Barcodes, pattern: str, other_files: list[str]) -> list[_Parts]:
     keys = ["prefix", "suffix", *([] if side.samples is None else [side.samples.codes])]
     by_text = _Parts(side, split, split.groupby(keys, sort=False).ngroup().to_numpy())
     columns = [] if len(side.files) > 1 else sample_columns(side.columns, other_files)
-    by_column = [_Parts(side, split, pd.factorize(column)[0], column) for column in columns]
+    by_column = [_Parts(side, split, _sample_codes(column), column) for column in columns]
     cuts = [by_text, *by_column] if len(by_text.first) > 1 else [*by_column, by_text]
     core = pd.factorize(split["core"])[0]
     return [
@@ -263,6 +263,12 @@ def _cut(side: Barcodes, pattern: str, other_files: list[str]) -> list[_Parts]:
         if 0 < len(cut.first) <= _MOST_PARTS
         and pd.Index((cut.part.astype(np.int64) * len(core) + core)[cut.part >= 0]).is_unique
     ]
+
+
+def _sample_codes(column: pd.Series) -> Indices:
+    """Samples are one in any case and punctuation, as their files are."""
+    codes, labels = pd.factorize(column)
+    return np.append(pd.factorize(labels.astype(str).map(name_key))[0], -1)[codes]
 
 
 def _pair_parts(ours: _Parts, theirs: _Parts, least: float, every_file: bool) -> Indices:
@@ -386,9 +392,11 @@ def _all_listed(own: Barcodes, is_listed: np.ndarray, other: Barcodes) -> bool:
 
 def _remedy(named: _Parts, listed: _Parts) -> str:
     """How the cells of `listed` can take the names of the other side's samples."""
-    labels = first_names(label.strip("_#:.-") for label, _, _ in listed.names)
+    own, labels = (
+        first_names(label.strip("_#:.-") for label, _, _ in side.names) for side in (named, listed)
+    )
     remedy = f"Give the cells of {listed.of.source} a column {SAMPLE!r} that names their samples"
-    remedy += f" ({', '.join(first_names(label for label, _, _ in named.names))})"
+    remedy += f" ({', '.join(own)})"
     if len(labels) > 1 and len(named.of.files) == len(named.first):
         remedy += f", or name each file as those cells' sample is named: {labels[0]}=PATH"
     return remedy + "."
