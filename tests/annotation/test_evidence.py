@@ -142,7 +142,7 @@ def test_no_variant_in_an_element(source):
 
 
 def test_a_network_takes_the_probabilities_of_its_result(data, tmp_path):
-    sheet = pd.DataFrame({"sample": ["Ery"], "peaks": str(data / "blood/peaks/Ery.narrowPeak.gz")})
+    sheet = pd.DataFrame({"sample": ["Ery"], "peaks": str(data / "blood/genome/Ery.tsv.gz")})
     result = pyreg.network(
         samples=sheet.assign(expression=str(data / "blood/rna_counts.tsv.gz")),
         genome=data / "hg19/chr20.fa.gz",
