@@ -97,6 +97,12 @@ def test_what_does_not_fit_is_refused(form, tmp_path, record):
     )
 
 
+def test_row_names_with_a_prefix_win_over_a_column_of_bare_barcodes(tmp_path, record):
+    files, how = sources("fragments", tmp_path)
+    obs = table("add.cell.ids").assign(barcode=table("bare").index).drop_duplicates("barcode")
+    assert_right(read_cells(files, record, obs=obs, **how), 35)
+
+
 @pytest.mark.parametrize("form", ["fragments", "h5ad"])
 def test_a_table_per_sample(form, tmp_path, record):
     files, how = sources(form, tmp_path)

@@ -75,7 +75,7 @@ def count_fragments(
                 bar.update(found.lines)
                 yield found.cells, found.peaks
 
-    matrix = count_entries(entries(), (len(barcodes), len(peaks)))
+    matrix = count_entries(entries(), (len(barcodes), len(peaks)), threads)
     if not matrix.nnz:
         if lost[2]:
             cause = f"no fragment overlaps a peak of {peak_name}; is the build the same?"

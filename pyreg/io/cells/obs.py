@@ -56,7 +56,10 @@ def read_cell_table(
     shared = {c: k.astype(str).isin(barcodes).sum() for c, k in keys.items()}
     # Row names with a prefix tell the samples apart where a column of bare barcodes does not.
     fits = {c: bool(shared[c] or re.search(BASES, str(k[0]))) for c, k in keys.items()}
-    chosen = max(keys, key=lambda c: (fits[c], fits[c] and keys[c].is_unique, shared[c]))
+    tells = {
+        c: len(samples) > 1 and Barcodes(name, k.astype(str)).is_decorated for c, k in keys.items()
+    }
+    chosen = max(keys, key=lambda c: (fits[c], fits[c] and keys[c].is_unique, tells[c], shared[c]))
     index = keys[chosen].astype(str).rename(None)
     repeats, twice = index.duplicated(), "stands twice"
     if repeats.any():

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from pyreg._native.by_feature import append_features
+from pyreg.core.parallel import ordered_map, resolve_threads
 
 INT32_MAX = np.iinfo(np.int32).max
 COUNTED_AT_ONCE = 4_000_000
@@ -81,7 +82,7 @@ def sum_entries(entries: Iterable[Entries], shape: tuple[int, int] = (0, 0)) -> 
 
 
 def count_entries(
-    entries: Iterable[tuple[np.ndarray, np.ndarray]], shape: tuple[int, int]
+    entries: Iterable[tuple[np.ndarray, np.ndarray]], shape: tuple[int, int], threads: int | None
 ) -> csr_array:
     """How often each row stands with each column."""
 
@@ -90,18 +91,20 @@ def count_entries(
         held.clear()
         return csr_array((np.ones(len(rows), np.int32), (rows, columns)), shape=shape)
 
-    def parts() -> Iterator[csr_array]:
+    def gathered() -> Iterator[list[tuple[np.ndarray, np.ndarray]]]:
         held, size = [], 0
         for batch in entries:
             held.append(batch)
             size += len(batch[0])
             if size >= COUNTED_AT_ONCE:
-                yield counted(held)
-                size = 0
+                yield held
+                held, size = [], 0
         if held:
-            yield counted(held)
+            yield held
 
-    return _total(parts(), shape)
+    # Counting in this thread would hold up those that make the entries.
+    workers = min(resolve_threads(threads), 2)
+    return _total(ordered_map(counted, gathered(), threads=workers, bulky=True), shape)
 
 
 def _total(parts: Iterable[csr_array], shape: tuple[int, int]) -> csr_array:
