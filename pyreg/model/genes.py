@@ -16,7 +16,8 @@ from pyreg.model.intervals import Intervals, Located
 from pyreg.options.common import PROMOTER_DOWNSTREAM, PROMOTER_UPSTREAM
 
 _VERSIONED_ID = r"^(ENS[A-Z]*\d+)\.\d+(?:_\w+)?$"
-_VERSIONED_PART = r"^(ENS[A-Z]*\d+|[NX][MR]_\d+)\.\d+(?:_\w+)?$"
+# In GFF3, and in sequences made from it, a transcript's ID may follow its kind.
+_VERSIONED_PART = r"^(?:transcript:|rna-)?(ENS[A-Z]*\d+|[NX][MR]_\d+|.*)(?:\.\d+(?:_\w+)?)?$"
 # What a gene's copies add to its symbol: the L and S of Xenopus laevis, Ensembl's (1 of many), and
 # the ID that tells two genes of one symbol apart.
 _COPY = re.compile(r"(\.[LS]| \(\d+ of \w+\))?(_ENS[A-Z]*\d+)?$")

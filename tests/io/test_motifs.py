@@ -120,11 +120,13 @@ SITES = "\tMotif AGT MEME-1 sites\n" + "MOTIF_peak 10 1e-5 AGT\n" * 2100
         ("DE Abc\n" + numbered("{} {} {} {} {} X\n") + "XX\n", "Abc"),
         ("TF\tT1\nTF Name\tAbc\nGene\tG1\nMotif\tM1_2.00\nFamily\tx\n" + CIS_BP, "M1_2.00 Abc"),
         (CIS_BP, "motifs"),
+        ("//\nNA Abc\nP0 A C G T cons inf\n" + numbered("{} {} {} {} {} N 0.5\n") + "//", "Abc"),
+        ("Using 9 sequences\n" + MEME, "MA1.1 Abc"),
         (">ABC_HUMAN.H11MO.0.A\n" + numbered("{1} {2} {3} {4}\n"), "ABC_HUMAN.H11MO.0.A"),
         (f"{BANNER}\n{MEME}", "MA1.1 Abc"),
         (MEME.replace("Abc\n", "Abc\twidth = 3 sites = 700\n" + SITES), "MA1.1 Abc"),
     ],
-    ids=["transfac", "jaspar", "stamp", "cart", "cis-bp", "counts", "streme", "meme"],
+    ids=lambda text: text[:12],
 )
 def test_other_libraries_give_the_same_matrix(tmp_path, text, name):
     motifs = read(tmp_path, text + "\n" + text)

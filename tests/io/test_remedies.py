@@ -180,7 +180,7 @@ def test_the_groups_of_jaspar_that_are_offered_exist():
     assert all(len(pyreg.read_motifs(f"jaspar:{group}")) for group in groups[3:])
 
 
-def test_a_column_of_expression_can_be_named(cli):
+def test_a_column_of_expression_can_be_named(cli, caplog):
     write("rna.txt", "gene x y\nA 5 0\nB 1 1\nT 9 9\n")
     PEAKS.to_csv("peaks.csv", index=False)
     GENES.to_csv("genes.bed", sep="\t", header=False, index=False)
@@ -202,6 +202,10 @@ def test_a_column_of_expression_can_be_named(cli):
     with refused("with `sample`"):
         pyreg.annotate(NETWORK, **given)
     assert len(pyreg.annotate(NETWORK, **given, sample="x")) == 3
+    write("rna.txt", "ENST01 5\n")
+    with refused("no TF is shared"):
+        pyreg.annotate(NETWORK, **given)
+    assert "lists transcripts; give a table of genes" in caplog.text
 
 
 def test_variants(caplog):

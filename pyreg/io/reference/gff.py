@@ -174,9 +174,8 @@ def _follow_parents(rows: pd.DataFrame) -> pd.DataFrame:
     heads = rows[is_head].assign(top=top[is_head]).dropna(subset="top").drop_duplicates("top")
     heads = heads.set_index("top", drop=False)
     gene_id = heads["gene_id"].fillna(heads["top"].str.replace(r"^gene[:-]", "", regex=True))
-    own_id = rows["ID"].where(is_transcript).str.replace(r"^(transcript:|rna-)", "", regex=True)
     return rows.assign(
-        transcript_id=rows["transcript_id"].fillna(own_id),
+        transcript_id=rows["transcript_id"].fillna(rows["ID"].where(is_transcript)),
         gene=top.map(heads["gene"].fillna(gene_id).map(unquote)),
         gene_id=top.map(gene_id.map(unquote)),
         transcript=rows["ID"].where(is_transcript, rows["Parent"]),

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from itertools import chain, dropwhile, takewhile
+from itertools import chain, dropwhile, islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,7 +26,10 @@ _NUMBER_ROW = re.compile(r"-?[\d.]")
 _MEME_START = re.compile(r"\*{3}|MEME|ALPHABET|MOTIF\s")
 # TRANSFAC's two-letter keys and CIS-BP's words, and the heading of a matrix in either.
 _KEY = re.compile(r"(TF Name|TF|Gene|Motif|Family|Species|[A-Z]{2}|//)(?:\s+(.*))?")
-_HEADING = re.compile(r"(?:P[0O]|Pos)((?:\s+[ACGTU]){4})", re.IGNORECASE)
+_HEADING = re.compile(r"(?:P[0O]|Pos)((?:\s+[ACGTU]){4})(?:\s+cons\s+inf)?", re.IGNORECASE)
+_LONGEST_PREAMBLE = 100
+# TRANSFAC closes a position with its consensus letter, and SwissRegulon adds its information.
+_CONSENSUS = re.compile(r"\s[A-Za-z](\s+-?[\d.]+)?$")
 _NAMING_KEYS = ("AC", "ID", "NA", "Motif", "TF Name")
 
 
@@ -46,7 +49,9 @@ def read_motif_file(path: PathLike) -> list[Entry]:
     lines = chain([first], lines)
     if text.startswith(">"):
         return [_headed(header, list(rows), path) for header, rows in _blocks(lines, ">")]
-    if _MEME_START.match(text):
+    head = list(islice(lines, _LONGEST_PREAMBLE))
+    lines = chain(head, lines)
+    if _MEME_START.match(text) or any(line.startswith("MEME version") for _, line in head):
         return [_meme(header, rows, path) for header, rows in _blocks(lines, r"MOTIF(\s|$)")]
     if _HEADING.fullmatch(text) or _KEY.fullmatch(text):
         return list(_keyed(lines, path))
@@ -216,8 +221,7 @@ def _numbered(keys: dict[str, str], bases: str | None, rows: list[Line], path: P
         return Entry(name, np.zeros((0, 4)))
     if sorted(bases := bases or "ACGT") != sorted("ACGT"):
         raise InputError(f"{name!r} needs a column for each of A, C, G and T", path, rows[0][0])
-    # TRANSFAC closes a position with its consensus letter.
-    table = np.array([_numbers((n, re.sub(r"\s[A-Za-z]$", "", t)), path, 5) for n, t in rows])
+    table = np.array([_numbers((n, _CONSENSUS.sub("", text)), path, 5) for n, text in rows])
     if (is_astray := np.diff(table[:, 0]) != 1).any():
         cause = f"the positions of {name!r} are not numbered one after the other"
         raise InputError(cause, path, rows[is_astray.argmax() + 1][0])

@@ -154,7 +154,8 @@ def gene_names(
     are_transcripts = any(map(_TRANSCRIPT.match, names[:1]))
     if genes is None:
         if are_transcripts:
-            log.warning("%s lists transcripts; give genes, as the folder of `network` has.", source)
+            remedy = "give a table of genes, or the folder that pyreg network wrote"
+            log.warning("%s lists transcripts; %s.", source, remedy)
         return names
     if not names.isin(genes.names).any():
         if are_transcripts:
