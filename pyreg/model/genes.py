@@ -68,7 +68,7 @@ class GeneNames:
 
     def symbol(self, label: str) -> str | None:
         """The symbol of the gene that `find` gives for one label; quick enough for a loop."""
-        plain = re.sub(_VERSIONED_ID, r"\1", label)
+        plain = re.sub(_VERSIONED_ID, r"\1", label) if "." in label else label
         keys = zip(self._symbols, (plain, plain, plain.casefold()), strict=True)
         return next((symbols[key] for symbols, key in keys if key in symbols), None)
 
@@ -79,7 +79,7 @@ class GeneNames:
         (`gata1a`, `gata1b`).
         """
         copies, duplicates = self._kin
-        for label in filter(None, spellings):
+        for label in filter(None, dict.fromkeys(spellings)):
             own = self.symbol(label)
             if found := [*filter(None, [own]), *copies.get(label.casefold(), ())]:
                 return list(dict.fromkeys(found))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain
 
 import numpy as np
@@ -145,7 +146,7 @@ def remoteness(name: str, tf: str, genes: GeneNames) -> int:
     Then come its composites, other motifs (`BORROWED`), other composites, and what was only found
     in its ChIP peaks.
     """
-    named = set(_tfs_in_name(name, genes))
+    named = set(_named_in(name, genes))
     title = _NOT_A_TF.sub(" ", name).partition("/")[0]
     is_composite = len(named) > 1 or ":" in title or bool(_SELEX_PAIR.match(name))
     # HOMER may name a TF's own motif for its family, as in CEBP(bZIP)/ThioMac-CEBPb-ChIP-Seq.
@@ -153,6 +154,12 @@ def remoteness(name: str, tf: str, genes: GeneNames) -> int:
         named.add(tf)
     is_discovered = bool(re.search(r"_disc\d", name))
     return is_composite + BORROWED * (tf not in named) + DISCOVERED * is_discovered
+
+
+# A table may give a motif dozens of TFs, which are asked about one after the other.
+@lru_cache(maxsize=1)
+def _named_in(name: str, genes: GeneNames) -> tuple[str, ...]:
+    return tuple(_tfs_in_name(name, genes))
 
 
 def share_named(motifs: Motifs, table: TableSource | None, genes: GeneNames) -> float:
