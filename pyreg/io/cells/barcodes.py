@@ -176,9 +176,9 @@ def _agree_on_samples(own: Barcodes, other: Barcodes) -> bool:
         is_shared = pd.Series(side.names.isin(rival.names))
         affixes = pc.replace_substring_regex(side.text, _BARCODE, " ", max_replacements=1)
         sides.append(is_shared.groupby(affixes.to_pandas()).agg(["sum", "size"]))
-    both = sides[0].join(sides[1], how="inner", rsuffix="2")
-    fewer = np.minimum(both["size"], both["size2"])
-    return not ((fewer >= _TELLING_CELLS) & (both["sum"] < LEAST_SHARED * fewer)).any()
+    ours, theirs = sides[0].align(sides[1], join="inner", axis=0)
+    fewer = np.minimum(ours["size"], theirs["size"])
+    return not ((fewer >= _TELLING_CELLS) & (ours["sum"] < LEAST_SHARED * fewer)).any()
 
 
 @dataclass(frozen=True, eq=False)
