@@ -27,7 +27,7 @@ class Assay:
     Attributes:
         matrix: Cells x features, sorted within rows and without stored zeros. The values have the
             smallest type that holds them, often uint8: cast before multiplying. From `stream_cells`
-            it may be on disk, and then serves only `Cells.blocks`.
+            it may be on disk, and then serves only `Cells.blocks` and the sums.
         rows: For each row of `matrix`, its cell's row of `Cells.obs`.
         source: How messages refer to it.
         layers: Those that its source has, for messages to offer.
@@ -149,17 +149,23 @@ class Cells:
 
         `by` is a column's name, or a label for each row of `obs`. Unlabelled cells are in no group.
         """
-        rows, matrix = self.assays[assay].rows, self.assays[assay].matrix
+        rows, group_of = self.assays[assay].rows, np.full(len(self), -1)
         labels = np.asarray(self.labels(by) if isinstance(by, str) else by)[rows]
-        members = pd.Series(rows).groupby(labels).indices
-        values = np.zeros((len(members), matrix.shape[1]))
-        for total, own in zip(values, members.values(), strict=True):
-            for span in batches(len(own), CELLS_PER_BLOCK):
-                block = matrix[own[span]]
-                total += np.bincount(block.indices, block.data, len(total))
-            if mean:
-                total /= len(own)
-        return pd.DataFrame(values.T, columns=list(members), copy=False)
+        group_of[rows], groups = pd.factorize(labels, sort=True)
+        values = self.sums(group_of, slice(0, len(groups)), assay)
+        if mean:
+            values /= np.bincount(group_of + 1)[1:, None]
+        return pd.DataFrame(values.T, columns=list(groups), copy=False)
+
+    def sums(self, unit_of: Indices, units: slice, assay: str) -> np.ndarray:
+        """These units x features, in one pass. `unit_of` has a number for each row of `obs`."""
+        width = self.assays[assay].matrix.shape[1]
+        totals = np.zeros((units.stop - units.start, width))
+        among = np.flatnonzero((unit_of >= units.start) & (unit_of < units.stop))
+        for rows, block in self.blocks(assay=assay, among=among):
+            starts = np.repeat((unit_of[rows] - units.start) * width, np.diff(block.indptr))
+            np.add.at(totals.ravel(), starts + block.indices, block.data.astype(float))
+        return totals
 
     def depths(self) -> np.ndarray:
         """Per cell of the ATAC, the number of open peaks."""

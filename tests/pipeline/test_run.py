@@ -8,7 +8,7 @@ import pytest
 import scipy.io
 
 import pyreg
-from pyreg.io.cells.matrix import StoredMatrix
+from pyreg.io.cells.matrix import RowsOnDisk, StoredMatrix
 from pyreg.simulate.study import simulate_study
 
 REFERENCE = 'genome = "genome.fa"\ngenes = "genes.gtf"\nmotifs = "motifs.jaspar"\n'
@@ -227,6 +227,19 @@ def test_a_run_reads_the_cells_once(folder, monkeypatch):
     run(folder, STUDY)
     assert "annotate" in done(run(folder, STUDY + "[annotate]\nmax_p = 1e-6\n"))
     assert loaded == ["atac.h5ad", "rna.h5ad"]
+
+
+def test_a_study_streams_large_matrices_to_the_same_results(folder, monkeypatch):
+    def tables(name):
+        run(folder, f'output = "{name}"\n' + STUDY)
+        files = (file for file in (folder / name).glob("**/*") if "tsv" in file.name)
+        return {f.relative_to(folder / name): f.read_bytes() for f in files if f.suffix != ".json"}
+
+    held, read, asked = tables("held"), RowsOnDisk.__getitem__, set()
+    monkeypatch.setattr("pyreg.io.cells.matrix.MOST_VALUES_HELD", 1_000)
+    monkeypatch.setattr(RowsOnDisk, "__getitem__", lambda m, rows: asked.add(m) or read(m, rows))
+    assert tables("streamed") == held
+    assert len(asked) == 2  # all stages share one of the ATAC and one of the RNA
 
 
 def test_networks_use_the_priors_of_this_run(folder):

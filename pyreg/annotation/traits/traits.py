@@ -15,7 +15,7 @@ from pyreg.core.log import log
 from pyreg.core.record import Record, source_name
 from pyreg.core.stats import benjamini_hochberg
 from pyreg.core.thresholds import CONFIDENT_Q
-from pyreg.io.cells.read import cell_options, read_cells
+from pyreg.io.cells.read import cell_options, stream_cells
 from pyreg.io.reference.genes import read_genes
 from pyreg.io.samples.sheet import read_sample_sheet
 from pyreg.io.store.result import Result, save
@@ -112,7 +112,7 @@ def traits(options: Traits, record: Record) -> Stage[TraitTables]:
 
 
 def _of_cells(options: Traits, genes: Genes | None, record: Record) -> tuple[Units, Units | None]:
-    cells = read_cells(options.cells, record, **cell_options(options))
+    cells = stream_cells(options.cells, record, **cell_options(options))
     cells.require_counts()
     columns = str(options.groupby), None, None
     atac = cell_units(cells, record, *columns, min_cells=options.min_cells)

@@ -11,7 +11,6 @@ from pyreg.core.arrays import Indices
 from pyreg.core.errors import InputError, no_match
 from pyreg.core.log import log
 from pyreg.core.record import Record, is_path, source_name
-from pyreg.core.reuse import is_reusing
 from pyreg.io.cells.barcodes import AmbiguousError, Barcodes, UndecidedError, find_cells
 from pyreg.io.cells.read import read_rna
 from pyreg.model.cells import Cells
@@ -24,8 +23,7 @@ def read_paired_rna(options: Any, record: Record) -> tuple[Cells, bool]:
     """The RNA of a command that takes it by blocks, and whether it shares the ATAC's file."""
     source = options.cells if options.rna is None else options.rna
     how = {"layer": options.rna_layer, "scale": options.expression_scale}
-    # The stages of a study share one copy, which is held.
-    rna = read_rna(source, record, signed=True, linear=True, streamed=not is_reusing(), **how)
+    rna = read_rna(source, record, signed=True, linear=True, streamed=True, **how)
     is_same = is_path(source) and source_name(source) == source_name(options.cells)
     return rna, source is options.cells or is_same
 

@@ -15,7 +15,7 @@ from pyreg.core.errors import InputError
 from pyreg.core.log import log
 from pyreg.core.per_sample import per_sample, samples_of
 from pyreg.core.record import Record, is_annotated, is_path, source_name
-from pyreg.core.reuse import is_reusing, reusable
+from pyreg.core.reuse import reusable
 from pyreg.io.cells.annotated import find_modality, part
 from pyreg.io.cells.containers import STORES, format_of, opened_matrix, opened_root
 from pyreg.io.cells.features import (
@@ -95,9 +95,9 @@ def read_cells(
 def stream_cells(source: CellSource, record: Record, **how: Any) -> Cells:
     """`read_cells` for a caller that takes only `Cells.blocks`, which may then come from the files.
 
-    That is so for large HDF5 or zarr stored by cell, unless the stages of a study share the matrix.
+    That is so for large HDF5 or zarr stored by cell.
     """
-    return read_cells(source, record, streamed=not is_reusing(), **how)
+    return read_cells(source, record, streamed=True, **how)
 
 
 @reusable

@@ -1,6 +1,6 @@
 """Cells or bulk samples as units x peaks, on one set of peaks and with their labels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from pyreg.core.arrays import Indices
 from pyreg.core.errors import InputError, first_names, require
 from pyreg.core.parallel import batches
 from pyreg.core.record import Record
@@ -84,23 +83,11 @@ def cell_units(
     unit_of = np.full(len(cells), -1)
     unit_of[measured.rows[labels.index]] = members.ngroup()
     waves = batches(members.ngroups, _SUMS_AT_ONCE // measured.matrix.shape[1] + 1)
-    values = stack_rows(
-        (row for wave in waves for row in _sums(cells, assay, unit_of, wave)),
-        measured.matrix.shape[1],
-    )
+    totals = (total for wave in waves for total in cells.sums(unit_of, wave, assay))
+    rows = (csr_array(total[None].astype(np.float32)) for total in totals)
+    values = stack_rows(rows, measured.matrix.shape[1])
     table = members.size().index.to_frame(index=False).astype(str)
     return Units(table, values, measured.features, measured.scale == "counts", not donor)
-
-
-def _sums(cells: Cells, assay: str, unit_of: Indices, units: slice) -> Iterator[csr_array]:
-    """A row for each of these units, from one pass over their cells."""
-    width = cells.assays[assay].matrix.shape[1]
-    totals = np.zeros((units.stop - units.start, width))
-    among = np.flatnonzero((unit_of >= units.start) & (unit_of < units.stop))
-    for rows, block in cells.blocks(assay=assay, among=among):
-        starts = np.repeat((unit_of[rows] - units.start) * width, np.diff(block.indptr))
-        np.add.at(totals.ravel(), starts + block.indices, block.data.astype(float))
-    return (csr_array(total[None].astype(np.float32)) for total in totals)
 
 
 def sheet_labels(sheet: Sequence[SampleFiles]) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """What single cells add to their sums: peak-gene tests, and how TFs and their targets covary."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from pyreg.core.log import log
 from pyreg.core.parallel import batches, one_thread
 from pyreg.core.record import Record
 from pyreg.core.stats import benjamini_hochberg
+from pyreg.io.cells.any_order import in_any_order
 from pyreg.links.fit.covariates import model_basis
 from pyreg.links.genes.cell_rna import library_sizes, normalised, rna_depths
 from pyreg.links.genes.pair_scores import residual_squares
@@ -55,6 +57,7 @@ def peak_gene_evidence(
         if not paired.groups or not len(pairs):
             return None
         wanted = WITHIN if len(paired.groups) > 1 else next(iter(paired.groups))
+        paired = replace(paired, cells=in_any_order(cells))
         found = pair_tests(paired, pairs, STATES, options.threads, own)
         tests = next(each for each in found if each.group == wanted)
     except LimitError as error:
@@ -77,7 +80,7 @@ def cell_covariation(
 
     Depth and donors are regressed out. It is NaN where chance could give it.
     """
-    rna = cells.assays["rna"]
+    rna = in_any_order(replace(cells, assays={"rna": cells.assays["rna"]})).assays["rna"]
     labels = pd.DataFrame(
         {
             "group": cells.labels(options.groupby).to_numpy() if options.groupby else "all",

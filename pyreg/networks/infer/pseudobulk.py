@@ -8,9 +8,9 @@ import pandas as pd
 
 from pyreg.core.arrays import Indices
 from pyreg.core.errors import InputError, first_names, no_match, require
-from pyreg.core.record import Record, is_path, source_name
-from pyreg.io.cells.pairing import with_rna
-from pyreg.io.cells.read import cell_options, has_rna, read_cells, read_rna
+from pyreg.core.record import Record, source_name
+from pyreg.io.cells.pairing import read_paired_rna, with_rna
+from pyreg.io.cells.read import cell_options, has_rna, stream_cells
 from pyreg.io.samples.expression import (
     expression_columns,
     find_column,
@@ -39,7 +39,7 @@ def pseudobulk(
     options: CellOptions, genes: GeneNames, record: Record
 ) -> tuple[list[Sample], list[Sample], Cells | None]:
     """The samples; the panel to learn priors from, empty if too small; the cells if with RNA."""
-    cells = read_cells(options.cells, record, **cell_options(options))
+    cells = stream_cells(options.cells, record, **cell_options(options))
     cells.require_counts()
     members = _members(cells, "atac", options, record)
     if options.expression is not None:
@@ -106,13 +106,10 @@ def _members(cells: Cells, assay: str, options: CellOptions, record: Record) -> 
 
 
 def _with_rna(cells: Cells, options: CellOptions, record: Record) -> Cells:
-    source = options.cells if options.rna is None else options.rna
-    name = source_name(source)
-    if options.rna is None and not has_rna(source):
-        raise InputError("holds no RNA; give `rna`, or bulk RNA per group as `expression`", name)
-    layer, scale = options.rna_layer, options.expression_scale
-    rna = read_rna(source, record, layer=layer, signed=True, linear=True, scale=scale)
-    one_file = source is options.cells or (is_path(source) and name == source_name(options.cells))
+    if options.rna is None and not has_rna(options.cells):
+        cause = "holds no RNA; give `rna`, or bulk RNA per group as `expression`"
+        raise InputError(cause, source_name(options.cells))
+    rna, one_file = read_paired_rna(options, record)
     columns = [column for column in (options.groupby, _donor(options)) if column]
     return with_rna(cells, rna, columns, one_file=one_file, own_labels=options.obs is None)
 
