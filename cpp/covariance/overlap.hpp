@@ -30,7 +30,7 @@ inline void count_overlaps(const std::uint32_t* cell, const std::uint32_t* end,
         const std::uint32_t* stop = cell + std::min(end - cell, most_in_a_byte);
         for (; cell != stop; cell += cells_per_step) {
             Four nibbles = {};
-#pragma GCC unroll 15
+#pragma GCC unroll 5
             for (std::size_t n = 0; n < cells_per_step; ++n) {
                 const std::uint64_t word = words[cell[n]];
                 nibbles += (Four{word, word, word, word} >> Four{0, 1, 2, 3}) & nibble_ones;

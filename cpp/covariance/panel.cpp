@@ -54,7 +54,7 @@ Panel::Panel(const std::vector<Block>& blocks, std::size_t peaks, std::size_t ri
       vectors_((basis.width + basis.label_width + lanes - 1) / lanes),
       path_(path),
       starts_(peaks + 1),
-      words_((right_peaks_ + peaks_per_word - 1) / peaks_per_word * (cells_ + 1)),
+      words_((right_peaks_ + peaks_per_word - 1) / peaks_per_word),
       coefficients_(peaks * vectors_),
       open_(peaks),
       log_odds_(peaks),
@@ -74,6 +74,7 @@ Panel::Panel(const std::vector<Block>& blocks, std::size_t peaks, std::size_t ri
         starts_[peak + 1] = starts_[peak] + room - room % cells_per_step;
     }
     lists_.assign(starts_.back(), cells_);
+    for (auto& words : words_) words.resize(cells_ + 1);
     std::size_t first_cell = 0;
     for (const Block& block : blocks) {
         check(block.cell_count <= cells_ - first_cell, "the blocks have more cells than the basis");
@@ -98,7 +99,7 @@ void Panel::add(const Block& block, std::size_t first_cell, const Basis& basis) 
         add_rows(width, block, peak, rows, width, sums,
                  [&](std::size_t cell) { *next++ = first_cell + cell; });
         if (peak < right_peaks_) {
-            std::uint64_t* words = &words_[peak / peaks_per_word * (cells_ + 1)] + first_cell;
+            std::uint64_t* words = words_[peak / peaks_per_word].data() + first_cell;
             block.each_open(peak, [=, bit = bit_of(peak)](auto cell) { words[cell] |= bit; });
         }
         for (std::size_t done = most_columns; done < width; done += most_columns) {
@@ -139,7 +140,7 @@ void Panel::each_pair(const Panel& other, const Pairs& pairs, Visit visit) const
             const std::size_t i = pairs.left[n], word = pairs.right[n] / peaks_per_word;
             std::uint32_t counts[peaks_per_word];
             count_overlaps(lists_.data() + starts_[i], lists_.data() + starts_[i + 1],
-                           other.words_.data() + word * (cells_ + 1), counts);
+                           other.words_[word].data(), counts);
             for (; n < pairs.count && std::size_t(pairs.left[n]) == i; ++n) {
                 const std::size_t j = pairs.right[n];
                 if (j / peaks_per_word != word) break;
@@ -150,16 +151,17 @@ void Panel::each_pair(const Panel& other, const Pairs& pairs, Visit visit) const
 }
 
 void Panel::covariances(const Panel& other, const Pairs& pairs, double* out) const {
-    const double cells = cells_;
+    const double share = 1.0 / cells_;
     each_pair(other, pairs,
-              [=](std::size_t n, double both, double fitted) { out[n] = (both - fitted) / cells; });
+              [=](std::size_t n, double both, double fitted) { out[n] = (both - fitted) * share; });
 }
 
 void Panel::moments(const Panel& other, const Pairs& pairs, Moments* out,
                     std::size_t stride) const {
+    const double share = 1.0 / cells_;
     each_pair(other, pairs, [&](std::size_t n, double both, double fitted) {
         const std::size_t i = pairs.left[n], j = pairs.right[n];
-        const double independent = open_[i] * other.open_[j] / cells_;
+        const double independent = open_[i] * other.open_[j] * share;
         const double expected = std::max(fitted, least_share_of_independent * independent);
         const double p = chance_[i], q = other.chance_[j];
         out[n * stride] = {both - std::max(fitted, 0.0),

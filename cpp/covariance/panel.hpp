@@ -77,7 +77,7 @@ private:
     // As `count_overlaps` takes them: each peak's cells, and for each 64 peaks a word per cell.
     std::vector<std::size_t> starts_;
     std::vector<std::uint32_t> lists_;
-    std::vector<std::uint64_t> words_;
+    std::vector<std::vector<std::uint64_t>> words_;
     std::vector<Lanes> coefficients_;
     std::vector<double> open_, log_odds_;
     // The fitted chance of being open, averaged over the cells where the peak is open.

@@ -107,11 +107,13 @@ class Cells:
             hint = f"they have {listed}" if listed else "give their labels with `obs`"
             raise InputError(f"the cells have no column {column!r}; {hint}")
         values = self.obs.iloc[:, position]
+        codes, distinct = pd.factorize(values, use_na_sentinel=False)
         # One missing cluster number makes pandas hold the others as 1.0, 2.0.
-        text = values.astype(object).infer_objects().convert_dtypes().astype(str).str.strip()
-        text = text.where(values.notna().to_numpy() & (text != "").to_numpy())
+        typed = pd.Series(distinct).astype(object).infer_objects().convert_dtypes()
+        text = typed.astype(str).str.strip()
+        text = text.where(typed.notna().to_numpy() & (text != "").to_numpy())
         _check_labels(pd.Series(text.dropna().unique(), dtype=object), column)
-        return text
+        return text.take(codes).set_axis(values.index).rename(values.name)
 
     def ordered_labels(self, column: str | None, absent: str = "") -> pd.Categorical:
         """`labels` in the user's order: that of the column's categories, or else the natural one.

@@ -4,7 +4,9 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 
+import numpy as np
 import pytest
 
 from pyreg import coaccess
@@ -71,21 +73,25 @@ def test_the_same_command_resumes(cells, cli, tmp_path, fault, exit_code, other_
     assert resumed == whole
 
 
-def test_a_resumed_run_finds_neither_states_nor_penalties_again(cells, tmp_path, monkeypatch):
-    whole, output = coaccess(cells, groupby="group"), tmp_path / "links.parquet"
+@pytest.mark.parametrize("preset", ["default", "jrim"])
+def test_a_resumed_run_repeats_no_finished_stage(cells, preset, tmp_path, monkeypatch):
+    cells = cells[:, :300].copy()
+    cells.obsm["X_umap"] = np.random.default_rng(0).normal(size=(len(cells), 2))
+    fit = partial(coaccess, cells, groupby="group", preset=preset)
+    whole, output = fit(), tmp_path / "links.parquet"
 
     def stop(*arguments):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(genome_fit, "fit_batch", stop)
-        coaccess(cells, groupby="group", output=output)
-    for name in ("states.cell_states", "coaccess.calibrate", "coaccess.variance_scale"):
+        fit(output=output)
+    stages = "states.cell_states", "metacells.distinct_neighbourhoods", "coaccess.calibrate"
+    for name in (*stages, "coaccess.variance_scale"):
         monkeypatch.setattr(f"pyreg.links.fit.{name}", lambda *_: pytest.fail("done again"))
-    resumed = coaccess(cells, groupby="group", output=output)
-    assert (
-        resumed.equals(whole) and resumed.attrs["pyreg"]["checks"] == whole.attrs["pyreg"]["checks"]
-    )
+    resumed = fit(output=output)
+    assert resumed.equals(whole)
+    assert resumed.attrs["pyreg"]["checks"] == whole.attrs["pyreg"]["checks"]
 
 
 def test_a_cluster_gives_the_local_result_although_a_worker_dies(cells, tmp_path, monkeypatch):

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from pyreg.core.errors import InputError, MissingExtraError
 from pyreg.core.parallel import ordered_map
+from pyreg.io.store.checkpoints import Checkpoints
 from pyreg.links.fit import embedding
 from pyreg.links.fit.metacells import (
     FEWEST_METACELLS,
@@ -36,21 +37,21 @@ def cells_in_states(cells, peaks=600):
 def metacells_by_tsne(matrix, record):
     rows = np.arange(matrix.shape[0])
     points = embedding.cell_map(as_cells(matrix), rows, seed=0)
-    return find_metacells(points, {"few": rows}, 40, Coaccess(cells="unread"), record)[0]
+    options = Coaccess(cells="unread")
+    return find_metacells(points, {"few": rows}, 40, Checkpoints(None), options, record)[0]
 
 
 @pytest.mark.parametrize("most_shared", [40, 44])
 def test_metacells_are_neighbourhoods_and_no_further_one_would_fit(most_shared):
     points = np.random.default_rng(1).random((400, 2))
-    metacells = distinct_neighbourhoods(points, 50, most_shared, seed=0).toarray()
+    members = distinct_neighbourhoods(points, 50, most_shared, seed=0)
+    metacells = np.eye(400)[members].sum(axis=1)
     distances = np.linalg.norm(points[:, None] - points, axis=2)
     neighbourhoods = (distances.argsort().argsort() < 50).astype(float)
     assert ((metacells @ neighbourhoods.T).max(axis=1) == 50).all()
     assert np.triu(metacells @ metacells.T, 1).max() == most_shared
     assert ((neighbourhoods @ metacells.T).max(axis=1) > most_shared).all()
-    assert not np.array_equal(
-        metacells, distinct_neighbourhoods(points, 50, most_shared, seed=1).toarray()
-    )
+    assert not np.array_equal(members, distinct_neighbourhoods(points, 50, most_shared, seed=1))
 
 
 @pytest.mark.parametrize("cells", [1, 2, 3, 4, 5, 20, 50, 51])
@@ -98,7 +99,7 @@ def test_the_users_embedding_needs_no_extra(record, monkeypatch):
     line = np.arange(100.0)[:, None]
     line[::2] = np.nan  # cells outside the groups do not matter
     embedding.check_embedding(line, groups)
-    (metacells,) = find_metacells(line, groups, 2, Coaccess(cells="unread"), record)
+    (metacells,) = find_metacells(line, groups, 2, Checkpoints(None), Coaccess(cells="x"), record)
     assert all(np.ptp(np.flatnonzero(metacell)) == 4 for metacell in metacells.toarray())
     with pytest.raises(MissingExtraError, match="tsne"):
         embedding.check_embedding(None, groups)

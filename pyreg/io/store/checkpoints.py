@@ -3,7 +3,7 @@
 import hashlib
 import io
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from pyreg.core.cluster import cluster_map
 from pyreg.core.digests import digest
 from pyreg.core.errors import PyregError
 from pyreg.core.log import log
+from pyreg.core.parallel import ordered_map
 from pyreg.core.record import PathLike, Record
 from pyreg.core.version import VERSION
 from pyreg.io.store.atomic import atomic_file, safe_file_name
@@ -58,6 +59,18 @@ class Checkpoints:
         if content is None:
             raise PyregError(f"{path}: missing or damaged; run the same command again")
         return dict(np.load(io.BytesIO(content)))
+
+    def each(
+        self, kind: str, function: Callable[[Any], Piece], items: Iterable[Any], **how: Any
+    ) -> list[Piece]:
+        """`ordered_map`, with each result kept as a piece and none made twice."""
+        named = {f"{kind}-{number}": item for number, item in enumerate(items)}
+        missing = {name: item for name, item in named.items() if name not in self}
+        for name, piece in zip(
+            missing, ordered_map(function, missing.values(), **how), strict=True
+        ):
+            self[name] = piece
+        return [self[name] for name in named]
 
 
 def _path(folder: Path, name: str | int) -> Path:

@@ -32,7 +32,7 @@ class MatchedPeaks:
         # Shuffled, so that ties are not settled by position: matches should lie apart.
         regions = [rng.permutation(peaks) for peaks in _regions(places, window)]
         self.distinct_pairs = sum(len(peaks) * (len(peaks) - 1) // 2 for peaks in regions)
-        sets = [rng.permutation(alike) for peaks in regions for alike in _alike(profiles, peaks)]
+        sets = [rng.permutation(alike) for alike in _alike(profiles, regions)]
         sizes = np.array([len(peaks) for peaks in sets])
         self._order = np.concatenate(sets)
         self._place = np.argsort(self._order)
@@ -62,15 +62,15 @@ def _regions(places: Intervals, window: int) -> list[np.ndarray]:
     return [*regions[:-1], np.concatenate([*regions[-1:], leftover])]
 
 
-def _alike(profiles: np.ndarray, peaks: np.ndarray) -> list[np.ndarray]:
-    """Halves `peaks` across their direction of greatest spread until the sets are small."""
-    if len(peaks) < 2 * (MAX_MATCHES + 1):
-        return [peaks]
-    own = profiles[peaks]
-    along = own[:, 0]
-    if own.shape[1] > 1:
-        centred = own - own.mean(axis=0)
-        along = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
-    ordered, half = peaks[along.argsort(kind="stable")], (len(peaks) + 1) // 2
-    low, high = ordered[:half], ordered[half:]
-    return _alike(profiles, low) + _alike(profiles, high)
+def _alike(profiles: np.ndarray, sets: list[np.ndarray]) -> list[np.ndarray]:
+    """Halves each set across its direction of greatest spread until all are small."""
+    while (size := max(map(len, sets))) >= 2 * (MAX_MATCHES + 1):
+        peaks = np.array([own for own in sets if len(own) == size])
+        spread = profiles[peaks]
+        if profiles.shape[1] > 1:
+            spread -= spread.mean(axis=1, keepdims=True)
+            spread = spread @ np.linalg.eigh(spread.swapaxes(1, 2) @ spread)[1][..., -1:]
+        ordered = np.take_along_axis(peaks, spread[..., 0].argsort(kind="stable"), axis=1)
+        halves = zip(*np.array_split(ordered, 2, axis=1), strict=True)
+        sets = [part for own in sets for part in (next(halves) if len(own) == size else [own])]
+    return sets

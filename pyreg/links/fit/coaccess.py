@@ -74,7 +74,7 @@ def coaccess(options: Coaccess, record: Record) -> Stage[pd.DataFrame]:
             with _timed("metacells"):
                 if points is None:
                     points = tsne_embedding(cells, plan.rows, pieces, options)
-                metacells = find_metacells(points, plan.rows, most_shared, options, record)
+                metacells = find_metacells(points, plan.rows, most_shared, pieces, options, record)
         with _timed("sorting"):
             groups = make_groups(cells, plan, preset, metacells, options.threads)
             places, with_coordinates = places_of(plan.peaks), not cells.named_by_position

@@ -1,16 +1,15 @@
 """Where metacells find neighbours: the user's map, or a t-SNE of latent semantic indexing."""
 
 from collections.abc import Mapping
-from functools import partial
 
 import numpy as np
 from scipy import linalg, sparse
 
 from pyreg.core.errors import InputError, require, require_extra
-from pyreg.core.parallel import batches, one_thread, ordered_map
+from pyreg.core.parallel import batches, one_thread
 from pyreg.core.record import Record, source_name
 from pyreg.io.cells.obs import aligned_table, cell_numbers
-from pyreg.io.store.checkpoints import Checkpoints
+from pyreg.io.store.checkpoints import Checkpoints, Piece
 from pyreg.io.tables import TableSource
 from pyreg.model.cells import Cells
 from pyreg.options.links import Coaccess
@@ -67,16 +66,14 @@ def tsne_embedding(
     cells: Cells, groups: Mapping[str, np.ndarray], pieces: Checkpoints, options: Coaccess
 ) -> np.ndarray:
     """Each group's own t-SNE. These take minutes, so each is kept as a piece."""
-    rows = {f"map-{number}": group for number, group in enumerate(groups.values())}
-    missing = [name for name in rows if name not in pieces]
-    draw, todo = partial(cell_map, cells, seed=options.seed), [rows[name] for name in missing]
-    maps = ordered_map(draw, todo, threads=options.threads, description="t-SNE")
-    for name, points in zip(missing, maps, strict=True):
-        pieces[name] = {"points": points}
+
+    def draw(rows: np.ndarray) -> Piece:
+        return {"points": cell_map(cells, rows, options.seed)}
+
+    maps = pieces.each("map", draw, groups.values(), threads=options.threads, description="t-SNE")
     embedding = np.zeros((len(cells), 2))
-    for name, group in rows.items():
-        points = pieces[name]["points"]
-        embedding[group, : points.shape[1]] = points
+    for rows, piece in zip(groups.values(), maps, strict=True):
+        embedding[rows, : piece["points"].shape[1]] = piece["points"]
     return embedding
 
 

@@ -13,9 +13,10 @@ from scipy.spatial import KDTree
 
 from pyreg.core.errors import InputError, require
 from pyreg.core.log import log
-from pyreg.core.parallel import batches, ordered_map
+from pyreg.core.parallel import batches
 from pyreg.core.record import Record, source_name
 from pyreg.io.cells.obs import read_metacells
+from pyreg.io.store.checkpoints import Checkpoints, Piece
 from pyreg.io.tables import TableSource
 from pyreg.model.cells import CELLS_PER_BLOCK, Cells
 from pyreg.options.links import Coaccess
@@ -29,17 +30,20 @@ def find_metacells(
     embedding: np.ndarray,
     groups: Mapping[str, np.ndarray],
     most_shared: int,
+    pieces: Checkpoints,
     options: Coaccess,
     record: Record,
 ) -> list[sparse.csr_array]:
     """Each group's metacells of neighbours, no two sharing over `most_shared` cells."""
-    size, threads = METACELL_SIZE, options.threads
+    size, how = METACELL_SIZE, {"threads": options.threads, "description": "Metacells"}
 
-    def of_group(rows: np.ndarray) -> sparse.csr_array:
-        return distinct_neighbourhoods(embedding[rows], size, most_shared, options.seed)
+    def of_group(rows: np.ndarray) -> Piece:
+        points = embedding[rows]
+        return {"members": distinct_neighbourhoods(points, size, most_shared, options.seed)}
 
-    found = list(ordered_map(of_group, groups.values(), threads=threads, description="Metacells"))
-    sizes = {name: own.nnz // own.shape[0] for name, own in zip(groups, found, strict=True)}
+    members = [own["members"] for own in pieces.each("metacells", of_group, groups.values(), **how)]
+    found = list(map(_as_matrix, members, map(len, groups.values())))
+    sizes = {name: own.shape[1] for name, own in zip(groups, members, strict=True)}
     for name, used in sizes.items():
         if used < size:
             log.warning("%s has too few cells for metacells of %d; using %d", name, size, used)
@@ -87,8 +91,8 @@ def over_size_factors(
 
 def distinct_neighbourhoods(
     points: np.ndarray, size: int, most_shared: int, seed: int
-) -> sparse.csr_array:
-    """Visit the cells in random order, keeping each one's neighbourhood unless it overlaps.
+) -> np.ndarray:
+    """Metacells x members: each cell's neighbours, in random order, unless they overlap others.
 
     In a small group the size is halved, at the same share of overlap, until there are enough.
     """
@@ -97,14 +101,17 @@ def distinct_neighbourhoods(
     used = size
     while used > 1:
         if used < count:
-            members = np.sort(tree.query(points, used)[1], axis=1).ravel()
-            starts = np.arange(count + 1) * used
-            metacells = sparse.csr_array((np.ones(len(members)), members, starts), (count, count))
-            kept = _first_distinct(metacells, order, most_shared * used // size)
+            members = np.sort(tree.query(points, used)[1], axis=1)
+            kept = _first_distinct(_as_matrix(members, count), order, most_shared * used // size)
             if len(kept) >= FEWEST_METACELLS:
-                return metacells[kept]
+                return members[kept]
         used //= 2
-    return sparse.eye_array(count, format="csr")
+    return np.arange(count)[:, None]
+
+
+def _as_matrix(members: np.ndarray, cells: int) -> sparse.csr_array:
+    starts = np.arange(len(members) + 1) * members.shape[1]
+    return sparse.csr_array((np.ones(members.size), members.ravel(), starts), (len(members), cells))
 
 
 def _first_distinct(metacells: sparse.csr_array, order: np.ndarray, most_shared: int) -> list[int]:

@@ -10,8 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from pyreg._native.covariance import sum_over_cells, sum_over_peaks
-from pyreg.core.parallel import ordered_map
-from pyreg.io.store.checkpoints import Checkpoints
+from pyreg.io.store.checkpoints import Checkpoints, Piece
 from pyreg.links.fit.covariates import extend_basis, without
 from pyreg.links.fit.groups import Group
 from pyreg.links.fit.presets import FIXED_SEED
@@ -39,22 +38,17 @@ def with_states(
     """The groups, with their cell states added to what is regressed out. Each is also a piece."""
     position = unrolled(places, options.window)
 
-    def new_columns(group: Group) -> np.ndarray:
+    def new_columns(group: Group) -> Piece:
         states = cell_states(group, position, options.states)
-        return extend_basis(group.basis, states, group.labels)[:, group.basis.shape[1] :]
+        basis = extend_basis(group.basis, states, group.labels)
+        return {"columns": basis[:, group.basis.shape[1] :].copy()}
 
-    named = {f"states-{number}": group for number, group in enumerate(groups)}
-    missing = {name: group for name, group in named.items() if name not in pieces}
-    found = ordered_map(
-        new_columns, missing.values(), threads=options.threads, description="Cell states"
-    )
-    for name, columns in zip(missing, found, strict=True):
-        pieces[name] = {"columns": columns.copy()}
-
-    def extended(group: Group, columns: np.ndarray) -> Group:
+    def extended(group: Group, piece: Piece) -> Group:
+        columns = piece["columns"]
         return replace(group, basis=np.hstack([group.basis, columns]), states=columns.shape[1])
 
-    return [extended(group, pieces[name]["columns"]) for name, group in named.items()]
+    how = {"threads": options.threads, "description": "Cell states"}
+    return list(map(extended, groups, pieces.each("states", new_columns, groups, **how)))
 
 
 def cell_states(group: Group, position: np.ndarray, most: int) -> np.ndarray:
