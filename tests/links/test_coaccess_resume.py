@@ -100,7 +100,8 @@ def test_a_cluster_gives_the_local_result_although_a_worker_dies(cells, tmp_path
     marker = tmp_path / "killed"
 
     def dies_once(task):
-        assert len(task.groups[0].blocks[0].starts) < 500  # its own slice alone
+        needed = np.union1d(np.arange(len(task.batch.peaks)), task.matches)
+        assert len(task.groups[0].blocks[0].starts) - 1 == len(needed)  # its own slice alone
         if task.batch.peaks[0] > 400 and not marker.exists():
             marker.touch()
             os.kill(os.getpid(), signal.SIGKILL)

@@ -77,8 +77,15 @@ class LinkTable:
 
     def batches(self, count: int, threads: int | None) -> Iterator[pa.Table]:
         """Each piece's rows. After the last, the tally is shown and recorded."""
-        how = {"threads": threads, "description": "Writing", "total": count, "bulky": True}
-        for rows, outside, links, passing in ordered_map(self._rows, self._pieces(), **how):
+        made = ordered_map(
+            self._rows,
+            self._pieces(),
+            threads=threads,
+            description="Writing",
+            total=count,
+            bulky=True,
+        )
+        for rows, outside, links, passing in made:
             self._outside += outside
             self._links += links
             self._passing += passing
