@@ -134,15 +134,17 @@ def main(seeds: int, word: str) -> None:
     for name, (simulate, options) in SCENARIOS.items():
         if word not in name:
             continue
-        total = np.zeros((3, 3), int)
+        total, scored = np.zeros((3, 3), int), 0
         for seed in range(seeds):
             simulated = simulate(seed=seed)
             links = fit(simulated, seed, **options)
             groups = simulated.cells.obs["group"].nunique()
             total += count_calls(links, simulated.truth, groups).to_numpy()
+            scored += len(links[links["score"] > 0].merge(simulated.truth))
         shares = [f"{f:,} of {n:,}" + (f" ({f / n:.3f})" if n > f else "") for n, f, _ in total]
-        rows.append([name, *shares])
-    print_table([f"false calls, {seeds} seeds", "q", "q_any", "q_diff"], rows)
+        rows.append([name, *shares, f"{scored:,} of {total[0, 2]:,}"])
+    header = [f"false calls, {seeds} seeds", "q", "q_any", "q_diff", "planted rows with a score"]
+    print_table(header, rows)
 
 
 if __name__ == "__main__":

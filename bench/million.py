@@ -5,6 +5,7 @@ Usage: python bench/million.py FOLDER CELLS [COMMAND ...]
 The inputs are made once and stay in FOLDER: 2 GB for the genome, and 10 kB a cell.
 """
 
+import resource
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -122,6 +123,11 @@ def write_cells(
             append(rna, np.append(cell * len(genes) + gene, driven), span.stop - span.start)
 
 
+def cpu_seconds() -> float:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
+
+
 def main(folder: Path, cells: int, commands: list[str]) -> None:
     own = folder / str(cells)
     own.mkdir(parents=True, exist_ok=True)
@@ -135,9 +141,10 @@ def main(folder: Path, cells: int, commands: list[str]) -> None:
     for name in commands:
         files = {"rna": rna, "genome": genome, "genes": genes, "out": own / name}
         options = [word.format(**files) for word in COMMANDS[name].split()]
+        before = cpu_seconds()
         measured = run_measured([*PYREG, name, atac, *options, "--threads", THREADS])
-        rows.append([f"`{name}`", *measured])
-    print_table([f"{cells:,} cells", "seconds", "peak memory, GB"], rows)
+        rows.append([f"`{name}`", *measured, cpu_seconds() - before])
+    print_table([f"{cells:,} cells", "seconds", "peak memory, GB", "CPU seconds"], rows)
 
 
 if __name__ == "__main__":
