@@ -12,6 +12,7 @@
 #include <new>
 #include <numeric>
 #include <optional>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -140,18 +141,20 @@ public:
 
     void add_work(size_t multiplications) {
         work_ += multiplications;
-        if (work_ < 1'000'000 || !poll_) return;
-        work_ = 0;
+        if (work_ < next_look_ || !poll_) return;
+        next_look_ = work_ + 1'000'000;
         if (Clock::now() - last_ < std::chrono::milliseconds(100)) return;
         poll_();
         last_ = Clock::now();
     }
 
+    size_t work() const { return work_; }
+
 private:
     using Clock = std::chrono::steady_clock;
     const std::function<void()>& poll_;
     Clock::time_point last_ = Clock::now();
-    size_t work_ = 0;
+    size_t work_ = 0, next_look_ = 1'000'000;
 };
 
 // `start` is null, or laid out as the problem's covariances are.

@@ -55,8 +55,10 @@ Solution converge(const Component& component, double tolerance, const Attempt& a
         // that would make W indefinite.
         const double goal =
             std::min(0.1 * previous, 0.03 / inflation) * (attempt.careful ? 0.01 : 1);
+        const size_t before_sweep = heartbeat.work();
         const double change = descent.sweep(std::max(goal, 4 * kEpsilon));
         if (change == kInfinity) return {{}, {sweeps, kInfinity}};
+        [[maybe_unused]] const size_t sweep_work = heartbeat.work() - before_sweep;
         inflation = descent.inflation();
         const bool plateau = sweeps % 4 == 0 && change >= 0.4 * std::exchange(four_back, change);
 
@@ -77,10 +79,14 @@ Solution converge(const Component& component, double tolerance, const Attempt& a
         }
         if constexpr (std::is_same_v<Real, double>) {
             if (plateau && sweeps >= next_relief && inflation > kCollinear) {
+                const size_t before = heartbeat.work();
                 // The longer a solve has taken, the more a step may cost.
-                relieve_collinear(descent.matrices(), component, std::min(12 + sweeps / 4, 64),
-                                  heartbeat);
-                next_relief = sweeps + std::min(sweeps / 32, 100);
+                CollinearStep(descent.matrices(), component, descent.peaks_above(kCollinear),
+                              heartbeat)
+                    .take(std::min(12 + sweeps / 4, 64), inflation);
+                // Sweeps may be enough, so a costly step leaves them time to show it.
+                const size_t cost = (heartbeat.work() - before) / (4 * sweep_work);
+                next_relief = sweeps + int(std::min<size_t>(cost, 32)) + std::min(sweeps / 32, 100);
             }
         }
         previous = change;
@@ -104,7 +110,8 @@ Solution converge_in_fewest_lanes(const Component& component, double tolerance,
 template <class Real, size_t Side>
 bool sweep_tiles(TileDescent<Real, Side>& descent, const Component& component,
                  const Options& options, Solution& result, Heartbeat& heartbeat) {
-    constexpr int kSweepsToHalve = 6;
+    // The larger the problem, the more a sweep by columns would cost in comparison.
+    const int sweeps_to_halve = int(6 + component.groups() * component.size() / 500);
     // The residual sums the errors of a row, so it exceeds the change by more in a large window.
     CheckSchedule checks(options.tolerance, 1 / (2 + 0.01 * component.size()));
     auto& [sweeps, residual] = result.outcome;
@@ -112,7 +119,7 @@ bool sweep_tiles(TileDescent<Real, Side>& descent, const Component& component,
     for (int deadline = 0;;) {
         const double change = descent.sweep();
         ++sweeps;
-        if (change < 0.5 * milestone) milestone = change, deadline = sweeps + kSweepsToHalve;
+        if (change < 0.5 * milestone) milestone = change, deadline = sweeps + sweeps_to_halve;
         const bool stuck = sweeps == deadline || change == kInfinity;
         if (stuck && change > 0.01) return true;
         const double rounding = std::numeric_limits<Real>::epsilon() * descent.inflation();

@@ -51,6 +51,14 @@ public:
         return worst;
     }
 
+    std::vector<size_t> peaks_above(double least_inflation) {
+        std::vector<size_t> peaks;
+        for (size_t j = 0; j < size_; ++j) {
+            if (inflation(j) > least_inflation) peaks.push_back(j);
+        }
+        return peaks;
+    }
+
     LaneMatrices<Real, Lanes>& matrices() { return matrices_; }
 
     Estimate estimate() const {
@@ -138,9 +146,11 @@ private:
             if (margin < kSmallestMargin) return Real(kInfinity);
             const size_t patience = 4 + column.peaks.size() / 4;  // about a Newton step's cost
             for (size_t pass = 1; pass <= kMaxNewtonRounds * patience; ++pass) {
-                const Real step = improve_active(j);
+                steps_.resize(column.peaks.size());
+                const Real step = improve(j, steps_.size(), [](size_t a) { return a; });
                 change = std::max(change, step);
                 if (step <= enough) break;
+                if (pass >= 3) improve_slowest(j, step, enough);
                 if (pass % patience != 0) continue;
                 for (size_t k = 0; k < groups_; ++k) newton_step(j, k);
             }
@@ -166,13 +176,29 @@ private:
         return largest(ratio);
     }
 
-    // One pass of exact coordinate steps over the active set. Returns the largest.
-    Real improve_active(size_t j) {
+    // A few collinear peaks can crawl long after the rest have settled. They go on alone, for up to
+    // the cost of four passes.
+    void improve_slowest(size_t j, Real largest_step, Real enough) {
+        slowest_.clear();
+        for (size_t a = 0; a < steps_.size(); ++a) {
+            if (steps_[a] > Real(0.2) * largest_step) slowest_.push_back(a);
+        }
+        if (slowest_.empty() || 4 * slowest_.size() > steps_.size()) return;
+        const auto slot = [&](size_t n) { return slowest_[n]; };
+        for (size_t pass = 0; pass < 4 * steps_.size() / slowest_.size(); ++pass) {
+            if (improve(j, slowest_.size(), slot) <= Real(0.25) * enough) break;
+        }
+    }
+
+    // One pass of exact coordinate steps over `count` slots of the active set. Returns the largest.
+    template <class Slot>
+    Real improve(size_t j, size_t count, Slot slot) {
         Column& column = columns_[j];
-        const size_t count = column.peaks.size();
-        heartbeat_.add_work(count * count * (width() + 8));
-        P steps{};
-        for (size_t a = 0; a < count; ++a) {
+        heartbeat_.add_work(count * column.peaks.size() * (width() + 8));
+        Real largest_step = 0;
+        for (size_t n = 0; n < count; ++n) {
+            const size_t a = slot(n);
+            P steps{};
             const size_t i = column.peaks[a];
             P squares{};
             for (size_t b = 0; b < blocks(); ++b) {
@@ -199,8 +225,9 @@ private:
                 steps = max(steps, abs(updated - P::load(beta(column, a, b))) * unit);
                 updated.store(beta(column, a, b));
             }
+            largest_step = std::max(largest_step, steps_[a] = largest(steps));
         }
-        return largest(steps);
+        return largest_step;
     }
 
     // Minimises over a group's non-zero coefficients, with the group penalty bounded by a parabola.
@@ -376,6 +403,8 @@ private:
     std::vector<Real> noise_;  // size x width
     Aligned<Real> product_, squares_;
     std::vector<Real> shrunk_, curvature_, thresholds_;
+    std::vector<Real> steps_;  // the last of each slot of the current column
+    std::vector<size_t> slowest_;
     RowSum<Real> row_sum_;
     Heartbeat& heartbeat_;
 };

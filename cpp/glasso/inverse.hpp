@@ -9,8 +9,8 @@ namespace {
 
 class Inverse {
 public:
-    Inverse(const Component& component, Heartbeat& heartbeat)
-        : size_(component.size()),
+    Inverse(size_t size, Heartbeat& heartbeat)
+        : size_(size),
           end_(round_up(size_, kLine)),
           stride_(end_ | kLine),  // an odd number of lines, so that a column spreads over the cache
           block_(size_ > kFitsCache ? 4 * kRows : kRows),

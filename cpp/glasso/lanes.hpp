@@ -87,7 +87,7 @@ public:
     // Moves W from S towards the inverse of `start`, as far as the penalties allow: from beyond
     // that, a column's problem may have no solution. False, with W unchanged, for a bad start.
     bool move_towards(const Component& component, const Estimate& start, Heartbeat& heartbeat) {
-        Inverse inverse(component, heartbeat);
+        Inverse inverse(size, heartbeat);
         std::vector<double> rescale(size);
         double inflation = 1;
         for (size_t k = 0; k < component.groups(); ++k) {

@@ -19,7 +19,7 @@ inline double kkt_residual(const Component& component, const Estimate& estimate,
         for (size_t j = i + 1; j < size; ++j) l1[i * size + j] = component.l1(i, j);
     }
 
-    Inverse inverse(component, heartbeat);
+    Inverse inverse(size, heartbeat);
     std::vector<double> unit(size), covariances(size);
     double residual = 0;
     for (size_t k = 0; k < groups; ++k) {

@@ -1,7 +1,7 @@
 // Dense Newton steps within bounds, for the small problems on which coordinate steps crawl.
 #pragma once
 
-#include "glasso/component.hpp"
+#include "glasso/inverse.hpp"
 
 namespace pyreg::glasso {
 namespace {
@@ -19,7 +19,7 @@ struct Quadratic {
 
     // Moves x to the minimum. A variable that reaches a bound on the way stays there.
     void minimise() {
-        invert_and_negate();
+        if (size < kLeastForBlocks || !invert_in_blocks()) invert_and_negate();
         std::vector<double> step(size);
         for (size_t i = 0; i < size; ++i) add(step.data(), row(i), gradient[i]);
         for (size_t round = 0; round <= size; ++round) {
@@ -49,6 +49,7 @@ struct Quadratic {
 
 private:
     static constexpr double kSmallestPivot = 1e-14;  // over the diagonal entry
+    static constexpr size_t kLeastForBlocks = 16;
     Heartbeat& heartbeat_;
 
     double bound(size_t i, double direction) const {
@@ -70,6 +71,19 @@ private:
 
     void hold(size_t variable) {
         for (size_t i = 0; i < size; ++i) row(variable)[i] = row(i)[variable] = 0;
+    }
+
+    // The faster way to the negated inverse. False, with nothing changed, if that is near singular.
+    bool invert_in_blocks() {
+        Inverse inverse(size, heartbeat_);
+        if (!inverse.compute_dense([&](size_t i, size_t j) { return row(i)[j]; })) return false;
+        for (size_t i = 0; i < size; ++i) {
+            if (!(kSmallestPivot * row(i)[i] * inverse.row(i)[i] < 1)) return false;
+        }
+        for (size_t i = 0; i < size; ++i) {
+            for (size_t j = 0; j < size; ++j) row(i)[j] = -inverse.row(i)[j];
+        }
+        return true;
     }
 
     // By the sweep operator. A variable that the earlier ones determine is held.

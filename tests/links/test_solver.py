@@ -110,6 +110,43 @@ def test_several_pairs_of_unpenalised_twins(groups, l2, simd_path):
         assert fit.sweeps < 1000
 
 
+@pytest.mark.parametrize(
+    ("groups", "size", "copies", "l2"),
+    [(1, 60, 2, 0), (1, 40, 20, 0), (4, 48, 6, 0.003), (13, 40, 4, 0.05), (2, 20, 20, 0.05)],
+)
+def test_runs_of_identical_tiles(groups, size, copies, l2):
+    """Neighbours among 500 bp tiles are unpenalised, so only the ridge tells the copies apart."""
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(0.5, (groups, size // copies, 300)) + rng.poisson(0.15, (groups, 1, 300))
+    covariances = np.array([np.corrcoef(own) for own in counts.repeat(copies, axis=1)])
+    l1 = 0.07 * distance_penalty(500 * np.arange(size))
+    optimal_fit(covariances + 1e-4 * np.eye(size), l1, l2, np.ones(groups), max_sweeps=500)
+
+
+def hubs(groups, size, samples):
+    rng = np.random.default_rng(0)
+    shared = rng.standard_normal((groups, samples, size // 10)).repeat(10, axis=2)
+    return rng.standard_normal(shared.shape) + rng.uniform(0, 0.8, size) * shared
+
+
+@pytest.mark.parametrize(("groups", "size"), [(40, 50), (5, 140), (2, 520)])
+@pytest.mark.parametrize("tolerance", [TOLERANCE, 1e-10])
+def test_tiles_of_every_size_take_few_sweeps(groups, size, tolerance, simd_path):
+    values = hubs(groups, size, 400)
+    covariances = values.transpose(0, 2, 1) @ values / 400
+    fit = optimal_fit(covariances, 0.07, 0.06, np.linspace(0.8, 1.2, groups), tolerance=tolerance)
+    assert fit.sweeps <= 30
+
+
+@pytest.mark.parametrize("affected", [1, 12])
+def test_identical_peaks_among_ordinary_ones(affected, simd_path):
+    values = hubs(12, 70, 300)
+    values[:affected, :, 1:3] = values[:affected, :, :1]
+    covariances = values.transpose(0, 2, 1) @ values / 300 + 1e-4 * np.eye(70)
+    l1 = 0.07 * distance_penalty(500 * np.arange(70))
+    optimal_fit(covariances, l1, 0.06, np.ones(12), max_sweeps=200)
+
+
 def test_every_window_of_ciceros_data_converges(data):
     metacells = pd.read_csv(data / "cicero" / "metacell_matrix.tsv.gz", sep="\t", index_col=0)
     centres = metacells.index.str.extract(r"(\d+)_(\d+)$").astype(int).mean(axis=1).to_numpy()
