@@ -1,10 +1,17 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
-"""Element lists such as `chr1_100_200;chr1_500_900` to numbered elements, and back."""
+"""A network's rows and element lists, such as `chr1_100_200;chr1_500_900`, to numbers and back.
+
+Pieces of a text are passed as spans: an array with the start and end of each.
+"""
 
 import numpy as np
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memchr, memcmp, memcpy
+
+cdef extern from *:
+    int lowest_bit "__builtin_ctzll" (uint64_t) nogil
+    void prefetch "__builtin_prefetch" (const void*) nogil
 
 ctypedef const uint8_t* Cursor
 
@@ -12,10 +19,9 @@ ctypedef const uint8_t* Cursor
 cdef enum:
     MAX_DIGITS = 18
     NUMBER_BYTES = 20
-
-
-class MalformedElement(ValueError):
-    """Its arguments are the row and the element's bytes."""
+    KEY_BYTES = 32
+    AHEAD = 128  # look-ups whose slots are fetched together
+    STRETCH = 4096  # bytes that are searched for marks at once
 
 
 cdef inline bint is_joint(uint8_t byte) noexcept nogil:
@@ -95,116 +101,277 @@ def format_element_lists(
     return np.array(text[: offsets[rows]]), np.asarray(offsets)
 
 
-cdef inline uint64_t hash_of(Cursor first, Cursor last) noexcept nogil:
-    cdef uint64_t mixed = 0, word = 0
-    while last - first >= 8:
-        last -= 8
-        memcpy(&word, last, 8)
-        mixed = (mixed ^ word ^ mixed >> 32) * 0x9E3779B97F4A7C15ULL
-    while first < last:
-        word = word << 8 | first[0]
-        first += 1
-    return (mixed ^ word ^ mixed >> 32) * 0x9E3779B97F4A7C15ULL >> 32
+cdef check_spans(const int64_t[:, :] spans, Py_ssize_t size):
+    cdef Py_ssize_t i
+    if spans.shape[1] != 2:
+        raise ValueError("a span is a start and an end")
+    for i in range(spans.shape[0]):
+        if not 0 <= spans[i, 0] <= spans[i, 1] <= size:
+            raise ValueError("a span reaches outside its text")
 
 
-cdef class ElementNumbers:
-    """Numbers the distinct names in element lists as they first appear, and parses each once."""
+def gather(const uint8_t[::1] text, const int64_t[:, :] spans):
+    """The spans' bytes end to end, and their offsets."""
+    cdef Py_ssize_t count = spans.shape[0], i, length
+    cdef int64_t[::1] offsets = np.zeros(count + 1, np.int64)
+    check_spans(spans, text.shape[0])
+    for i in range(count):
+        offsets[i + 1] = offsets[i] + spans[i, 1] - spans[i, 0]
+    cdef uint8_t[::1] joined = np.empty(offsets[count] + 16, np.uint8)
+    for i in range(count):
+        length = spans[i, 1] - spans[i, 0]
+        if length <= 16 and spans[i, 0] + 16 <= text.shape[0]:
+            memcpy(&joined[offsets[i]], &text[spans[i, 0]], 16)  # quicker, as in write_number
+        else:
+            memcpy(&joined[offsets[i]], &text[spans[i, 0]], length)
+    return np.asarray(joined)[: offsets[count]], np.asarray(offsets)
 
-    cdef readonly Py_ssize_t count
-    cdef int32_t[::1] slots  # a hash table of numbers, at most a quarter full; -1 is free
-    cdef uint8_t[::1] names, contigs
-    cdef int64_t[::1] name_offsets, contig_offsets, start, end
+
+def parse_elements(const uint8_t[::1] text, const int64_t[::1] offsets):
+    """Per name, the length of its contig (0 if it is malformed), its start and its end."""
+    check_offsets(offsets, text.shape[0])
+    cdef int64_t[:, ::1] parts = np.zeros((3, offsets.shape[0] - 1), np.int64)
+    cdef Cursor first, joint
+    cdef Py_ssize_t i
+    for i in range(parts.shape[1]):
+        first = &text[offsets[i]]
+        joint = read_last_number(first, &text[offsets[i + 1]], &parts[2, i])
+        if joint != NULL:
+            joint = read_last_number(first, joint, &parts[1, i])
+        if joint != NULL:
+            parts[0, i] = joint - first
+    return np.asarray(parts)
+
+
+cdef inline bint is_element(Cursor first, Py_ssize_t length) noexcept nogil:
+    return length > 1 or (length == 1 and first[0] != c'*')
+
+
+def split_lists(const uint8_t[::1] text, const int64_t[::1] offsets):
+    """Split the lists `text[offsets[i]:offsets[i + 1]]` at `;`.
+
+    Return where each row's elements start (and one past the last row), and their spans.
+    """
+    cdef Py_ssize_t rows = offsets.shape[0] - 1, row, listed = 0, at, first, last
+    check_offsets(offsets, text.shape[0])
+    cdef int64_t[::1] first_listed = np.zeros(rows + 1, np.int64)
+    most = rows + np.count_nonzero(np.asarray(text[offsets[0] : offsets[rows]]) == c';')
+    cdef int64_t[:, ::1] spans = np.empty((most, 2), np.int64)
+    cdef Cursor joint
+    with nogil:
+        for row in range(rows):
+            at = offsets[row]
+            while at < offsets[row + 1]:
+                joint = <Cursor>memchr(&text[at], c';', offsets[row + 1] - at)
+                first, last = at, offsets[row + 1] if joint == NULL else joint - &text[0]
+                at = last + 1
+                while first < last and text[first] == c' ':
+                    first += 1
+                while first < last and text[last - 1] == c' ':
+                    last -= 1
+                spans[listed, 0], spans[listed, 1] = first, last
+                listed += is_element(&text[first], last - first)
+            first_listed[row + 1] = listed
+    return np.asarray(first_listed), np.asarray(spans)[:listed]
+
+
+cdef Py_ssize_t find_marks(Cursor text, Py_ssize_t size, uint32_t* marks) noexcept nogil:
+    """Where a stretch has a separator, or a byte that needs care: a blank, quote or non-ASCII."""
+    cdef uint64_t flags[STRETCH >> 3]
+    cdef uint8_t* flag = <uint8_t*>flags
+    cdef uint64_t bits
+    cdef Py_ssize_t i, word, count = 0
+    for i in range(size):
+        flag[i] = (<int8_t>text[i] <= c'#') | (text[i] == c',') | (text[i] == c';')
+    for i in range(size, (size + 63) // 64 * 64):
+        flag[i] = 0
+    for word in range((size + 63) // 64):
+        bits = 0
+        for i in range(8):  # the product gathers eight flags in the highest byte
+            bits |= flags[8 * word + i] * 0x0102040810204080ULL >> 56 << 8 * i
+        while True:
+            for i in range(8):  # whether or not there are that many, to spare branches
+                marks[count] = 64 * word + lowest_bit(bits | 1ULL << 63)
+                count += bits != 0
+                bits &= bits - 1
+            if bits == 0:
+                break
+    return count
+
+
+cdef class PlainRows:
+    """Splits tab-separated text. Each call overwrites the spans that the last one returned."""
+
+    cdef object room
 
     def __cinit__(self):
-        self.names = self.contigs = np.zeros(64, np.uint8)
-        self.name_offsets = self.contig_offsets = self.start = self.end = np.zeros(64, np.int64)
+        self.room = np.empty(0, np.int64)
+
+    def split(self, const uint8_t[::1] text, Py_ssize_t width, Py_ssize_t list_column):
+        """Split lines of `width` fields, and in the same pass the lists in one column.
+
+        Return the fields' spans by column, and what `split_lists` does. Return None unless every
+        line is that wide, starts with a field and has no byte that needs care.
+        """
+        cdef Py_ssize_t size = text.shape[0]
+        cdef Py_ssize_t row = 0, column = 0, listed = 0, field = 0, element = 0
+        if not 0 <= list_column < width or size == 0 or text[size - 1] != c'\n':
+            return None
+        # Room for ordinary rows, whose fields and elements take four bytes or more on average.
+        cdef Py_ssize_t most_rows = size // (4 * width) + 1, most_listed = size // 4 + 1
+        if len(self.room) < (needed := 2 * (width * most_rows + most_listed)):
+            self.room = np.empty(needed + needed // 8, np.int64)
+        cdef int64_t[:, ::1] spans = self.room[: 2 * most_listed].reshape(-1, 2)
+        cdef int64_t[:, :, ::1] fields = self.room[2 * most_listed : needed].reshape(width, -1, 2)
+        cdef int64_t[::1] first_listed = np.empty(most_rows + 1, np.int64)
+        cdef uint32_t marks[STRETCH + 1]
+        cdef Py_ssize_t start = 0, i, at
+        cdef uint8_t mark
+        cdef bint is_plain = True
+        first_listed[0] = 0
+        with nogil:
+            while start < size and is_plain:
+                for i in range(find_marks(&text[start], min(STRETCH, size - start), marks)):
+                    at = start + marks[i]
+                    mark = text[at]
+                    if row == most_rows or listed == most_listed or (column == 0 and at == field):
+                        is_plain = False
+                        break
+                    if column == list_column:
+                        spans[listed, 0], spans[listed, 1] = element, at
+                        listed += is_element(&text[element], at - element)
+                    element = at + 1
+                    if mark == c';':
+                        continue
+                    if mark != (c'\n' if column == width - 1 else c'\t'):
+                        is_plain = False
+                        break
+                    fields[column, row, 0], fields[column, row, 1] = field, at
+                    field, column = at + 1, column + 1
+                    if column == width:
+                        row, column = row + 1, 0
+                        first_listed[row] = listed
+                start += STRETCH
+        if not is_plain:
+            return None
+        lists = np.asarray(first_listed)[: row + 1], np.asarray(spans)[:listed]
+        return np.asarray(fields)[:, :row], *lists
+
+
+cdef struct Slot:
+    uint64_t words[4]  # with the length, these tell apart any names of up to KEY_BYTES
+    uint32_t length
+    int32_t number  # -1 in a free slot
+
+
+cdef inline uint64_t word_at(Cursor at, size_t size) noexcept nogil:
+    cdef uint64_t word = 0
+    memcpy(&word, at, size)
+    return word
+
+
+cdef inline uint64_t make_key(Cursor first, Py_ssize_t length, Slot* key) noexcept nogil:
+    """Fill in the words and the length, and return a hash."""
+    cdef Py_ssize_t i
+    cdef uint64_t mixed = length
+    key.length = length
+    key.words[0] = key.words[1] = key.words[2] = key.words[3] = 0
+    if length >= 8:
+        for i in range(4):
+            key.words[i] = word_at(first + min(8 * i, length - 8), 8)
+    elif length >= 4:
+        key.words[0] = word_at(first, 4) | word_at(first + length - 4, 4) << 32
+    elif length > 0:
+        key.words[0] = first[0] | first[length // 2] << 8 | first[length - 1] << 16
+    if length > KEY_BYTES:
+        for i in range(KEY_BYTES, length):
+            mixed = 31 * mixed + first[i]
+    mixed += key.words[0] * 0xC2B2AE3D27D4EB4FULL + (key.words[3] * 0x165667B19E3779F9ULL >> 13)
+    mixed += (key.words[1] * 0xD6E8FEB86659FD93ULL >> 7) + key.words[2] * 0xFF51AFD7ED558CCDULL
+    return (mixed ^ mixed >> 32) * 0x9E3779B97F4A7C15ULL >> 32
+
+
+cdef class NameNumbers:
+    """Numbers distinct names as they first appear."""
+
+    cdef readonly Py_ssize_t count
+    cdef uint8_t[::1] names, table
+    cdef int64_t[::1] offsets
+    cdef Slot* slots  # in `table`, and at most half full
+    cdef uint64_t mask
+
+    def __cinit__(self):
+        self.names, self.offsets = np.zeros(64, np.uint8), np.zeros(64, np.int64)
         self.grow(0)
 
-    def number(self, const uint8_t[::1] text, const int64_t[::1] offsets):
-        """Split the lists `text[offsets[i]:offsets[i + 1]]` at `;`.
-
-        Return where each row's numbers start (and one past the last row), and the numbers.
-        """
-        cdef Py_ssize_t rows = offsets.shape[0] - 1, row, listed = 0
-        check_offsets(offsets, text.shape[0])
-        cdef int64_t[::1] first_listed = np.zeros(rows + 1, np.int64)
-        # The shortest element, 1_2_3, has five bytes. Pages that are never written cost nothing.
-        cdef int32_t[::1] numbers = np.empty((offsets[rows] - offsets[0]) // 5 + 1, np.int32)
-        cdef Cursor base = &text[0] if text.shape[0] else &self.names[0]
-        cdef Cursor at, row_end, first, last
+    def number(self, const uint8_t[::1] text, const int64_t[:, :] spans):
+        check_spans(spans, text.shape[0])
+        cdef int32_t[::1] numbers = np.empty(spans.shape[0], np.int32)
+        cdef Slot keys[AHEAD]
+        cdef uint64_t hashes[AHEAD]
+        cdef Py_ssize_t done = 0, batch, i
+        cdef Cursor first
         cdef int32_t number
         with nogil:
-            for row in range(rows):
-                at, row_end = base + offsets[row], base + offsets[row + 1]
-                while at < row_end:
-                    first = at
-                    last = <Cursor>memchr(at, c';', row_end - at)
-                    if last == NULL:
-                        at = last = row_end
-                    else:
-                        at = last + 1
-                    while first < last and first[0] == c' ':
-                        first += 1
-                    while first < last and (last - 1)[0] == c' ':
-                        last -= 1
-                    if first == last or (last - first == 1 and first[0] == c'*'):
-                        continue
-                    number = self.slots[self.slot_of(first, last)]
-                    numbers[listed] = number if number >= 0 else self.add(first, last, row)
-                    listed += 1
-                first_listed[row + 1] = listed
-        return np.asarray(first_listed), np.array(numbers[:listed])
+            while done < numbers.shape[0]:
+                batch = min(AHEAD, numbers.shape[0] - done)
+                for i in range(batch):
+                    first = &text[spans[done + i, 0]]
+                    hashes[i] = make_key(first, spans[done + i, 1] - spans[done + i, 0], &keys[i])
+                    prefetch(&self.slots[hashes[i] & self.mask].words)
+                    prefetch(&self.slots[hashes[i] & self.mask].number)
+                for i in range(batch):
+                    first = &text[spans[done + i, 0]]
+                    number = self.slot_of(first, &keys[i], hashes[i]).number
+                    numbers[done + i] = number if number >= 0 else self.add(first, keys[i].length)
+                done += batch
+        return np.asarray(numbers)
 
     def distinct(self):
-        """By number: the names and the contigs, each as bytes and offsets; `start`; `end`."""
-        return (
-            (np.asarray(self.names), np.asarray(self.name_offsets[: self.count + 1])),
-            (np.asarray(self.contigs), np.asarray(self.contig_offsets[: self.count + 1])),
-            np.asarray(self.start[: self.count]),
-            np.asarray(self.end[: self.count]),
-        )
+        """The names by number, as bytes and offsets."""
+        return np.asarray(self.names), np.asarray(self.offsets[: self.count + 1])
 
-    cdef inline Py_ssize_t slot_of(self, Cursor first, Cursor last) noexcept nogil:
-        """Where the name's number stands, or the free slot for it."""
-        cdef Py_ssize_t mask = self.slots.shape[0] - 1, slot = hash_of(first, last) & mask
-        cdef int64_t* own
-        while self.slots[slot] >= 0:
-            own = &self.name_offsets[self.slots[slot]]
-            if own[1] - own[0] == last - first:
-                if memcmp(&self.names[own[0]], first, last - first) == 0:
-                    break
-            slot = (slot + 1) & mask
-        return slot
+    cdef inline Slot* slot_of(self, Cursor first, const Slot* key, uint64_t at) noexcept nogil:
+        """The name's slot, or the free slot for it."""
+        cdef Slot* slot
+        cdef uint64_t differences
+        cdef Py_ssize_t i
+        while True:
+            slot = &self.slots[at & self.mask]
+            differences = slot.length ^ key.length
+            for i in range(4):
+                differences |= slot.words[i] ^ key.words[i]
+            if differences == 0 and key.length > KEY_BYTES:
+                differences = memcmp(&self.names[self.offsets[slot.number]], first, key.length)
+            if differences == 0 or slot.number < 0:
+                return slot
+            at += 1
 
-    cdef int32_t add(self, Cursor first, Cursor last, Py_ssize_t row) except -1 nogil:
-        cdef Py_ssize_t new = self.count, used = self.name_offsets[new] + (last - first)
-        if new == self.start.shape[0] or used > self.names.shape[0]:
+    cdef int32_t add(self, Cursor first, Py_ssize_t length) except -1 nogil:
+        cdef Py_ssize_t new = self.count, used = self.offsets[new] + length
+        if new + 1 == self.offsets.shape[0] or used > self.names.shape[0]:
             with gil:
                 self.grow(used)
-        cdef Cursor joint = read_last_number(first, last, &self.end[new])
-        if joint != NULL:
-            joint = read_last_number(first, joint, &self.start[new])
-        if joint == NULL or joint == first:
-            with gil:
-                raise MalformedElement(row, first[: last - first])
-        memcpy(&self.names[self.name_offsets[new]], first, last - first)
-        memcpy(&self.contigs[self.contig_offsets[new]], first, joint - first)
-        self.name_offsets[new + 1] = used
-        self.contig_offsets[new + 1] = self.contig_offsets[new] + (joint - first)
-        self.slots[self.slot_of(first, last)] = new
+        memcpy(&self.names[self.offsets[new]], first, length)
+        self.offsets[new + 1] = used
+        self.enter(new)
         self.count += 1
         return new
 
+    cdef void enter(self, Py_ssize_t number) noexcept nogil:
+        cdef Cursor first = &self.names[self.offsets[number]]
+        cdef Slot key
+        cdef uint64_t at = make_key(first, self.offsets[number + 1] - self.offsets[number], &key)
+        key.number = number
+        self.slot_of(first, &key, at)[0] = key
+
     cdef grow(self, Py_ssize_t name_bytes):
-        cdef Py_ssize_t room = 1 << max(8, int(self.count).bit_length()), number
-        cdef Cursor first, last
+        # Small tables are roomier, since a collision costs more than their memory.
+        cdef Py_ssize_t room = 1 << max(10, int(self.count).bit_length()), number
         self.names = np.resize(self.names, 32 * room + 2 * name_bytes)
-        self.contigs = np.resize(self.contigs, self.names.shape[0])
-        self.name_offsets = np.resize(self.name_offsets, room + 1)
-        self.contig_offsets = np.resize(self.contig_offsets, room + 1)
-        self.start, self.end = np.resize(self.start, room), np.resize(self.end, room)
-        self.slots = np.full(4 * room, -1, np.int32)
+        self.offsets = np.resize(self.offsets, room + 1)
+        self.mask = (8 if room <= 4096 else 2) * room - 1
+        self.table = np.full((self.mask + 1) * sizeof(Slot), 255, np.uint8)
+        self.slots = <Slot*>&self.table[0]
         for number in range(self.count):
-            first = &self.names[self.name_offsets[number]]
-            last = first + (self.name_offsets[number + 1] - self.name_offsets[number])
-            self.slots[self.slot_of(first, last)] = number
+            self.enter(number)

@@ -6,8 +6,10 @@ import pyarrow as pa
 import pytest
 
 import pyreg
-from pyreg._native.elements import ElementNumbers
+from pyreg._native.elements import split_lists
+from pyreg.core.errors import InputError
 from pyreg.io.reference.regions import parse_region_names, read_regions
+from pyreg.io.store.edge_names import EdgeNames
 from pyreg.io.store.element_lists import ElementParser, format_elements
 
 ROWS = [["NA", "B", 2.5, "chr1_1_5;chr1_7_9"], ["C", "B", 1.0, "*"]]
@@ -31,6 +33,46 @@ def test_network_layouts(tmp_path, content):
     assert network.to_frame()[["TF", "TG", "Score", "REs"]].values.tolist() == ROWS
     assert network.elements.frame().values.tolist() == [["chr1", 1, 5], ["chr1", 7, 9]]
     assert np.array_equal(network.element_pairs(), [[0, 0], [0, 1]])
+
+
+def outcome(path):
+    try:
+        network = pyreg.read_network(path)
+    except InputError as error:
+        return str(error)
+    return network.to_frame().to_csv(), list(network.tfs), list(network.elements.labels)
+
+
+def test_plain_rows_read_as_the_general_reader_reads_them(tmp_path, monkeypatch):
+    rng, path = np.random.default_rng(0), tmp_path / "network.tsv"
+    header, long = "TF\tTG\tScore\tREs\tSupport\n", "scaffold_with_a_rather_long_name_"
+    lists = ["chr1_1_5;chr1_7_9", "*", "", f"{long}a_1_2;;{long}b_1_2;", "chr2:5-9"]
+    rows = "".join(f"TF{i % 3}\tGENE{i}\t{i}.5\t{lists[i % 5]}\t2\n" for i in range(8))
+    odd = ["", *'\t\n;," #*é9x-', header]
+    taken, shortcut = [], EdgeNames.shortcut
+
+    def counted(*arguments):
+        taken.append(shortcut(*arguments))
+        return taken[-1]
+
+    for at in rng.integers(0, len(rows) - 1, 100):
+        path.write_text(header + rows[:at] + rng.choice(odd) + rows[at + rng.integers(2) :], "utf8")
+        monkeypatch.setattr(EdgeNames, "shortcut", lambda *_: None)
+        expected = outcome(path)
+        monkeypatch.setattr(EdgeNames, "shortcut", counted)
+        assert outcome(path) == expected
+    assert 10 < taken.count(None) < len(taken) - 10
+
+
+def test_a_network_of_plain_and_quoted_blocks(tmp_path):
+    edges = np.arange(120_000)
+    frame = pd.DataFrame({"TF": edges % 300, "TG": edges // 300, "Score": edges + 0.5})
+    frame = frame.astype({"TF": str, "TG": str})
+    frame["REs"] = [f"chr1_{i % 9973}_1000000;chr2_{i // 7}_1000000;chr3_1_{i + 1}" for i in edges]
+    frame.loc[119_000, "TF"] = 'a "b"'
+    frame.to_csv(tmp_path / "network.tsv", sep="\t", index=False)
+    found = pyreg.read_network(tmp_path / "network.tsv").to_frame()
+    assert found.values.tolist() == frame.values.tolist()
 
 
 def slow_parse(text):
@@ -89,7 +131,7 @@ def test_a_network_keeps_its_spelling_and_columns_and_any_number_of_elements():
 @pytest.mark.parametrize("offsets", [[], [-1, 2], [0, 9], [3, 1, 4]])
 def test_element_parser_refuses_bad_offsets(offsets):
     with pytest.raises(ValueError, match="offsets"):
-        ElementNumbers().number(np.zeros(4, np.uint8), np.array(offsets, np.int64))
+        split_lists(np.zeros(4, np.uint8), np.array(offsets, np.int64))
 
 
 def test_region_names_split_at_the_last_two_numbers():

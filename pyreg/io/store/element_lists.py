@@ -6,7 +6,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pyreg._native.elements import ElementNumbers, MalformedElement, format_element_lists
+from pyreg._native.elements import (
+    NameNumbers,
+    format_element_lists,
+    gather,
+    parse_elements,
+    split_lists,
+)
 from pyreg.core.arrays import Indices
 from pyreg.core.errors import InputError, LimitError
 from pyreg.core.thresholds import MAX_COORDINATE
@@ -18,36 +24,47 @@ class ElementParser:
     """Parses the column batch by batch, and numbers its distinct names."""
 
     def __init__(self, source: object) -> None:
-        self._source, self._numbers = source, ElementNumbers()
+        self._source, self._numbers = source, NameNumbers()
 
     def parse(self, lists: pa.Array, lines: Indices) -> tuple[Indices, NDArray[np.int32]]:
         """Where each row's elements start, and their numbers. `*` or nothing means none."""
         text, offsets = text_buffers(lists)
         if (text == ord(",")).any():
             text, offsets = text_buffers(pc.replace_substring(lists, ",", ";"))
-        known = self._numbers.count
-        try:
-            first, listed = self._numbers.number(text, offsets)
-        except MalformedElement as error:
-            row, element = error.args
-            cause = f"{element.decode()[:80]!r} is not an element such as chr1_100_200"
-            raise InputError(cause, self._source, int(lines[row])) from None
-        start, end = (each[known:] for each in self._numbers.distinct()[2:])
+        first, spans = split_lists(text, offsets)
+        return first, self.number(text, first, spans, lines)
+
+    def number(
+        self, text: NDArray[np.uint8], first: Indices, spans: Indices, lines: Indices
+    ) -> NDArray[np.int32]:
+        """The numbers of elements that are already split."""
+        known, listed = self._numbers.count, self._numbers.number(text, spans)
+        names, offsets = self._numbers.distinct()
+        contig_length, start, end = parse_elements(names, offsets[known:])
         for bad, kind, cause in [
-            (start > end, InputError, "starts after its end"),
-            (end > MAX_COORDINATE, LimitError, f"ends past the limit of {MAX_COORDINATE:,}"),
+            (contig_length == 0, InputError, "{!r} is not an element such as chr1_100_200"),
+            (start > end, InputError, "an element starts after its end"),
+            (
+                end > MAX_COORDINATE,
+                LimitError,
+                f"an element ends past the limit of {MAX_COORDINATE:,}",
+            ),
         ]:
             if bad.any():
-                row = np.searchsorted(first, (listed == known + bad.argmax()).argmax(), "right") - 1
-                raise kind(f"an element {cause}", self._source, int(lines[row]))
-        return first, listed
+                at = (listed == known + bad.argmax()).argmax()
+                name = text[slice(*spans[at])].tobytes().decode()[:80]
+                line = int(lines[np.searchsorted(first, at, "right") - 1])
+                raise kind(cause.format(name), self._source, line)
+        return listed
 
     def elements(self) -> Intervals:
         """By number, labelled as they were spelled."""
-        names, contigs, start, end = self._numbers.distinct()
-        chrom = _text_array(*contigs).dictionary_encode()
+        names, offsets = self._numbers.distinct()
+        contig_length, start, end = parse_elements(names, offsets)
+        spans = np.column_stack([offsets[:-1], offsets[:-1] + contig_length])
+        chrom = text_array(*gather(names, spans)).dictionary_encode()
         distinct = pd.Index(chrom.dictionary.to_pylist(), dtype=object)
-        labels = _text_array(*names).to_numpy(zero_copy_only=False)
+        labels = text_array(names, offsets).to_numpy(zero_copy_only=False)
         return Intervals(distinct, chrom.indices.to_numpy(), start, end, labels)
 
 
@@ -56,7 +73,7 @@ def format_elements(first: Indices, elements: Intervals) -> pa.Array:
     numbers = (first, elements.contig, elements.start, elements.end)
     first, contig, start, end = (np.ascontiguousarray(each, np.int64) for each in numbers)
     names = text_buffers(pa.array(list(elements.contigs), pa.large_string()))
-    return _text_array(*format_element_lists(first, contig, start, end, *names))
+    return text_array(*format_element_lists(first, contig, start, end, *names))
 
 
 def join_lists(items: pa.Array, offsets: Indices) -> pa.Array:
@@ -64,5 +81,5 @@ def join_lists(items: pa.Array, offsets: Indices) -> pa.Array:
     return pc.binary_join(lists, pa.scalar(";", pa.large_string()))
 
 
-def _text_array(text: NDArray[np.uint8], offsets: Indices) -> pa.Array:
+def text_array(text: NDArray[np.uint8], offsets: Indices) -> pa.Array:
     return pa.LargeStringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, (offsets, text)))

@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 
 from pyreg.core.errors import InputError
 from pyreg.core.record import Record, source_name
-from pyreg.io.store.element_lists import ElementParser
+from pyreg.io.store.edge_names import EdgeNames
 from pyreg.io.store.result import is_whole
 from pyreg.io.tables import LINE, NUMBER, Column, Place, TableSource, is_text_file, read_batches
 from pyreg.io.tables.layout import find_layout, split_fields
+from pyreg.io.tables.read import Shortcut
 from pyreg.io.text import read_lines
 from pyreg.model.network import Network
 
@@ -48,39 +49,34 @@ def load_network(
         network = source if source.bound is None else source[:]
         is_as_read = network.score.dtype == np.float64
         return network if is_as_read else replace(network, score=network.score.astype(np.float64))
-    parser, parts, counts, listed = ElementParser(source_name(source)), [], [], []
-    for batch in _batches(source, record, [replace(ELEMENTS, required=need_elements), *columns]):
-        has_lists = "REs" in batch.column_names
-        lists = batch["REs"].combine_chunks() if has_lists else pa.repeat("", len(batch))
-        first, numbers = parser.parse(lists.cast(pa.large_string()), batch[LINE].to_numpy())
-        parts.append(batch.drop_columns("REs") if has_lists else batch)
-        counts.append(np.diff(first))
-        listed.append(numbers)
-    table = pa.concat_tables(parts)
-    tf, gene = (table[name].combine_chunks().dictionary_encode() for name in ("TF", "TG"))
+    names = EdgeNames(source_name(source))
+    wanted = [replace(ELEMENTS, required=need_elements), *columns]
+    table = pa.concat_tables(map(names.take, _batches(source, record, wanted, names.shortcut)))
     network = Network(
-        pd.Index(tf.dictionary.to_pylist(), dtype=object),
-        pd.Index(gene.dictionary.to_pylist(), dtype=object),
-        parser.elements(),
-        tf.indices.to_numpy(),
-        gene.indices.to_numpy(),
+        names.distinct("TF"),
+        names.distinct("TG"),
+        names.parser.elements(),
+        names.numbers("TF"),
+        names.numbers("TG"),
         table["Score"].to_numpy(),
-        np.cumsum(np.concatenate([[0], *counts])),
-        np.concatenate(listed),
+        names.first_listed(),
+        names.numbers("REs"),
         {c.name: table[c.name] for c in columns if c.name in table.column_names},
     )
     _refuse_repeated_edges(network, table[LINE], source)
     return network
 
 
-def _batches(source: TableSource, record: Record, columns: Sequence[Column]) -> Iterator[pa.Table]:
+def _batches(
+    source: TableSource, record: Record, columns: Sequence[Column], shortcut: Shortcut
+) -> Iterator[pa.Table]:
     name, wanted = source_name(source), [TF, TG, SCORE, *columns]
     fields = _headerless_fields(source)
     # The field after the elements holds more of them if their list was split with the row.
     spill = Column("after REs", required=False, blank_ok=True)
     if "FDR" in fields or (fields and "Support" not in (column.name for column in columns)):
         fields, wanted = (*fields[: fields.index("REs") + 1], spill.name), [*wanted, spill]
-    for batch in read_batches(source, wanted, record, positional=fields):
+    for batch in read_batches(source, wanted, record, positional=fields, shortcut=shortcut):
         lines, scores = batch[LINE].to_numpy(), batch["Score"]
         if spill.name in batch.column_names:
             split = pc.match_substring_regex(batch[spill.name], r"[:_-]\d+[_:-]\d+$")

@@ -102,8 +102,8 @@ def _text_writer(path: Path, name: str) -> Iterator[Write]:
 
 
 def _lines(columns: list[pa.Array], separator: str) -> memoryview:
-    rows = join_text(*(_cells(column, separator) for column in columns), between=separator)
-    lines = join_text(rows, "", between="\n")
+    *cells, last = (_cells(column, separator) for column in columns)
+    lines = join_text(*cells, join_text(last, "\n"), between=separator)
     return memoryview(lines.buffers()[2])[: pc.sum(pc.binary_length(lines)).as_py()]
 
 

@@ -1,6 +1,6 @@
 """Splitting the rows of a delimited text file into columns of text."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -22,11 +22,17 @@ _ODD_START = np.frombuffer(b"\n#,;\t ", np.uint8)
 
 
 def text_batches(
-    path: PathLike, layout: Layout, positions: list[int], record: Record, is_result: bool
+    path: PathLike,
+    layout: Layout,
+    positions: list[int],
+    record: Record,
+    is_result: bool,
+    shortcut: Callable[[bytes, int], Rows | None] | None = None,
 ) -> Iterator[Rows]:
     """The fields at `positions` with their line numbers, in one or more batches.
 
     `is_result` says that pyreg wrote the file, which then ends in a newline unless it was cut.
+    `shortcut` may split a block, given with its first line's number, in place of this function.
     """
 
     def is_cut(earlier: list[tuple[int, str]], last: str) -> bool:
@@ -47,6 +53,9 @@ def text_batches(
             block = block.split(b"\n", layout.first_line - first)[-1]
             first = layout.first_line
         if not block:
+            continue
+        if shortcut and (rows := shortcut(block, first)):
+            yield rows
             continue
         if not block.isascii():
             decoded(block, path, first)

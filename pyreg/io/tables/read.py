@@ -1,8 +1,9 @@
 """Reading any table: delimited text as users save it, Parquet, or a DataFrame."""
 
 import os
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeAlias, TypeGuard
 
 import numpy as np
@@ -13,12 +14,14 @@ import pyarrow.parquet as pq
 from pyreg.core.errors import InputError, first_names
 from pyreg.core.record import PathLike, Record, is_path, source_name
 from pyreg.io.store.records import stored_record
-from pyreg.io.tables.delimited import text_batches
+from pyreg.io.tables.delimited import Rows, text_batches
 from pyreg.io.tables.fields import Place, convert
 from pyreg.io.tables.layout import Column, Layout, find_layout, locate
 from pyreg.io.text import reading
 
 TableSource: TypeAlias = PathLike | pd.DataFrame
+# Given a table's layout and wanted columns by position, a block and its first line's number.
+Shortcut: TypeAlias = Callable[[Layout, dict[int, Column], bytes, int], Rows | None]
 LINE = "__line__"
 
 
@@ -53,15 +56,21 @@ def read_batches(
     positional: Sequence[str] = (),
     others: Column | None = None,
     layout: Layout | None = None,
+    shortcut: Shortcut | None = None,
 ) -> Generator[pa.Table, None, None]:
-    """`read_table` in bounded memory: one or more Arrow tables, with line numbers in `LINE`."""
+    """`read_table` in bounded memory: one or more Arrow tables, with line numbers in `LINE`.
+
+    A reader's `shortcut` splits the blocks of a text file that it can, into the wanted columns.
+    One that it gives as None it has read itself, and the batch lacks it.
+    """
     name = source_name(source)
     # Looking for the record also refuses a result from a newer version.
     is_result = is_path(source) and stored_record(source) is not None
     if is_text_file(source):
         layout = layout or find_layout(source, columns, positional)
         wanted = _choose(layout.names, columns, others, name)
-        raw = text_batches(source, layout, list(wanted), record, is_result)
+        split = partial(shortcut, layout, wanted) if shortcut else None
+        raw = text_batches(source, layout, list(wanted), record, is_result, split)
     else:
         names = column_names(source)
         if names == [str(i) for i in range(len(names))]:  # as pandas reads a headerless file
@@ -71,7 +80,8 @@ def read_batches(
     for arrays, lines in raw:
         place = Place(name, lines)
         cells = zip(arrays, wanted.values(), strict=True)
-        yield pa.table({c.name: convert(array, c, place) for array, c in cells} | {LINE: lines})
+        converted = {c.name: convert(array, c, place) for array, c in cells if array is not None}
+        yield pa.table(converted | {LINE: lines})
 
 
 def column_names(source: TableSource, columns: Sequence[Column] = ()) -> list[str]:

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from pyreg._native import consensus as kernel
 from pyreg.command import Stage, stage
+from pyreg.core.arrays import expand_ranges
 from pyreg.core.errors import require
 from pyreg.core.log import log
 from pyreg.core.parallel import batches, ordered_map
@@ -92,7 +93,7 @@ def combine(replicates: Replicates, options: Consensus) -> tuple[pa.Table, np.nd
     scale = 1.0 if options.preset else _median_score(replicates) / PUBLISHED_MEDIAN
     tfs, targets = (pa.array(n, pa.string()) for n in (replicates.tfs, replicates.targets))
 
-    def solve(edges: slice) -> tuple[pa.Table, np.ndarray]:
+    def solve(edges: slice) -> tuple[np.ndarray, ...]:
         first = replicates.first[edges.start : edges.stop + 1]
         scores, outcomes, offsets, contig, start, end, support = kernel.combine(
             replicates.blocks,
@@ -108,25 +109,33 @@ def combine(replicates: Replicates, options: Consensus) -> tuple[pa.Table, np.nd
             clip=options.update == "clip",
             keep_strongest=options.preset is None and options.update == "rescale",
         )
-        kept = np.flatnonzero(np.diff(offsets))
-        offsets = np.append(offsets[kept], offsets[-1])
-        columns = {
-            "TF": tfs.take(replicates.edge_tf[edges][kept]),
-            "TG": targets.take(replicates.edge_target[edges][kept]),
-            "Score": scores[kept],
-            "REs": format_elements(offsets, Intervals(replicates.contigs, contig, start, end)),
-            "Support": np.diff(first)[kept],
-            "RESupport": join_lists(pa.array(support), offsets),
-        }
-        return pa.table(columns), outcomes
+        # An element's values lie side by side, since they are fetched in another order.
+        return scores, outcomes, np.diff(offsets), np.column_stack([contig, start, end, support])
 
     work = batches(len(replicates.edge_tf), _EDGES_PER_BATCH) or [slice(0, 0)]
-    parts, outcomes = zip(
-        *ordered_map(solve, work, threads=options.threads, description="Consensus"), strict=True
-    )
-    counts = np.bincount(np.concatenate(outcomes), minlength=kernel.UNCONVERGED + 1)
-    table = pa.concat_tables(parts)
-    return table.take(_strongest_first(table["Score"].to_numpy())), counts, scale
+    solved = ordered_map(solve, work, threads=options.threads, description="Consensus")
+    scores, outcomes, sizes, elements = map(np.concatenate, zip(*solved, strict=True))
+    kept, ends, support = np.flatnonzero(sizes), np.cumsum(sizes), np.diff(replicates.first)
+    order = kept[_strongest_first(scores[kept])]
+
+    def spelled(rows: slice) -> pa.Table:
+        edges = order[rows]
+        last, size = ends[edges], sizes[edges]
+        contig, start, end, behind = elements.take(expand_ranges(last - size, last)[1], axis=0).T
+        offsets = np.append(0, np.cumsum(size))
+        columns = {
+            "TF": tfs.take(replicates.edge_tf[edges]),
+            "TG": targets.take(replicates.edge_target[edges]),
+            "Score": scores[edges],
+            "REs": format_elements(offsets, Intervals(replicates.contigs, contig, start, end)),
+            "Support": support[edges],
+            "RESupport": join_lists(pa.array(behind), offsets),
+        }
+        return pa.table(columns)
+
+    work = batches(len(order), _EDGES_PER_BATCH) or [slice(0, 0)]
+    table = pa.concat_tables(ordered_map(spelled, work, threads=options.threads))
+    return table, np.bincount(outcomes, minlength=kernel.UNCONVERGED + 1), scale
 
 
 def _median_score(replicates: Replicates) -> float:

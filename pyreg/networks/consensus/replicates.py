@@ -86,8 +86,8 @@ def load_replicates(
         block = Block(index, scores, network.first, network.listed, packed, contigs)
         keys = (targets.get_indexer(network.genes) * len(tfs)).take(network.gene)
         keys += tfs.get_indexer(network.tfs).take(network.tf)
-        order = np.argsort(keys)
-        return block, keys[order], order + (index << 32)
+        keys, order = _sorted_with_rows(keys)
+        return block, keys, order + (index << 32)
 
     blocks, own_keys, own_entries = zip(
         *ordered_map(laid_out, range(len(networks)), threads=threads), strict=True
@@ -102,6 +102,15 @@ def load_replicates(
     entries = np.concatenate(own_entries, out=keys)[merged]
     contigs = keyed.map(spelling)
     return Replicates(names, blocks, contigs, tfs, targets, edge_tf, edge_target, first, entries)
+
+
+def _sorted_with_rows(keys: Indices) -> tuple[Indices, Indices]:
+    bits = len(keys).bit_length()
+    if int(keys.max(initial=0)) >> (63 - bits):
+        return np.sort(keys), np.argsort(keys)
+    # Sorting numbers is three times as quick as sorting positions by them.
+    packed = np.sort(keys.astype(np.int64, copy=False) << bits | np.arange(len(keys)))
+    return packed >> bits, packed & (1 << bits) - 1
 
 
 def agreement(replicates: Replicates) -> list[dict[str, Any]]:
