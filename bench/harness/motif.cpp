@@ -50,7 +50,7 @@ double filter_seconds(const std::vector<motif::Panel>& panels, simd::Path path) 
     std::vector<std::uint16_t> rows(kPositions + motif::kWordLength * motif::kMaxTables);
     std::uint8_t word = 0;
     for (auto& row : rows) row = (word = word << 2 | generator() % 4) * motif::kLanes;
-    std::vector<motif::Candidate> out(kPositions + motif::kBlock);
+    std::vector<motif::Candidate> out(motif::room_for_candidates(kPositions));
     const auto work = [&] {
         for (const motif::Panel& panel : panels) {
             motif::filter_for(path)(panel.tables.data(), panel.tables.size(), rows.data(),
@@ -67,7 +67,7 @@ int main(int argc, char** argv) {
     double bases = 0, rows_per_base = 0;
     const auto motifs = read_homer(argv[1]);
     const auto batches = read_batches(argv[2], bases);
-    const auto panels = motif::build_panels(motifs);
+    const auto panels = motif::build_library(motifs).filtered;
     for (const motif::Panel& panel : panels) rows_per_base += 2 * panel.tables.size();
     const motif::Scanner scanner(motifs);
     const double clock = harness::cycles_per_second();

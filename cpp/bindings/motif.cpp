@@ -2,6 +2,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include "motif/quantile.hpp"
 #include "motif/scanner.hpp"
 
 namespace py = pybind11;
@@ -57,6 +58,8 @@ py::array_t<Hit> hits(const Scanner& scanner, const std::vector<std::string>& se
 PYBIND11_MODULE(motif, module) {
     PYBIND11_NUMPY_DTYPE(Hit, sequence, motif, start, minus, score);
     module.attr("MAX_MOTIF_LENGTH") = pyreg::motif::kMaxMotifLength;
+    module.def("loss_quantile", &pyreg::motif::loss_quantile, py::arg("columns"), py::arg("share"),
+               py::arg("limit"));
     py::class_<Scanner>(module, "Scanner")
         .def(py::init(&make_scanner), py::arg("scores"), py::arg("thresholds"))
         .def("sums", &sums, py::arg("sequences"), py::arg("start_limit"))

@@ -8,6 +8,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 
 #include "simd/path.hpp"
@@ -25,14 +26,31 @@ struct alignas(64) Table {
     std::uint8_t loss[kWords * kLanes];
 };
 
+// Eight positions by eight lanes, with at least one site that may match.
+constexpr int kSquare = 8, kSquaresAcross = kLanes / kSquare;
 struct Candidate {
-    std::uint32_t position;
-    std::uint32_t lanes;  // a bit for each motif that may match
+    std::uint64_t sites;   // a byte for each lane, with a bit for each position
+    std::uint32_t square;  // counted across the lanes, then along the positions
 };
 
+constexpr std::size_t room_for_candidates(std::size_t positions) {
+    return positions / kSquare * kSquaresAcross + kBlock;
+}
+
+// Appends those of the squares at `position` that have a site. `sites` has a byte for each lane.
+inline Candidate* append_candidates(const void* sites, std::size_t position, Candidate* out) {
+    static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
+    for (int i = 0; i < kSquaresAcross; ++i) {
+        std::memcpy(&out->sites, static_cast<const char*>(sites) + i * kSquare, kSquare);
+        out->square = static_cast<std::uint32_t>(position / kSquare * kSquaresAcross + i);
+        out += out->sites != 0;
+    }
+    return out;
+}
+
 // `rows[p]` is the byte offset in a table of the word at position p, and is readable up to
-// `positions + kWordLength * table_count`. `out` has room for `positions + kBlock` entries. Returns
-// how many candidates it found, in order of position. Every path gives the same list.
+// `positions + kWordLength * table_count`. Returns how many candidates it found, in order. Every
+// path gives the same list.
 using Filter = std::size_t(const Table* tables, int table_count, const std::uint16_t* rows,
                            std::size_t positions, Candidate* out);
 

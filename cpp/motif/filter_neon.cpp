@@ -6,29 +6,26 @@
 namespace pyreg::motif {
 namespace {
 
-std::uint32_t passing_lanes(uint8x16_t total) {
-    const uint8x16_t bit = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
-    const uint8x16_t bits = vandq_u8(vcltq_u8(total, vdupq_n_u8(kFailed)), bit);
-    return vaddv_u8(vget_low_u8(bits)) | std::uint32_t{vaddv_u8(vget_high_u8(bits))} << 8;
-}
-
 template <int Count>
 std::size_t filter(const Table* tables, const std::uint16_t* rows, std::size_t positions,
                    Candidate* out) {
-    std::size_t found = 0;
-    for (std::size_t p = 0; p < positions; ++p) {
-        uint8x16_t low = vld1q_u8(tables[0].loss + rows[p]);
-        uint8x16_t high = vld1q_u8(tables[0].loss + rows[p] + 16);
-        for (int t = 1; t < Count; ++t) {
-            const std::uint8_t* row = tables[t].loss + rows[p + kWordLength * t];
-            low = vqaddq_u8(low, vld1q_u8(row));
-            high = vqaddq_u8(high, vld1q_u8(row + 16));
+    Candidate* end = out;
+    for (std::size_t first = 0; first < positions; first += kSquare) {
+        uint8x16_t failed[2] = {};
+        for (std::size_t p = first; p < first + kSquare; ++p) {
+            for (int half = 0; half < 2; ++half) {
+                uint8x16_t total = vld1q_u8(tables[0].loss + rows[p] + 16 * half);
+                for (int t = 1; t < Count; ++t) {
+                    const std::uint8_t* row = tables[t].loss + rows[p + kWordLength * t];
+                    total = vqaddq_u8(total, vld1q_u8(row + 16 * half));
+                }
+                failed[half] = vsriq_n_u8(total, failed[half], 1);
+            }
         }
-        if (vminvq_u8(vminq_u8(low, high)) >= kFailed) continue;
-        out[found++] = {static_cast<std::uint32_t>(p), passing_lanes(low) | passing_lanes(high)
-                                                                                << 16};
+        const uint8x16_t sites[2] = {vmvnq_u8(failed[0]), vmvnq_u8(failed[1])};
+        end = append_candidates(sites, first, end);
     }
-    return found;
+    return end - out;
 }
 
 }  // namespace

@@ -13,14 +13,18 @@ constexpr double kMaxScore = 1e4;
 // Far above the rounding error of any sum of scores, so that the filter loses no hit to it.
 constexpr double kMargin = 1e-5;
 // One more table pays when it spares the exact scoring of this share of sites.
-constexpr double kTableCost = 1.2e-3;
+constexpr double kTableCost = 7e-4;
+// The share of sites that a seed may pass at most, which bounds the index's size.
+constexpr double kCommonestSeed = 5e-3;
+// Fewer motifs are quicker to filter than to look up.
+constexpr std::size_t kLeastSeeded = 4 * kLanes;
 
 // A motif as the filter sees it.
 struct Losses {
     int motif;
     std::vector<std::array<float, 4>> columns;  // scaled: a hit's losses sum to less than kFailed
     std::vector<float> selectivity;             // of each column
-    int table_count;
+    int table_count;                            // 0 for a seed
 
     int length() const { return static_cast<int>(columns.size()); }
 };
@@ -54,9 +58,8 @@ Losses scaled_losses(const Motif& motif, int index, double slack) {
     return losses;
 }
 
-// The first column of the most selective window that `table_count` tables can cover.
-int best_window(const Losses& losses, int table_count) {
-    const int width = kWordLength * table_count;
+// The first column of the most selective window of that width.
+int best_window(const Losses& losses, int width) {
     int best = 0;
     float gain = 0, best_gain = 0;
     for (int first = 1; first + width <= losses.length(); ++first) {
@@ -67,9 +70,9 @@ int best_window(const Losses& losses, int table_count) {
 }
 
 // About what share of random sites the best window lets through.
-float pass_rate(const Losses& losses, int table_count) {
-    const int first = best_window(losses, table_count);
-    const int last = std::min(first + kWordLength * table_count, losses.length());
+float pass_rate(const Losses& losses, int width) {
+    const int first = best_window(losses, width);
+    const int last = std::min(first + width, losses.length());
     std::array<float, kFailed> share{1};
     for (int column = first; column < last; ++column) {
         std::array<float, kFailed> next{};
@@ -84,15 +87,16 @@ float pass_rate(const Losses& losses, int table_count) {
     return rate;
 }
 
-int cheapest_table_count(const Losses& losses) {
+// The number of tables and their cost.
+std::pair<int, double> cheapest_filter(const Losses& losses) {
     const int most = std::min((losses.length() + kWordLength - 1) / kWordLength, kMaxTables);
     int best = most;
     double least = std::numeric_limits<double>::infinity();
     for (int count = std::min(2, most); count <= most && count * kTableCost < least; ++count) {
-        const double cost = count * kTableCost + pass_rate(losses, count);
+        const double cost = count * kTableCost + pass_rate(losses, kWordLength * count);
         if (cost < least) std::tie(best, least) = std::pair(count, cost);
     }
-    return best;
+    return {best, least};
 }
 
 // A word's first letter is in its highest two bits.
@@ -110,19 +114,20 @@ void fill_lane(Table& table, int lane, const Losses& losses, int first_column) {
 
 Panel build_panel(const std::vector<Motif>& motifs, const Losses* members, int count) {
     Panel panel;
-    int table_count = 1;
+    int table_count = 0;
     for (int lane = 0; lane < count; ++lane) {
         table_count = std::max(table_count, members[lane].table_count);
         panel.width = std::max(panel.width, members[lane].length());
     }
     panel.tables.resize(table_count);
-    std::fill_n(panel.tables[0].loss, kWords * kLanes, kFailed);
+    if (table_count > 0) std::fill_n(panel.tables[0].loss, kWords * kLanes, kFailed);
     panel.scores.resize(count * panel.width * kLetters);
 
     for (int lane = 0; lane < count; ++lane) {
         const Losses& losses = members[lane];
         const Motif& motif = motifs[losses.motif];
-        const int first = best_window(losses, table_count);
+        const int first =
+            best_window(losses, table_count > 0 ? kWordLength * table_count : kSeedLength);
         panel.lanes[lane] = {losses.motif, losses.length(), first, motif.threshold};
         for (int t = 0; t < table_count; ++t) {
             fill_lane(panel.tables[t], lane, losses, first + kWordLength * t);
@@ -138,8 +143,9 @@ Panel build_panel(const std::vector<Motif>& motifs, const Losses* members, int c
 
 }  // namespace
 
-std::vector<Panel> build_panels(const std::vector<Motif>& motifs) {
+Library build_library(const std::vector<Motif>& motifs) {
     std::vector<Losses> reachable;
+    std::vector<std::size_t> seedable;
     for (std::size_t index = 0; index < motifs.size(); ++index) {
         const Motif& motif = motifs[index];
         validate(motif);
@@ -148,19 +154,38 @@ std::vector<Panel> build_panels(const std::vector<Motif>& motifs) {
         if (best < motif.threshold) continue;
         reachable.push_back(
             scaled_losses(motif, static_cast<int>(index), best - motif.threshold + kMargin));
-        reachable.back().table_count = cheapest_table_count(reachable.back());
+        const auto [table_count, cost] = cheapest_filter(reachable.back());
+        reachable.back().table_count = table_count;
+        if (seedable.size() < kMostSeeded &&
+            pass_rate(reachable.back(), kSeedLength) < std::min(cost, kCommonestSeed)) {
+            seedable.push_back(reachable.size() - 1);
+        }
     }
+    if (seedable.size() < kLeastSeeded) seedable.clear();
+    for (const std::size_t index : seedable) reachable[index].table_count = 0;
     // The costliest first, so that the one panel with spare lanes is a cheap one.
     std::stable_sort(reachable.begin(), reachable.end(), [](const Losses& a, const Losses& b) {
         return std::pair(a.table_count, a.length()) > std::pair(b.table_count, b.length());
     });
 
-    std::vector<Panel> panels;
-    for (std::size_t first = 0; first < reachable.size(); first += kLanes) {
-        const auto count = std::min<std::size_t>(kLanes, reachable.size() - first);
-        panels.push_back(build_panel(motifs, &reachable[first], static_cast<int>(count)));
+    Library library;
+    const auto pack = [&](std::size_t first, std::size_t last, std::vector<Panel>& panels) {
+        for (; first < last; first += kLanes) {
+            const auto count = std::min<std::size_t>(kLanes, last - first);
+            panels.push_back(build_panel(motifs, &reachable[first], static_cast<int>(count)));
+        }
+    };
+    const std::size_t filtered = reachable.size() - seedable.size();
+    pack(0, filtered, library.filtered);
+    pack(filtered, reachable.size(), library.seeded);
+    std::vector<SeedWindow> windows(seedable.size());
+    for (std::size_t i = 0; i < windows.size(); ++i) {
+        const Losses& losses = reachable[filtered + i];
+        std::copy_n(&losses.columns[best_window(losses, kSeedLength)],
+                    std::min(kSeedLength, losses.length()), windows[i].begin());
     }
-    return panels;
+    if (!windows.empty()) library.seeds = SeedIndex(windows);
+    return library;
 }
 
 }  // namespace pyreg::motif

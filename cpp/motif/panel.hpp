@@ -1,10 +1,11 @@
-// Motifs packed 32 at a time into the filter's tables.
+// Motifs packed 32 at a time, each with a lane in the filter's tables or a place in the seed index.
 #pragma once
 
 #include <array>
 #include <vector>
 
 #include "motif/filter.hpp"
+#include "motif/seeds.hpp"
 
 namespace pyreg::motif {
 
@@ -19,12 +20,12 @@ struct Motif {
 struct Lane {
     int motif = 0;
     int length = 0;
-    int first_filtered = 0;  // the column at which the filter's window starts
+    int first_filtered = 0;  // the column at which the filter's or the seed's window starts
     double threshold = 0;
 };
 
 struct Panel {
-    std::vector<Table> tables;
+    std::vector<Table> tables;       // none if its motifs are seeded
     std::array<Lane, kLanes> lanes;  // an unused lane fails every word
     // Exact scores as [lane][column][letter]. Motifs are padded with zeros to one width, which
     // keeps the scoring loop's branch predictable. An unknown letter scores minus infinity.
@@ -32,8 +33,13 @@ struct Panel {
     std::vector<double> scores;
 };
 
+struct Library {
+    std::vector<Panel> seeded, filtered;
+    SeedIndex seeds;  // a window for each lane of `seeded`
+};
+
 // Throws std::invalid_argument for an empty or over-long motif, or a value that is not finite.
 // Motifs that cannot reach their threshold get no lane.
-std::vector<Panel> build_panels(const std::vector<Motif>& motifs);
+Library build_library(const std::vector<Motif>& motifs);
 
 }  // namespace pyreg::motif

@@ -4,15 +4,17 @@
 #include <memory>
 #include <stdexcept>
 #include <tuple>
+#include <utility>
 
 namespace pyreg::motif {
 namespace {
 
 constexpr std::uint8_t kUnknown = 4;
 // Unknown letters at both ends keep every window and padded motif inside the text.
-constexpr std::size_t kPadding = kMaxMotifLength + kWordLength * kMaxTables;
-constexpr std::size_t kMaxBases = std::size_t{1} << 30;
-constexpr std::size_t kCandidatesAtOnce = 256;
+constexpr std::size_t kPadding = kMaxMotifLength + kWordLength * kMaxTables + kSeedLength;
+constexpr std::size_t kMaxBases = std::size_t{1}
+                                  << 26;  // so that a position and a lane fit 32 bits
+constexpr std::size_t kPositionsAtOnce = 128 * kBlock, kCandidatesAtOnce = 128;
 constexpr int kAbreast = 4;
 
 constexpr std::array<std::uint8_t, 256> kCodes = [] {
@@ -26,6 +28,7 @@ constexpr std::array<std::uint8_t, 256> kCodes = [] {
 // all: one pass over this text with the motifs as they are covers both strands.
 struct Text {
     std::vector<std::uint8_t> letters;
+    std::vector<std::uint32_t> seeds;    // the index's input
     std::vector<std::uint16_t> rows;     // the filter's input; it reads an unknown letter as A
     std::vector<std::int32_t> sequence;  // at each position of the forward half
     std::vector<std::size_t> starts;     // of each sequence
@@ -36,6 +39,7 @@ struct Text {
             starts.push_back(half);
             half += bases.size() + 1;
         }
+        half += kSeedLength;  // no seed of a site reaches into the other half
         half += (kBlock - (half - kPadding) % kBlock) % kBlock;
         if (half > kMaxBases) throw std::length_error("too many bases for one batch");
         letters.assign(2 * half, kUnknown);
@@ -49,11 +53,16 @@ struct Text {
                 letters[2 * half - ++at] = code == kUnknown ? kUnknown : 3 - code;
             }
         }
+        seeds.resize(letters.size());
         rows.resize(letters.size());
-        for (std::size_t at = 0; at + kWordLength <= letters.size(); ++at) {
-            int word = 0;
-            for (int i = 0; i < kWordLength; ++i) word = word << 2 | (letters[at + i] & 3);
-            rows[at] = static_cast<std::uint16_t>(word * kLanes);
+        std::uint32_t word = 0;
+        for (std::size_t at = kSeedLength - 1; at < letters.size(); ++at) {
+            word = word << 2 | (letters[at] & 3);
+            seeds[at + 1 - kSeedLength] = word % kSeeds;
+        }
+        for (std::size_t at = 0; at < rows.size(); ++at) {
+            rows[at] =
+                static_cast<std::uint16_t>((seeds[at] >> 2 * (kSeedLength - kWordLength)) * kLanes);
         }
     }
 };
@@ -64,23 +73,27 @@ struct Site {
     double score;
 };
 
-// The three steps after the filter are loops of their own with no branch that depends on the data,
-// so that the processor can work on many sites at once.
+// The three steps after the filter are loops of their own with hardly a branch that depends on the
+// data, so that the processor can work on many sites at once.
 
-// A site for each lane of each candidate.
+// Each motif's sites come in order of position.
 std::size_t list_sites(const Panel& panel, const Candidate* candidate, const Candidate* end,
-                       Site* sites) {
-    std::size_t count = 0;
-    for (std::uint32_t done = 0; candidate != end; ++count) {
-        const std::uint32_t lanes = candidate->lanes & ~done, lane = __builtin_ctz(lanes);
-        const std::size_t position =
-            kPadding + candidate->position - panel.lanes[lane].first_filtered;
-        sites[count] = {static_cast<std::uint32_t>(position), lane, 0};
-        const bool is_last = (lanes & (lanes - 1)) == 0;
-        done = (done | 1u << lane) & (std::uint32_t{is_last} - 1);
-        candidate += is_last;
+                       std::uint32_t origin, Site* sites) {
+    Site* site = sites;
+    for (; candidate != end; ++candidate) {
+        const std::uint32_t first_lane = candidate->square % kSquaresAcross * kSquare;
+        const std::uint32_t first = origin + candidate->square / kSquaresAcross * kSquare;
+        std::uint64_t left = candidate->sites;
+        do {
+            for (int i = 0; i < 2; ++i, left &= left - 1) {  // few candidates have more
+                const std::uint32_t bit = __builtin_ctzll(left | std::uint64_t{1} << 63);
+                const std::uint32_t lane = site->lane = first_lane + bit / kSquare;
+                site->position = first + bit % kSquare - panel.lanes[lane].first_filtered;
+                site += left != 0;
+            }
+        } while (left != 0);
     }
-    return count;
+    return site - sites;
 }
 
 // Scores the sites, several side by side, and moves the hits to the front. Returns their number.
@@ -110,45 +123,87 @@ std::size_t keep_hits(const Panel& panel, const Text& text, Site* sites, std::si
     return kept;
 }
 
-template <typename Report>
-void for_each_hit(const std::vector<Panel>& panels, const std::vector<std::string>& sequences,
-                  std::size_t start_limit, simd::Path path, Report report) {
-    const Text text(sequences);
-    const std::size_t size = text.letters.size(), positions = size - 2 * kPadding;
-    const std::unique_ptr<Candidate[]> candidates(new Candidate[positions + kBlock]);
-    const std::unique_ptr<Site[]> sites(new Site[kCandidatesAtOnce * kLanes + kAbreast]);
-    Filter* const filter = filter_for(path);
-
+// Calls score(panel, sites, count) for the sites that pass the filter.
+template <typename Score>
+void filter_sites(const std::vector<Panel>& panels, const Text& text, simd::Path path,
+                  Score score) {
+    const std::unique_ptr<Candidate[]> candidates(
+        new Candidate[room_for_candidates(kPositionsAtOnce)]);
+    const std::unique_ptr<Site[]> sites(new Site[kCandidatesAtOnce * kSquare * kSquare + kAbreast]);
+    const std::size_t last = text.letters.size() - kPadding;
     for (const Panel& panel : panels) {
-        const std::size_t found = filter(panel.tables.data(), static_cast<int>(panel.tables.size()),
-                                         text.rows.data() + kPadding, positions, candidates.get());
-        for (std::size_t next = 0; next < found; next += kCandidatesAtOnce) {
-            const Candidate* const end = &candidates[std::min(next + kCandidatesAtOnce, found)];
-            const std::size_t listed = list_sites(panel, &candidates[next], end, sites.get());
-            const std::size_t hits = keep_hits(panel, text, sites.get(), listed);
-            for (const Site* site = sites.get(); site != &sites[hits]; ++site) {
-                const Lane& lane = panel.lanes[site->lane];
-                const bool minus = site->position >= size / 2;
-                const std::size_t left =
-                    minus ? size - site->position - lane.length : site->position;
-                const std::int32_t sequence = text.sequence[left];
-                const std::size_t start = left - text.starts[sequence];
-                if (start >= start_limit) continue;
-                report(Hit{sequence, lane.motif, static_cast<std::int32_t>(start), minus,
-                           site->score});
+        for (std::uint32_t origin = kPadding; origin < last; origin += kPositionsAtOnce) {
+            const std::size_t found = filter_for(path)(
+                panel.tables.data(), static_cast<int>(panel.tables.size()), &text.rows[origin],
+                std::min(kPositionsAtOnce, last - origin), candidates.get());
+            for (std::size_t next = 0; next < found; next += kCandidatesAtOnce) {
+                const Candidate* const end = &candidates[std::min(next + kCandidatesAtOnce, found)];
+                score(panel, sites.get(),
+                      list_sites(panel, &candidates[next], end, origin, sites.get()));
             }
         }
     }
 }
 
+// The same for the sites that the index names. They wait by panel, whose scores then stay in cache.
+template <typename Score>
+void seed_sites(const Library& library, const Text& text, Score score) {
+    constexpr std::size_t kWaiting = 252;
+    const std::vector<Panel>& panels = library.seeded;
+    const std::unique_ptr<std::uint32_t[]> waiting(new std::uint32_t[panels.size() * kWaiting]);
+    std::vector<std::size_t> counts(panels.size());
+    const auto flush = [&](std::size_t panel) {
+        Site sites[kWaiting + kAbreast];
+        for (std::size_t i = 0; i < counts[panel]; ++i) {
+            const std::uint32_t site = waiting[panel * kWaiting + i];
+            const std::uint32_t lane = sites[i].lane = site % kLanes;
+            sites[i].position = site / kLanes - panels[panel].lanes[lane].first_filtered;
+        }
+        score(panels[panel], sites, std::exchange(counts[panel], 0));
+    };
+    // On the minus strand, the seed of a short motif starts before its site.
+    constexpr std::uint32_t kOrigin = kPadding - kSeedLength;
+    const auto size = static_cast<std::uint32_t>(text.letters.size());
+    const auto wait = [&](std::uint32_t offset, std::uint32_t window, std::uint32_t minus) {
+        const std::uint32_t left = kOrigin + offset;
+        const std::uint32_t position = left + minus * (size - kSeedLength - 2 * left);
+        const std::size_t panel = window / kLanes, count = counts[panel]++;
+        waiting[panel * kWaiting + count] = position * kLanes + window % kLanes;
+        if (count + 1 == kWaiting) flush(panel);
+    };
+    library.seeds.for_each_match(&text.seeds[kOrigin], size / 2 - kOrigin, wait);
+    for (std::size_t panel = 0; panel < panels.size(); ++panel) flush(panel);
+}
+
+template <typename Report>
+void for_each_hit(const Library& library, const std::vector<std::string>& sequences,
+                  std::size_t start_limit, simd::Path path, Report report) {
+    const Text text(sequences);
+    const std::size_t size = text.letters.size();
+    const auto score = [&](const Panel& panel, Site* sites, std::size_t count) {
+        const Site* const end = sites + keep_hits(panel, text, sites, count);
+        for (const Site* site = sites; site != end; ++site) {
+            const Lane& lane = panel.lanes[site->lane];
+            const bool minus = site->position >= size / 2;
+            const std::size_t left = minus ? size - site->position - lane.length : site->position;
+            const std::int32_t sequence = text.sequence[left];
+            const std::size_t start = left - text.starts[sequence];
+            if (start >= start_limit) continue;
+            report(Hit{sequence, lane.motif, static_cast<std::int32_t>(start), minus, site->score});
+        }
+    };
+    filter_sites(library.filtered, text, path, score);
+    if (!library.seeds.empty()) seed_sites(library, text, score);
+}
+
 }  // namespace
 
 Scanner::Scanner(const std::vector<Motif>& motifs)
-    : motif_count_(motifs.size()), panels_(build_panels(motifs)) {}
+    : motif_count_(motifs.size()), library_(build_library(motifs)) {}
 
 void Scanner::add_scores(const std::vector<std::string>& sequences, std::size_t start_limit,
                          simd::Path path, double* sums) const {
-    for_each_hit(panels_, sequences, start_limit, path, [&](const Hit& hit) {
+    for_each_hit(library_, sequences, start_limit, path, [&](const Hit& hit) {
         sums[hit.sequence * motif_count_ + hit.motif] += hit.score;
     });
 }
@@ -156,7 +211,7 @@ void Scanner::add_scores(const std::vector<std::string>& sequences, std::size_t 
 std::vector<Hit> Scanner::hits(const std::vector<std::string>& sequences, std::size_t start_limit,
                                simd::Path path) const {
     std::vector<Hit> hits;
-    for_each_hit(panels_, sequences, start_limit, path,
+    for_each_hit(library_, sequences, start_limit, path,
                  [&](const Hit& hit) { hits.push_back(hit); });
     std::sort(hits.begin(), hits.end(), [](const Hit& a, const Hit& b) {
         return std::tie(a.sequence, a.start, a.motif, a.minus) <

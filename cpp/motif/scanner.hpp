@@ -18,13 +18,13 @@ struct Hit {
     double score;
 };
 
-// Immutable once built, so threads may share one. A call takes about 30 bytes of scratch space per
+// Immutable once built, so threads may share one. A call takes about 20 bytes of scratch space per
 // base, and is fastest on batches of some tens of kilobases.
 //
 // Sites that start at or after `start_limit` are ignored, which lets the caller cut a long sequence
 // into overlapping pieces. Sites holding a letter other than ACGTacgt are never hits.
 class Scanner {
-   public:
+public:
     explicit Scanner(const std::vector<Motif>& motifs);
 
     std::size_t motif_count() const { return motif_count_; }
@@ -37,9 +37,9 @@ class Scanner {
     std::vector<Hit> hits(const std::vector<std::string>& sequences, std::size_t start_limit,
                           simd::Path path) const;
 
-   private:
+private:
     std::size_t motif_count_;
-    std::vector<Panel> panels_;
+    Library library_;
 };
 
 }  // namespace pyreg::motif

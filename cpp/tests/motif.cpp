@@ -86,9 +86,37 @@ std::size_t check_against_loop(const std::vector<Motif>& motifs,
     return expected.size();
 }
 
+// Enough strict motifs to be seeded, with their best sites at both ends of the text.
+void seeded_motifs_lose_no_site() {
+    std::vector<Motif> motifs;
+    std::vector<std::string> best;
+    for (int i = 0; i < 200; ++i) {
+        Motif& motif = motifs.emplace_back(random_motif(6 + i % 12));
+        if (i >= 160) motif = motifs[0];  // more than the index copies at once
+        std::string& site = best.emplace_back();
+        motif.threshold = -0.05 * double(motif.columns.size());
+        for (const auto& column : motif.columns) {
+            const auto highest = std::max_element(column.begin(), column.end());
+            site += "ACGT"[highest - column.begin()];
+            motif.threshold += *highest;
+        }
+    }
+    CHECK(motif::build_library(motifs).seeded.size() >= 5);
+    std::string minus(best[0].rbegin(), best[0].rend()), repeats;
+    for (char& base : minus) base = "TGCA"[std::string_view("ACGT").find(base)];
+    for (int i = 0; i < 150; ++i) repeats += best[0];  // more than can wait
+    CHECK(check_against_loop(motifs, best, 100) >= motifs.size());
+    CHECK(check_against_loop(motifs, {minus + repeats, random_bases(300) + minus}, 2000) > 6000);
+    for (int length = 0; length < motif::kBlock; length += 7) {
+        check_against_loop({motifs.begin(), motifs.begin() + 160},
+                           {minus + std::string(length, 'N') + best[0]}, 100);
+    }
+}
+
 }  // namespace
 
 int main() {
+    seeded_motifs_lose_no_site();
     std::size_t hits = 0;
     for (const int longest : {4, 8, 12, 16, 20, 24, 28, 32, 45}) {
         std::vector<Motif> motifs;

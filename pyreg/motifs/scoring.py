@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from pyreg._native.motif import Scanner
+from pyreg._native.motif import Scanner, loss_quantile
 from pyreg.core.errors import require
 from pyreg.core.record import Record
 from pyreg.io.reference.motifs import Motifs
@@ -45,18 +45,11 @@ def p_value_threshold(scores: NDArray[np.float64], p_value: float) -> float:
     A motif too short for that p-value keeps its best sites. The threshold stays above 0, since a
     site that scores less is likelier under the background than under the motif.
     """
-    best = scores.max(axis=1).sum()
+    highest = scores.max(axis=1, keepdims=True)
+    best = highest.sum()
     # Losses against the best site are rounded down, which can only overstate a p-value.
-    losses = ((scores.max(axis=1, keepdims=True) - scores) / _STEP).astype(np.int64)
-    size = int(max(best, 0) / _STEP) + 1
-    share = np.ones(1)
-    for column in losses.tolist():
-        longer = np.zeros(min(len(share) + max(column), size))
-        for loss in column:
-            part = longer[loss : loss + len(share)]
-            part += share[: len(part)]
-        share = longer * BACKGROUND
-    too_common = np.searchsorted(np.cumsum(share), p_value, side="right")
+    losses = ((highest - scores) / _STEP).astype(np.int64)
+    too_common = loss_quantile(losses.tolist(), p_value, int(max(best, 0) / _STEP) + 1)
     return float(max(min(best - too_common * _STEP + _ROUNDING, best - _ROUNDING), _ROUNDING))
 
 
