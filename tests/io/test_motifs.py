@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from pyreg.core.errors import InputError, LimitError
+from pyreg.io.reference.motif_files import from_counts
 from pyreg.io.reference.motifs import Motifs, load_motifs, read_motifs
 
 MATRIX = [[0.8, 0.1, 0.1, 0], [0, 0, 1, 0], [0.2, 0.3, 0.1, 0.4]]
@@ -89,7 +90,6 @@ def test_mutated_files_are_read_or_refused(tmp_path, text):
     assert outcomes == {Motifs, InputError}
 
 
-@pytest.mark.filterwarnings("ignore:Zero motifs")
 def test_jaspar_needs_no_file(record):
     motifs = load_motifs("jaspar", record)
     arnt = motifs.probabilities[motifs.names.index("MA0004.1 Arnt")]
@@ -97,6 +97,16 @@ def test_jaspar_needs_no_file(record):
     assert len(motifs) > 800 and "CORE vertebrates" in record.parameters["motif_library"]
     with pytest.raises(InputError, match="no group 'trees'"):
         read_motifs("jaspar:trees")
+
+
+def test_jaspar_is_what_pyjaspar_itself_finds():
+    database = pytest.importorskip("pyjaspar").jaspardb()
+    expected = database.fetch_motifs(collection="CORE", tax_group=["nematodes"])
+    database.conn.close()
+    motifs = read_motifs("jaspar:nematodes")
+    assert motifs.names == tuple(f"{motif.matrix_id} {motif.name}" for motif in expected)
+    for found, motif in zip(motifs.probabilities, expected, strict=True):
+        assert np.array_equal(found, from_counts(np.transpose([motif.counts[b] for b in "ACGT"])))
 
 
 def numbered(template, rows=COUNTS):

@@ -171,7 +171,6 @@ def test_an_indexed_genome_opens_at_once(caplog):
     assert Genome("g.fa").sizes == {"1": 4} and not caplog.text
 
 
-@pytest.mark.filterwarnings("ignore:Zero motifs")
 def test_the_groups_of_jaspar_that_are_offered_exist():
     with pytest.raises(InputError) as error:
         pyreg.read_motifs("jaspar:trees")

@@ -27,6 +27,16 @@ _IN_A_FOLDER = (
     *("combined.meme", "meme.txt", "streme.txt", "dreme.txt"),
 )
 
+# The latest version of each of a group's motifs.
+_JASPAR_CORE = """
+    SELECT ID, BASE_ID || '.' || VERSION || ' ' || NAME
+    FROM MATRIX_ANNOTATION AS note JOIN MATRIX USING (ID)
+    WHERE COLLECTION = 'CORE' AND TAG = 'tax_group' AND VAL = ? COLLATE NOCASE
+    AND (BASE_ID, VERSION) IN (SELECT BASE_ID, max(VERSION) FROM MATRIX GROUP BY BASE_ID)
+    GROUP BY ID ORDER BY min(note.rowid)
+"""
+_JASPAR_COUNTS = "SELECT val FROM MATRIX_DATA WHERE ID = ? ORDER BY row, col"
+
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class Motifs:
@@ -144,10 +154,12 @@ def _frozen(values: ArrayLike) -> NDArray[np.float64]:
 def _jaspar_library(group: str) -> Motifs:
     database = require_extra("pyjaspar", "jaspar").jaspardb()
     with closing(database.conn):
-        found = database.fetch_motifs(collection="CORE", tax_group=[group])
+        # pyjaspar's own search takes seconds: it scans unindexed tables for every motif.
+        found = database.conn.execute(_JASPAR_CORE, [group]).fetchall()
+        counts = [database.conn.execute(_JASPAR_COUNTS, [key]).fetchall() for key, _ in found]
     require(found, f"JASPAR has no group {group!r}; try vertebrates, plants, insects or fungi")
     return Motifs(
-        [f"{motif.matrix_id} {motif.name}" for motif in found],
-        [from_counts(np.transpose([motif.counts[base] for base in "ACGT"])) for motif in found],
+        [name for _, name in found],
+        [from_counts(np.array(values, np.float64).reshape(4, -1).T) for values in counts],
         origin=f"{database.release} CORE {group}",
     )
