@@ -12,12 +12,8 @@ using namespace pyreg;
 // The rows of W that the products W beta read in one sweep, as floats without padding. Over the
 // whole solve's time, that is a lower bound on its memory traffic.
 double row_bytes(const std::vector<double>& precisions, std::size_t groups, std::size_t size) {
-    std::vector<bool> linked(size * size);
-    for (std::size_t at = 0; at < precisions.size(); ++at) {
-        if (precisions[at] != 0) linked[at % linked.size()] = true;
-    }
-    const std::size_t rows = std::count(linked.begin(), linked.end(), true) - size;
-    return double(rows * size * groups * sizeof(float));
+    const std::size_t zeros = std::count(precisions.begin(), precisions.end(), 0.0);
+    return double((precisions.size() - zeros - groups * size) * size * sizeof(float));
 }
 
 void report(std::size_t groups, std::size_t size, double hertz) {
