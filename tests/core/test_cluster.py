@@ -5,6 +5,7 @@ from itertools import count, islice
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from pyreg.core import cluster
 from pyreg.core.cluster import cluster_map
@@ -37,7 +38,8 @@ def client():
 
 def test_threads_clients_and_addresses_agree(client):
     items = [np.random.default_rng(seed).random((20, 20)) for seed in range(15)]
-    expected = [np.linalg.inv(item) for item in items]
+    with threadpool_limits(1):  # on more, some BLAS sum in another order
+        expected = [np.linalg.inv(item) for item in items]
     for scheduler in (None, client, client.scheduler.address):
         found = cluster_map(np.linalg.inv, items, scheduler=scheduler, threads=2)
         assert np.array_equal(list(found), expected)
