@@ -142,6 +142,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss is in kB on Linux")
+@pytest.mark.slow
 def test_ten_million_rows_stream_in_under_a_gigabyte(tmp_path):
     p_values = [1e-9] * 70 + [0.5] * (10**5 - 70)
     block = "".join(f"@\t{10 * i + 1}\trs{i}\tA\tG\t{p}\n" for i, p in enumerate(p_values))

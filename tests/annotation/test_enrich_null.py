@@ -46,6 +46,7 @@ def as_variants(places):
         (GENOME, GENOME[:1] * 500 + GENOME),
     ],
 )
+@pytest.mark.slow
 def test_partial_genomes_give_a_fold_near_one(kind, elements_on, query_on):
     rng = np.random.default_rng(0)
     count = min(30_000, sum(b - a for _, a, b in query_on) // 1000)
@@ -85,6 +86,7 @@ def linked(rng, loci, spread):
 
 
 @pytest.mark.parametrize("places", [GENOME, GENOME[:1]])
+@pytest.mark.slow
 def test_p_is_calibrated_under_strong_linkage(places):
     rng = np.random.default_rng(0)
     elements = scatter(rng, places, 600, 2000 * len(places))

@@ -64,6 +64,7 @@ def test_windows_large_enough_for_single_precision(groups, tolerance, simd_path)
     optimal_fit(covariances, 0.1, 0.02, rng.uniform(0.5, 2, groups), tolerance=tolerance)
 
 
+@pytest.mark.slow
 def test_the_residual_is_true_after_an_early_stop():
     """Some pairs have then joined the active set, but are still zero."""
     for seed in range(300):
@@ -85,6 +86,7 @@ def test_agrees_with_jgl(name, data, simd_path):
     assert np.abs(fit.precisions - case["precisions"]).max() < 1e-4
 
 
+@pytest.mark.slow
 def test_hard_windows_are_optimal(simd_path):
     """Few observations, unpenalised pairs, twin and closed peaks, and very unequal variances."""
     for seed in range(40):
@@ -131,6 +133,7 @@ def hubs(groups, size, samples):
 
 @pytest.mark.parametrize(("groups", "size"), [(40, 50), (5, 140), (2, 520)])
 @pytest.mark.parametrize("tolerance", [TOLERANCE, 1e-10])
+@pytest.mark.slow
 def test_tiles_of_every_size_take_few_sweeps(groups, size, tolerance, simd_path):
     values = hubs(groups, size, 400)
     covariances = values.transpose(0, 2, 1) @ values / 400

@@ -57,6 +57,7 @@ def whole_and_cut(links, monkeypatch):
 
 
 @pytest.mark.parametrize("max_q", [None, 1])
+@pytest.mark.slow
 def test_compare(max_q, links, whole_and_cut, tmp_path):
     settings = {"genes": GENES, "peaks": PEAKS[::-1], "max_q": max_q, "subsets": {"x": ["a", "b"]}}
     whole, cut = whole_and_cut(lambda: pyreg.compare(links, **settings))

@@ -79,7 +79,7 @@ def path(tmp_path):
 
 def test_coaccess_frees_the_cells_that_a_study_shared(path, record, monkeypatch):
     with reusing():
-        matrix = weakref.ref(read.read_cells(path, record).matrix)
+        matrix = weakref.ref(read.stream_cells(path, record).matrix)
         loaded = load(pyreg.coaccess, {"cells": path})
     gc.collect()
     assert matrix() is not None  # coaccess holds the same one

@@ -120,6 +120,7 @@ BY_SEED = {"groupby": "group", "donor": "donor", "within": "seed", "reference": 
 
 
 @pytest.mark.parametrize("design", [{}, {"paired": True}, {"depth": 0.25, "gc": 3}], ids=str)
+@pytest.mark.slow
 def test_the_false_share_over_ten_seeds(world, design):
     planted = (1, 2, 3, 5)
     result = world.contrast(world.cells(range(10), tfs=planted, **design), **BY_SEED)
@@ -159,6 +160,7 @@ def test_the_order_of_cells_and_the_threads_change_nothing(world):
 
 
 @pytest.mark.parametrize("donors", [1, 3])
+@pytest.mark.slow
 def test_peak_calls_over_ten_seeds(world, tmp_path, donors):
     def run(seed, **design):
         sheet = world.sheet(tmp_path, seed, donors, paired=donors == 1, **design)

@@ -77,6 +77,7 @@ def test_one_network_given_twice_is_refused(tmp_path):
         {"genes": 60, "spread": 0.7, "loops": False},
     ],
 )
+@pytest.mark.slow
 def test_density_p_is_uniform_on_random_networks(kind):
     rng = np.random.default_rng(0)
     found = pd.concat(

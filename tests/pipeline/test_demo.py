@@ -42,6 +42,7 @@ def test_demo_study_is_up_to_date_for_run(demo):
 
 
 @pytest.mark.parametrize("page", ["docs/tutorial-single-cell.md", "docs/tutorial-bulk.md"])
+@pytest.mark.slow
 def test_tutorial_commands_run(demo, cli, monkeypatch, no_figures, page):
     monkeypatch.chdir(demo[0])
     text = (ROOT / page).read_text().replace("\\\n", "")

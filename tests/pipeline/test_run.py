@@ -38,6 +38,7 @@ def done(stages):
     return set(stages.command[stages.status == "done"])
 
 
+@pytest.mark.slow
 def test_a_second_run_redoes_only_what_changed(folder, tmp_path):
     after_network = {"consensus", "architecture", "annotate", "enrich", "report"}
     first = {"coaccess", "compare", "traits", "network"} | CONTRASTS
@@ -115,6 +116,7 @@ def test_conditions_are_contrasted_within_each_group(folder):
     assert pyreg.read_record(results / "outdated/1/tf_activity.h5ad")["command"] == "tf-activity"
 
 
+@pytest.mark.slow
 def test_a_run_of_many_samples_says_little(folder, caplog):
     sheet = pd.read_csv(folder / "samples.tsv", sep="\t").drop(columns="group")
     for peaks in sheet.peaks:
@@ -216,6 +218,7 @@ def test_every_value_that_a_command_takes_is_a_value_in_a_study(folder):
     assert done(run(folder, text)) == {"coaccess", "compare", "report"}
 
 
+@pytest.mark.slow
 def test_a_run_reads_the_cells_once(folder, monkeypatch):
     loaded, load = [], StoredMatrix.load
 
@@ -242,6 +245,7 @@ def test_a_study_streams_large_matrices_to_the_same_results(folder, monkeypatch)
     assert len(asked) == 2  # all stages share one of the ATAC and one of the RNA
 
 
+@pytest.mark.slow
 def test_networks_use_the_priors_of_this_run(folder):
     write_sheet(folder, lambda sheet: sheet)
     run(folder, BULK)
@@ -268,6 +272,7 @@ def test_samples_without_a_group_are_not_replicates(folder):
     assert list(stages.group[stages.command == "architecture"]) == list(sheet["sample"])
 
 
+@pytest.mark.slow
 def test_results_that_left_the_study_are_put_aside(folder, caplog):
     write_sheet(folder, lambda sheet: sheet)
     run(folder, BULK + 'variants = "variants.tsv"\n')
@@ -324,6 +329,7 @@ def test_a_change_beside_an_mtx_file_is_seen(folder):
     assert done(run(folder, 'cells = "matrix.mtx"\n')) == set()
 
 
+@pytest.mark.slow
 def test_a_study_can_state_the_scale_of_its_rna(folder):
     rna = anndata.read_h5ad(folder / "rna.h5ad")
     rna.X = rna.X.log1p() / np.log(2)

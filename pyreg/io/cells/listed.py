@@ -102,7 +102,9 @@ def list_fragments(
         every = np.arange(len(table))
         return ListedFragments(table, {s: (p, every, found.barcodes) for s, p in paths.items()})
     codes = (
-        np.zeros(len(table), int) if found.kin is None else np.append(samples.codes, -1)[found.kin]
+        np.zeros(len(table), int)
+        if found.kin is None
+        else np.append(samples.codes.astype(int), -1)[found.kin]
     )
     others, kept = table.index[codes < 0], codes >= 0
     record.leave_out("cells", len(others), "of samples whose fragments are not given", others)

@@ -164,7 +164,7 @@ class ReadFile:
                 csv.ParseOptions(delimiter="\t"),
                 csv.ConvertOptions(column_types=types, include_columns=list(types)),
             )
-        return self._parsed(table.rename_columns(self._fields))
+        return self._parsed(table.rename_columns(list(self._fields)))
 
     def _parsed(self, table: pa.Table) -> tuple[Intervals, Indices]:
         chrom = pc.dictionary_encode(table["chrom"]).to_pandas()

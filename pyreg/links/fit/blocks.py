@@ -69,7 +69,7 @@ class Block:
         def own(values: np.ndarray) -> np.ndarray:
             return np.concatenate([values[:0], *map(values.__getitem__, spans)])
 
-        starts = np.append(0, last - first).cumsum(dtype=np.int32)
+        starts = np.pad(last - first, (1, 0)).cumsum(dtype=np.int32)
         return starts, own(cells), None if self.counts is None else own(self.counts)
 
 

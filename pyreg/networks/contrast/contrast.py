@@ -173,7 +173,7 @@ def _planned(atac: Units, options: Contrast, record: Record) -> list[tuple[str, 
 def _tf_expression(rna: Sides, genes: pd.Index, tfs: pd.Index) -> dict[str, np.ndarray]:
     """Per million on each side; NaN for a TF that was not measured."""
     rows, scaled = GeneNames(genes).find(tfs), rna.values / rna.values.sum(axis=1, keepdims=True)
-    means = (np.append(1e6 * scaled[side].mean(axis=0), np.nan)[rows] for side in rna.both)
+    means = (np.append(1e6 * scaled[s].mean(axis=0, dtype=float), np.nan)[rows] for s in rna.both)
     return dict(zip(["expression", "other_expression"], means, strict=True))
 
 
