@@ -43,7 +43,7 @@ def test_resumes_after(fault, exit_code, tmp_path):
     output.write_text("earlier result")
 
     def run(fault):
-        command = [sys.executable, "-c", RUN, output, fault]
+        command = [sys.executable, "-B", "-c", RUN, output, fault]
         return subprocess.run(command, capture_output=True, text=True)
 
     first = run(fault)

@@ -90,8 +90,9 @@ def test_a_full_disk_gives_one_line_for_an_h5ad(tmp_path, limit):
     peaks = [f"chr1:{i}0000-{i}0500" for i in range(1, 5000)]
     links = pd.DataFrame({"peak1": peaks[:-1], "peak2": peaks[1:], "score": 0.5})
     links.to_csv(tmp_path / "links.csv", index=False)
+    python = [sys.executable, "-B"]  # the limit would cut its bytecode files short too
     result = subprocess.run(
-        [sys.executable, "-m", "pyreg", "export", "links.csv", "--format", "h5ad", "-o", "x.h5ad"],
+        [*python, "-m", "pyreg", "export", "links.csv", "--format", "h5ad", "-o", "x.h5ad"],
         cwd=tmp_path,
         capture_output=True,
         text=True,

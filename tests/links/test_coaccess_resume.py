@@ -47,6 +47,7 @@ def cells(monkeypatch):
     ("fault", "exit_code", "other_seed"),
     [("SIGKILL", -signal.SIGKILL, False), ("full", 1, False), ("SIGINT", 130, True)],
 )
+@pytest.mark.slow
 def test_the_same_command_resumes(cells, cli, tmp_path, fault, exit_code, other_seed):
     cells.write_h5ad(tmp_path / "cells.h5ad")
     command = ["coaccess", str(tmp_path / "cells.h5ad"), "--groupby", "group"]
@@ -54,7 +55,7 @@ def test_the_same_command_resumes(cells, cli, tmp_path, fault, exit_code, other_
     output.parent.mkdir()
     output.write_text("an earlier result")
     broken = subprocess.run(
-        [sys.executable, "-c", FAULTY, fault, *command, "-o", output],
+        [sys.executable, "-B", "-c", FAULTY, fault, *command, "-o", output],
         capture_output=True,
         text=True,
     )

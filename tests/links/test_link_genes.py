@@ -114,6 +114,7 @@ def test_two_markers_of_a_type_are_no_link_by_chance(table):
 
 
 @pytest.mark.parametrize("contigs", [1, 4])
+@pytest.mark.slow
 def test_the_false_share_over_seeds(contigs):
     true = false = 0
     for seed in range(5):

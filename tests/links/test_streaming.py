@@ -74,6 +74,7 @@ def test_compare(max_q, links, whole_and_cut, tmp_path):
 
 
 @pytest.mark.parametrize("max_q", [None, 1])
+@pytest.mark.slow
 def test_ccans(max_q, links, whole_and_cut):
     whole, cut = whole_and_cut(lambda: pyreg.ccans(links, max_q=max_q))
     assert set(whole["group"]) == set(GROUPS)

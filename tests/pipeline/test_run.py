@@ -232,6 +232,7 @@ def test_a_run_reads_the_cells_once(folder, monkeypatch):
     assert loaded == ["atac.h5ad", "rna.h5ad"]
 
 
+@pytest.mark.slow
 def test_a_study_streams_large_matrices_to_the_same_results(folder, monkeypatch):
     def tables(name):
         run(folder, f'output = "{name}"\n' + STUDY)
