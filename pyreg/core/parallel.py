@@ -5,6 +5,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from operator import length_hint
 from typing import Any, TypeVar
@@ -93,18 +94,46 @@ def ordered_map(
             yield result
 
 
+@contextmanager
+def ordered_sink(
+    function: Callable[[Item], Result], take: Callable[[Result], object], threads: int | None
+) -> Iterator[Callable[[Item], object]]:
+    """For items that are handed over one by one: `take` gets each `function(item)`, in order."""
+    workers = resolve_threads(threads)
+    if workers == 1:
+        yield lambda item: take(function(item))
+        return
+    queued: deque[Future[Result]] = deque()
+
+    def put(item: Item) -> None:
+        queued.append(pool.submit(function, item))
+        if len(queued) > workers:
+            take(queued.popleft().result())
+
+    with _pool(workers) as pool:
+        yield put
+        while queued:
+            take(queued.popleft().result())
+
+
 def _pooled(
     function: Callable[[Item], Result], items: Iterable[Item], workers: int, held: int
 ) -> Iterator[Result]:
-    pool = ThreadPoolExecutor(workers)
     queued: deque[Future[Result]] = deque()
-    try:
+    with _pool(workers) as pool:
         for item in items:
             queued.append(pool.submit(function, item))
             if len(queued) >= held:
                 yield queued.popleft().result()
         while queued:
             yield queued.popleft().result()
+
+
+@contextmanager
+def _pool(workers: int) -> Iterator[ThreadPoolExecutor]:
+    pool = ThreadPoolExecutor(workers)
+    try:
+        yield pool
     finally:
         is_interrupted = isinstance(sys.exception(), KeyboardInterrupt)
         pool.shutdown(wait=not is_interrupted, cancel_futures=True)

@@ -36,8 +36,8 @@ def source_name(source: object) -> str:
 class Record:
     """Travels through one command and is stored with its result.
 
-    It holds nothing that differs between equal runs, such as times or thread counts. Use it from
-    one thread.
+    It stores nothing that differs between equal runs, such as times or `threads`, on which the
+    result is written. Use it from one thread.
     """
 
     def __init__(
@@ -45,6 +45,7 @@ class Record:
     ) -> None:
         """The inputs in `later` are yet to be made."""
         self.command, self.later = command, later
+        self.threads: int | None = 1
         self.parameters: dict[str, Any] = {}
         self.checks: dict[str, Any] = {}
         self.inputs: list[dict[str, Any]] = []

@@ -1,6 +1,5 @@
 """Writing result tables. The suffix picks the format."""
 
-import gzip
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -9,8 +8,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from zlib_ng import zlib_ng
 
 from pyreg.core.errors import InputError
+from pyreg.core.parallel import ordered_sink
 from pyreg.core.record import PathLike, Record
 from pyreg.io.store.atomic import atomic_file, check_destination
 from pyreg.io.store.records import PARQUET_KEY, record_json, sidecar_path
@@ -21,6 +22,7 @@ Write = Callable[[pd.DataFrame | pa.Table], None]
 
 SUFFIXES = (".parquet", ".tsv", ".tsv.gz", ".txt", ".txt.gz", ".csv", ".csv.gz")
 _ROWS_PER_WRITE = 100_000
+_GZIP_LEVEL = 2
 
 
 def check_output(path: PathLike | None, record: Record, *, folder: bool = False) -> None:
@@ -45,7 +47,7 @@ def table_writer(path: PathLike, record: Record) -> Iterator[Write]:
             yield write
         return
     with atomic_file(sidecar_path(path), record) as sidecar, atomic_file(path, record) as temporary:
-        with _text_writer(temporary, name) as write:
+        with _text_writer(temporary, name, record.threads) as write:
             yield write
         sidecar.write_bytes(record_json(record))
 
@@ -79,24 +81,26 @@ def _parquet_writer(path: Path, record: Record) -> Iterator[Write]:
 
 
 @contextmanager
-def _text_writer(path: Path, name: str) -> Iterator[Write]:
+def _text_writer(path: Path, name: str, threads: int | None) -> Iterator[Write]:
     separator = "," if name.removesuffix(".gz").endswith(".csv") else "\t"
-    with path.open("wb") as raw, ExitStack() as stack:
-        # No name or time in the gzip header: equal results are equal files.
-        zipped = name.endswith(".gz")
-        stream = stack.enter_context(gzip.GzipFile("", "wb", 4, raw, mtime=0)) if zipped else raw
+
+    def encoded(columns: list[pa.Array]) -> bytes | memoryview:
+        lines = _lines(columns, separator)
+        # A gzip file may be a series of members (RFC 1952). These have no name or time.
+        return zlib_ng.compress(lines, _GZIP_LEVEL, wbits=31) if name.endswith(".gz") else lines
+
+    with path.open("wb") as stream, ordered_sink(encoded, stream.write, threads) as put:
         started = False
 
         def write(rows: pd.DataFrame | pa.Table) -> None:
             nonlocal started
             table = _as_arrow(rows)
             if not started:
-                header = [pa.array([column], pa.large_string()) for column in table.column_names]
-                stream.write(_lines(header, separator))
+                put([pa.array([column], pa.large_string()) for column in table.column_names])
                 started = True
             for batch in table.to_batches(_ROWS_PER_WRITE):
                 if len(batch):
-                    stream.write(_lines(batch.columns, separator))
+                    put(batch.columns)
 
         yield write
 
