@@ -68,6 +68,30 @@ cdef check_offsets(const int64_t[::1] offsets, Py_ssize_t size):
             raise ValueError("the offsets must not decrease")
 
 
+def bound_elements(
+    const int32_t[::1] tf,
+    const int64_t[::1] first,
+    const int64_t[::1] last,
+    const int32_t[::1] listed,
+    const uint8_t[:, ::1] bound,
+):
+    """Of each edge's span of `listed`, the elements that its TF binds, and how many they are.
+
+    `bound` is elements x TFs, as `np.packbits` makes it.
+    """
+    cdef Py_ssize_t edge, at, count = 0, before, room = np.sum(np.subtract(last, first)) + 1
+    cdef int32_t[::1] found = np.empty(room, np.int32)
+    cdef int64_t[::1] counts = np.empty(tf.shape[0], np.int64)
+    with nogil:
+        for edge in range(tf.shape[0]):
+            before = count
+            for at in range(first[edge], last[edge]):
+                found[count] = listed[at]
+                count += (bound[listed[at], tf[edge] >> 3] >> (7 - (tf[edge] & 7))) & 1
+            counts[edge] = count - before
+    return np.array(found[:count]), np.asarray(counts)
+
+
 def format_element_lists(
     const int64_t[::1] first_element,
     const int64_t[::1] contig,

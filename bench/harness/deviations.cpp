@@ -22,7 +22,8 @@ struct Pattern {
         }
     }
 
-    Rows with(const double* values) const {
+    template <class Value>
+    Sparse<Value> with(const Value* values) const {
         return {starts.data(), columns.data(), values, starts.size() - 1, columns.size()};
     }
 };
@@ -38,7 +39,7 @@ int main() {
 
     std::puts("| path | cycles per count |\n| --- | --- |");
     for (const simd::Path path : simd::available_paths()) {
-        const Sets sets(sites.with(nullptr), motifs, bin.data(), shares.data(), bins, path);
+        const Sets sets(sites.with<float>(nullptr), motifs, bin.data(), shares.data(), bins, path);
         const double seconds = harness::best_seconds([&] {
             sets.measure(open.with(counts.data()), sums.data(), totals.data(), squares.data());
         });

@@ -23,7 +23,8 @@ void check(bool condition, const char* message) {
     if (!condition) throw std::invalid_argument(message);
 }
 
-void check_rows(const Rows& matrix, std::size_t columns) {
+template <class Value>
+void check_rows(const Sparse<Value>& matrix, std::size_t columns) {
     check(matrix.starts[0] == 0 && std::is_sorted(matrix.starts, matrix.starts + matrix.rows + 1) &&
               std::size_t(matrix.starts[matrix.rows]) <= matrix.entries,
           "the rows do not fit the entries");
@@ -70,18 +71,24 @@ __attribute__((target("avx2"))) void add_avx2(const Run& run, std::size_t sets, 
 
 }  // namespace
 
-Sets::Sets(const Rows& weights, std::size_t sets, const std::int32_t* bin, const double* shares,
+Sets::Sets(const Weights& weights, std::size_t sets, const std::int32_t* bin, const double* shares,
            std::size_t bins, simd::Path path)
-    : sets_(sets), path_(path), peaks_(weights.rows), squared_shares_(bins) {
+    : sets_(sets), path_(path), peaks_(weights.rows), squared_shares_(bins), starts_{0} {
     check_rows(weights, sets);
-    starts_.assign(weights.starts, weights.starts + weights.rows + 1);
-    members_.assign(weights.columns, weights.columns + weights.entries);
-    if (weights.values) weights_.assign(weights.values, weights.values + weights.entries);
+    members_.reserve(weights.entries);
+    if (weights.values) weights_.reserve(weights.entries);
     for (std::size_t peak = 0; peak < peaks_.size(); ++peak) {
         check(bin[peak] >= -1 && bin[peak] < std::int64_t(bins), "a bin is out of range");
-        check(bin[peak] >= 0 || starts_[peak] == starts_[peak + 1], "a weight is in no bin");
         peaks_[peak] = {shares[peak], bin[peak]};
-        if (bin[peak] >= 0) squared_shares_[bin[peak]] += shares[peak] * shares[peak];
+        if (bin[peak] >= 0) {
+            const std::int64_t first = weights.starts[peak], last = weights.starts[peak + 1];
+            members_.insert(members_.end(), weights.columns + first, weights.columns + last);
+            if (const float* own = weights.values) {
+                weights_.insert(weights_.end(), own + first, own + last);
+            }
+            squared_shares_[bin[peak]] += shares[peak] * shares[peak];
+        }
+        starts_.push_back(members_.size());
     }
 
     const std::size_t entries_per_line = path == simd::Path::avx512 ? 4 : 16;  // at equal cost
@@ -93,6 +100,35 @@ Sets::Sets(const Rows& weights, std::size_t sets, const std::int32_t* bin, const
             const std::size_t set = members_[i];
             Line& line = lines_[set / sets_per_line * peaks_.size() + peak];
             line.words[set % sets_per_line / 32] |= 1u << set % 32;
+        }
+    }
+}
+
+void Sets::moments(double* means, double* variances) const {
+    std::vector<std::vector<std::size_t>> by_bin(bins() + 1);
+    for (std::size_t peak = 0; peak < peaks_.size(); ++peak) {
+        by_bin[peaks_[peak].bin + 1].push_back(peak);
+    }
+    struct Sums {
+        double mean, total, square;
+    };
+    std::vector<Sums> sums;
+    for (std::size_t bin = 0; bin < bins(); ++bin) {
+        sums.assign(sets_, {});
+        for (const std::size_t peak : by_bin[bin + 1]) {
+            for (std::int64_t k = starts_[peak]; k < starts_[peak + 1]; ++k) {
+                const double weight = weights_.empty() ? 1 : weights_[k];
+                Sums& own = sums[members_[k]];
+                own.mean += peaks_[peak].share * weight;
+                own.total += weight;
+                own.square += weight * weight;
+            }
+        }
+        const double count = by_bin[bin + 1].size();
+        for (const auto& [mean, total, square] : sums) {
+            const double spread = count > 1 ? square - total * total / count : 0;
+            *means++ = mean;
+            *variances++ = spread > rounding * square ? spread / (count - 1) : 0;
         }
     }
 }

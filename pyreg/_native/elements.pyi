@@ -18,6 +18,13 @@ class PlainRows:
 def gather(text: _Bytes, spans: _Integers) -> _Text: ...
 def parse_elements(text: _Bytes, offsets: _Integers) -> _Integers: ...
 def split_lists(text: _Bytes, offsets: _Integers) -> tuple[_Integers, _Integers]: ...
+def bound_elements(
+    tf: NDArray[np.int32],
+    first: _Integers,
+    last: _Integers,
+    listed: NDArray[np.int32],
+    bound: _Bytes,
+) -> tuple[NDArray[np.int32], _Integers]: ...
 def format_element_lists(
     first_element: _Integers,
     contig: _Integers,

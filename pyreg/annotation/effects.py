@@ -82,8 +82,7 @@ def element_binding(
         element, peak = elements.overlap_pairs(genes.elements)
         np.fmax.at(quantiles, element, openness_quantiles(genes.openness)[peak])
     made_from = elements, np.nan_to_num(quantiles, nan=0.5), tf_motifs
-    same = str(genome.path), *made_from[:2], tf_motifs.tfs, tf_motifs.own, tf_motifs.motifs.names
-    return made_once(lambda: AlleleBinding.of(genome, *made_from, threads), *same)
+    return made_once(lambda: AlleleBinding.of(genome, *made_from, threads), genome, *made_from)
 
 
 def allele_effects(

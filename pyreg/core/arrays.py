@@ -1,9 +1,13 @@
 """Index arithmetic that several layers share."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Indices = NDArray[np.int64]
+# In a matrix: their rows, and their columns.
+Places = tuple[Indices, Indices]
 
 
 def expand_ranges(first: Indices, last: Indices) -> tuple[Indices, Indices]:
@@ -11,6 +15,11 @@ def expand_ranges(first: Indices, last: Indices) -> tuple[Indices, Indices]:
     counts = np.maximum(last - first, 0)
     owner = np.repeat(np.arange(len(counts)), counts)
     return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts - first)[owner]
+
+
+def stored_pairs(matrix: Any) -> Places:
+    """The row and the column of each value that a CSR matrix stores."""
+    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr)), matrix.indices
 
 
 def tally(shape: tuple[int, int], rows: ArrayLike, columns: ArrayLike) -> Indices:

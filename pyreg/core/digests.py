@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 
 def digest(*values: object, of_path: Callable[[Path], object] | None = None) -> str:
-    """A digest of numbers, text, arrays, sparse matrices, lists, dicts and dataclasses.
+    """A digest of numbers, text, arrays, tables, sparse matrices, lists, dicts and dataclasses.
 
     A path's name says nothing of what it holds, so it counts as `of_path` of it.
     """
@@ -19,6 +20,12 @@ def digest(*values: object, of_path: Callable[[Path], object] | None = None) -> 
     for chunk in _chunks(values, of_path):
         hasher.update(chunk)
     return hasher.hexdigest()[:32]
+
+
+def file_stamp(path: Path) -> list[int]:
+    """What the file system changes whenever the file is written."""
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
 def _chunks(value: Any, of_path: Callable[[Path], object] | None) -> Iterator[Any]:
@@ -37,12 +44,19 @@ def _chunks(value: Any, of_path: Callable[[Path], object] | None) -> Iterator[An
     elif sparse.issparse(value):
         parts = value.format, value.shape, value.indptr, value.indices, value.data
         yield from _chunks(parts, of_path)
-    elif hasattr(value, "digests"):  # a matrix on disk
+    elif isinstance(value, frozenset):
+        yield from _chunks(sorted(value), of_path)
+    elif isinstance(value, pd.DataFrame | pd.Series | pd.Index):
+        rows = pd.util.hash_pandas_object(value).to_numpy()
+        yield from _chunks((list(getattr(value, "columns", [])), rows), of_path)
+    elif hasattr(value, "digests"):  # what stands for it, as for a matrix on disk
         yield from _chunks(value.digests, of_path)
     elif hasattr(value, "__array__"):
         array = np.asarray(value)
         yield f"array {array.dtype.str} {array.shape};".encode()
-        if array.dtype.hasobject:
+        if pd.api.types.infer_dtype(array.ravel(), skipna=False) == "string":
+            yield repr(array.tolist()).encode()  # at once, as there may be a name for every peak
+        elif array.dtype.hasobject:
             yield from _chunks(array.ravel().tolist(), of_path)
         else:
             yield np.ascontiguousarray(array).reshape(-1).view(np.uint8)

@@ -37,7 +37,7 @@ def made_once(make: Callable[[], Read], *made_from: object) -> Read:
     """While `reusing`, what was made from equal values is not made again."""
     if (kept := _kept.get()) is None:
         return make()
-    if (key := digest(make.__qualname__, *made_from)) not in kept:
+    if (key := digest(make.__qualname__, *made_from, of_path=str)) not in kept:
         kept[key] = make()
     return kept[key]
 

@@ -168,6 +168,10 @@ class Genes(GeneNames):
         own = self.bodies[rows], self.forward[rows], self.tss[rows], starts[starts["gene"] >= 0]
         return Genes(self.names[rows], self.ids[rows], *own, self.parts)
 
+    @property
+    def digests(self) -> tuple:
+        return self.names, self.ids, self.bodies, self.forward, self.tss, self.starts
+
     def owners(self, labels: Iterable[str]) -> Indices:
         """The row of the gene that each label is one of the `parts` of, in any version, or -1."""
         return self._owners.reindex(unversioned(labels, _VERSIONED_PART), fill_value=-1).to_numpy()

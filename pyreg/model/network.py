@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
+from pyreg._native.elements import bound_elements
 from pyreg.core.arrays import Indices, expand_ranges
 from pyreg.core.parallel import batches, ordered_map
 from pyreg.model.intervals import Intervals
@@ -79,13 +80,12 @@ class Network:
         if edges is None and self.bound is None:
             return np.repeat(np.arange(len(self)), np.diff(self.first)), self.listed
         edges = np.arange(len(self)) if edges is None else edges
-        lists = edges if self.bound is None else self.gene[edges]
-        edge, at = expand_ranges(self.first[lists], self.first[lists + 1])
-        element = self.listed[at]
         if self.bound is None:
-            return edge, element
-        kept = np.flatnonzero(self.binds(element, self.tf[edges][edge]))
-        return edge[kept], element[kept]
+            edge, at = expand_ranges(self.first[edges], self.first[edges + 1])
+            return edge, self.listed[at]
+        first, last = (self.first[self.gene[edges] + end].astype(np.int64) for end in (0, 1))
+        element, counts = bound_elements(self.tf[edges], first, last, self.listed, self.bound)
+        return np.repeat(np.arange(len(edges)), counts), element
 
     def binds(self, element: Any, tf: Any) -> NDArray[np.bool_]:
         """Whether elements have a site of TFs, both by position; they broadcast."""

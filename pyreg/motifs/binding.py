@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from pyreg.core.arrays import Indices
+from pyreg.core.arrays import Indices, Places
 from pyreg.core.parallel import batches, ordered_map
 from pyreg.io.reference.genome import Genome
 from pyreg.model.intervals import Intervals
@@ -114,14 +114,22 @@ def openness_quantiles(signal: ArrayLike) -> NDArray[np.float64]:
     return (ranks - 0.5) / len(ranks)
 
 
-def binding_probability(evidence: SiteEvidence, openness: ArrayLike) -> NDArray[np.float32]:
-    """Elements by TFs. `openness` is from `openness_quantiles`; for a block, take rows of both."""
-    return _probability(evidence, openness, evidence.log_factors.astype(np.float32))
+def binding_probability(
+    evidence: SiteEvidence, openness: ArrayLike, pairs: Places | None = None
+) -> NDArray[np.float32]:
+    """Elements by TFs, or only at `pairs` of them.
+
+    `openness` is from `openness_quantiles`; for a block, take rows of it and of the evidence.
+    """
+    factors = evidence.log_factors if pairs is None else evidence.log_factors[pairs]
+    return _probability(evidence, openness, factors.astype(np.float32), pairs)
 
 
-def openness_probability(evidence: SiteEvidence, openness: ArrayLike) -> NDArray[np.float32]:
+def openness_probability(
+    evidence: SiteEvidence, openness: ArrayLike, pairs: Places | None = None
+) -> NDArray[np.float32]:
     """What openness and makeup alone give: `binding_probability` at a Bayes factor of 1."""
-    return _probability(evidence, openness, np.zeros((1, 1), np.float32))
+    return _probability(evidence, openness, np.zeros(1, np.float32), pairs)
 
 
 def element_terms(evidence: SiteEvidence, openness: ArrayLike) -> list[np.ndarray]:
@@ -131,18 +139,24 @@ def element_terms(evidence: SiteEvidence, openness: ArrayLike) -> list[np.ndarra
     return [np.log(quantile / (1 - quantile)), quantile, *departures.T]
 
 
-def pair_terms(evidence: SiteEvidence, log_factors: NDArray[np.float32]) -> list[np.ndarray]:
+def pair_terms(
+    evidence: SiteEvidence, log_factors: NDArray[np.float32], pairs: Places | None = None
+) -> list[np.ndarray]:
     """The TF's own terms: its site twice, and how well the element's GC suits its motif."""
     site = np.log1p(np.exp(log_factors.clip(-30, 60)))
-    return [site, np.log1p(site), evidence.model.expected(evidence.gc)]
+    return [site, np.log1p(site), evidence.model.expected(evidence.gc, pairs)]
 
 
 def _probability(
-    evidence: SiteEvidence, openness: ArrayLike, log_factors: NDArray[np.float32]
+    evidence: SiteEvidence,
+    openness: ArrayLike,
+    log_factors: NDArray[np.float32],
+    pairs: Places | None,
 ) -> NDArray[np.float32]:
-    shared = sum(map(mul, _OF_ELEMENT, element_terms(evidence, openness)), _INTERCEPT)
-    own = sum(map(mul, _OF_PAIR, pair_terms(evidence, log_factors)))
-    return 1 / (1 + np.exp(-(own + np.asarray(shared, np.float32)[:, None])))
+    terms = map(mul, _OF_ELEMENT, element_terms(evidence, openness))
+    shared = np.asarray(sum(terms, _INTERCEPT), np.float32)
+    own = sum(map(mul, _OF_PAIR, pair_terms(evidence, log_factors, pairs)))
+    return 1 / (1 + np.exp(-(own + (shared[:, None] if pairs is None else shared[pairs[0]]))))
 
 
 def _weigh(

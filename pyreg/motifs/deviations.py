@@ -15,7 +15,7 @@ from pyreg._native.deviations import Sets
 from pyreg.core.arrays import Indices
 from pyreg.core.parallel import batches, ordered_map
 from pyreg.core.record import Record
-from pyreg.io.cells.sparse import from_arrays, stack_rows
+from pyreg.io.cells.sparse import from_arrays, nonzero_entries, stack_rows
 from pyreg.io.reference.genome import Genome
 from pyreg.io.reference.motifs import Motifs
 from pyreg.model.cells import Cells
@@ -32,7 +32,6 @@ PEAKS_PER_BIN = 40
 _MOST_BINS, _MOST_BINS_WITHOUT_GC = 500, 100
 _CELLS_PER_BLOCK, _VALUES_PER_BLOCK = 256, 4_000_000
 _LEAST_BATCHES, _MOST_BLOCKS_PER_BATCH = 16, 16
-_ROUNDING = 1e-10
 
 
 class Matches(NamedTuple):
@@ -63,7 +62,7 @@ def motif_matches(
             yield bases
 
     scores = score_batches(sequences(), prepare(motifs, p_value, record), threads)
-    found = stack_rows((csr_array(sums != 0) for _, sums in scores), len(motifs))
+    found = stack_rows((nonzero_entries(sums != 0) for _, sums in scores), len(motifs))
     gc = np.full(len(peaks), np.nan)
     gc[covered] = shares
     blank = covered & np.isnan(gc)
@@ -136,26 +135,17 @@ class Deviations:
     def __init__(self, weights: Any, bins: Indices, expected: np.ndarray | None = None) -> None:
         self._given = weights, bins, expected
         used, count = np.flatnonzero(bins >= 0), int(bins.max(initial=-1)) + 1
-        weights = _without_rows(csr_array(weights), bins < 0)
-        is_binary = bool((weights.data == 1).all())
+        weights = csr_array(weights)
+        if not weights.has_canonical_format:
+            weights = weights.tocoo().tocsr()  # a copy, with repeated entries summed
         shares = np.zeros(len(bins))
         shares[used] = 1 if expected is None else expected[used]
         shares[used] /= np.bincount(bins[used], shares[used])[bins[used]]
-
-        # Bins x sets: what a unit of a bin's total adds to a set's mean, and a unit of its sum of
-        # squares to the set's variance.
-        self._means, self._variances = np.zeros((2, count, weights.shape[1]))
-        order = used[np.argsort(bins[used], kind="stable")]
-        for row, peaks in enumerate(np.split(order, np.cumsum(np.bincount(bins[used])))[:-1]):
-            own, ones = weights[peaks].astype(np.float64), np.ones(len(peaks))
-            self._means[row], total = shares[peaks] @ own, ones @ own
-            squares = total if is_binary else ones @ own.power(2)
-            spread = squares - total**2 / len(peaks)
-            self._variances[row] = spread * (spread > _ROUNDING * squares) / max(len(peaks) - 1, 1)
-        data = None if is_binary else weights.data
+        data = None if (weights.data == 1).all() else weights.data
         self._sets = Sets(
             weights.indptr, weights.indices, data, weights.shape[1], bins, shares, count
         )
+        self._means, self._variances = self._sets.moments()
 
     def __reduce__(self) -> tuple:
         return Deviations, self._given
@@ -180,17 +170,6 @@ class Deviations:
         return np.divide(excess, spread, out=np.zeros_like(excess), where=spread > 0)
 
 
-def _without_rows(matrix: csr_array, emptied: NDArray[np.bool_]) -> csr_array:
-    """In canonical form; the given matrix is left as it is."""
-    lengths = np.diff(matrix.indptr)
-    if matrix.has_canonical_format and not lengths[emptied].any():
-        return matrix
-    kept, starts = np.repeat(~emptied, lengths), np.concatenate([[0], lengths * ~emptied]).cumsum()
-    matrix = from_arrays(matrix.data[kept], matrix.indices[kept], starts, matrix.shape)
-    matrix.sum_duplicates()
-    return matrix
-
-
 def _shape(values: Values) -> tuple[int, int]:
     if isinstance(values, Cells):
         return len(values.assays["atac"].rows), len(values.peaks)
@@ -212,6 +191,8 @@ def _map_blocks(
         blocks = (block for _, block in values.blocks(size))
     else:
         size = max(_VALUES_PER_BLOCK // max(peaks, 1), 1)
-        matrix = csr_array(values) if hasattr(values, "tocsr") else np.asarray(values)
-        blocks = (csr_array(matrix[span], dtype=np.float64) for span in batches(rows, size))
+        is_sparse, spans = hasattr(values, "tocsr"), batches(rows, size)
+        matrix = csr_array(values) if is_sparse else np.asarray(values)
+        parts = (matrix[span].astype(np.float64) for span in spans)
+        blocks = (part if is_sparse else nonzero_entries(part) for part in parts)
     return ordered_map(function, blocks, threads=threads, description=doing, total=-(-rows // size))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from pyreg._native.likelihood import MAX_COLUMNS, Sites
-from pyreg.core.arrays import Indices
+from pyreg.core.arrays import Indices, Places
 from pyreg.io.reference.genome import Genome
 from pyreg.model.dna import gc_count
 from pyreg.model.intervals import Intervals
@@ -114,10 +114,10 @@ class SiteModel:
         expected = [np.log((each[:, :, None] * bases).sum(axis=1)).sum(axis=0) for each in ratios]
         self._expected = np.array(expected, np.float32).reshape(-1, len(_GC_LEVELS)).T.copy()
 
-    def expected(self, gc: np.ndarray) -> NDArray[np.float32]:
+    def expected(self, gc: np.ndarray, pairs: Places | None = None) -> NDArray[np.float32]:
         """Rows by motifs: the log of a site's mean ratio in random sequence of each GC share."""
-        level = np.interp(gc, _GC_LEVELS, np.arange(len(_GC_LEVELS)))
-        return self._expected[np.rint(level).astype(np.int64)]
+        level = np.rint(np.interp(gc, _GC_LEVELS, np.arange(len(_GC_LEVELS)))).astype(np.int64)
+        return self._expected[level if pairs is None else (level[pairs[0]], pairs[1])]
 
     def log_factors(
         self, sequences: Sequence[str], windows: Windows, gc: np.ndarray

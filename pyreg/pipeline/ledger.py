@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from pyreg.core.digests import digest
+from pyreg.core.digests import digest, file_stamp
 from pyreg.core.record import Record
 from pyreg.core.version import VERSION
 from pyreg.io.cells.containers import files_read
@@ -84,13 +84,12 @@ class Ledger:
 
     def _content(self, path: Path) -> str:
         # Reading a BAM takes minutes, so it is read again only if the file system says it changed.
-        status = path.stat()
-        stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-        entry = self._known.get(str(status.st_ino))
+        inode, stamp = str(path.stat().st_ino), file_stamp(path)
+        entry = self._known.get(inode)
         if entry is None or entry[0] != stamp:
             with reading(path), path.open("rb") as stream:
                 entry = [stamp, hashlib.file_digest(stream, "sha256").hexdigest()]
-            self._known[str(status.st_ino)] = entry
+            self._known[inode] = entry
         return entry[1]
 
 

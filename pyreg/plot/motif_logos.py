@@ -50,11 +50,12 @@ def logos(options: Logos, record: Record) -> Figure:
     rows = choose(rows, "query", options.queries, options.effects)
     require_rows(rows, "changed sites", options.effects)
     if "probability_change" in rows:
-        rows = strongest_first(rows).copy()
+        rows = strongest_first(rows)
     site = ["query", "motif_index", "alt_site"]
-    rows["TF"] = rows.groupby(site)["TF"].transform(", ".join)
-    rows = rows.drop_duplicates(site)
-    rows = rows.iloc[np.argsort(rows.groupby("query").cumcount(), kind="stable")].head(options.top)
+    shown = rows.drop_duplicates(site)
+    shown = shown.iloc[np.argsort(shown.groupby("query").cumcount(), kind="stable")[: options.top]]
+    tfs = rows.merge(shown[site]).groupby(site)["TF"].agg(", ".join)
+    rows = shown.drop(columns="TF").join(tfs, on=site)
 
     panels = [options.ax]
     if options.ax is None:

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from pyreg.core.arrays import stored_pairs
 from pyreg.model.genes import Genes
 from pyreg.networks.infer.contacts import contacts
 from pyreg.networks.infer.probability import Surroundings
 from pyreg.networks.infer.samples import OpenPeaks
-from pyreg.networks.infer.weights import stored_pairs
 from pyreg.options.traits import Traits
 
 

@@ -38,11 +38,11 @@ class _SpilledRows:
         return from_arrays(values, columns, indptr.cumsum(), (len(rows), self.shape[1]))
 
 
-def in_any_order(cells: Cells) -> Cells:
+def in_any_order(cells: Cells, only: str | None = None) -> Cells:
     """Cells whose matrices give any rows quickly. ATAC that was streamed loses its counts."""
     spilled = {
         name: replace(assay, matrix=_SpilledRows(assay.matrix, with_values=name != "atac"))
         for name, assay in cells.assays.items()
-        if isinstance(assay.matrix, RowsOnDisk)
+        if isinstance(assay.matrix, RowsOnDisk) and only in (None, name)
     }
     return replace(cells, assays={**cells.assays, **spilled})

@@ -33,6 +33,13 @@ def from_arrays(
     return csr_array((data, indices, indptr), shape=shape)
 
 
+def nonzero_entries(dense: np.ndarray) -> csr_array:
+    """`csr_array(dense)`, which is several times slower."""
+    at, (rows, columns) = np.flatnonzero(dense), dense.shape
+    starts = np.searchsorted(at, np.arange(rows + 1) * columns)
+    return from_arrays(dense.ravel()[at], at % columns, starts, (rows, columns))
+
+
 def stack_rows(blocks: Iterable[csr_array], columns: int, room: int = 0) -> csr_array:
     """The blocks one under the other. It is quicker with `room` for all their entries."""
     data, indices = np.empty(0, np.uint8), np.empty(room, np.int32)

@@ -54,6 +54,10 @@ class Genome:
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         return Genome, (self.path.absolute(),)
 
+    @property
+    def digests(self) -> Path:
+        return self.path
+
     def covers(
         self, regions: Located, record: Record, what: str = "regions", source: object = None
     ) -> NDArray[np.bool_]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pyreg.core.cluster import cluster_map
-from pyreg.core.digests import digest
+from pyreg.core.digests import digest, file_stamp
 from pyreg.core.errors import PyregError
 from pyreg.core.log import log
 from pyreg.core.parallel import ordered_map
@@ -91,10 +91,10 @@ def checkpoints(output: PathLike | None, *depends_on: object) -> Iterator[Checkp
     """The pieces of the run that writes `output`. Write the output inside the block.
 
     `depends_on` is all that decides the pieces, as values that `digest` takes: the data itself or
-    the fingerprints of its files, and the parameters. Pieces made from anything else are deleted.
+    the paths of its files, and the parameters. Pieces made from anything else are deleted.
     The rest are deleted when the block ends well, and kept otherwise.
     """
-    name = "" if output is None else digest(VERSION, *depends_on)
+    name = "" if output is None else digest(VERSION, *depends_on, of_path=file_stamp)
     del depends_on  # or the data could not be freed during the block
     if output is None:
         yield Checkpoints(None)
@@ -117,25 +117,40 @@ def checkpoints(output: PathLike | None, *depends_on: object) -> Iterator[Checkp
     shutil.rmtree(root, ignore_errors=True)
 
 
+def resumed(
+    make: Callable[[list[Any]], Iterator[Piece]],
+    items: Sequence[Any],
+    pieces: Checkpoints,
+    kind: str = "",
+) -> Iterator[Piece]:
+    """Each item's piece. `make` is asked for those that no earlier run has left.
+
+    A piece comes once, so it is kept only if there is a folder, and other pieces to wait for.
+    """
+    names = [f"{kind}-{number}" if kind else number for number in range(len(items))]
+    finished = {name for name in names if name in pieces}
+    if finished:
+        log.info("%d of %d batches were already finished", len(finished), len(items))
+    results = make([item for name, item in zip(names, items, strict=True) if name not in finished])
+    with closing(results):  # type: ignore[type-var]
+        for name in names:
+            piece = pieces[name] if name in finished else next(results)
+            if name not in finished and pieces.is_on_disk and len(items) > 1:
+                pieces[name] = piece
+            yield piece
+
+
 def resumed_map(
     function: Callable[[Any], Piece],
     make_task: Callable[[Any], Any],
     items: Sequence[Any],
     pieces: Checkpoints,
+    kind: str = "",
     **how: Any,
 ) -> Iterator[Piece]:
-    """`cluster_map` over the items' tasks, but for those whose piece an earlier run has left.
+    """`resumed`, by `cluster_map` over the items' tasks."""
 
-    A piece comes once, so it is kept only if there is a folder, and other pieces to wait for.
-    """
-    finished = {number for number in range(len(items)) if number in pieces}
-    if finished:
-        log.info("%d of %d batches were already finished", len(finished), len(items))
-    tasks = (make_task(item) for number, item in enumerate(items) if number not in finished)
-    results = cluster_map(function, tasks, total=len(items) - len(finished), **how)
-    with closing(results):  # type: ignore[type-var]
-        for number in range(len(items)):
-            piece = pieces[number] if number in finished else next(results)
-            if number not in finished and pieces.is_on_disk and len(items) > 1:
-                pieces[number] = piece
-            yield piece
+    def make(missing: list[Any]) -> Iterator[Piece]:
+        return cluster_map(function, map(make_task, missing), total=len(missing), **how)
+
+    return resumed(make, items, pieces, kind)

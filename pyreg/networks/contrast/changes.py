@@ -12,7 +12,8 @@ from pyreg.core.stats import benjamini_hochberg
 from pyreg.networks.contrast.moderation import moderated
 from pyreg.networks.contrast.sides import Sides
 
-_FITTED_FEATURES, _FEATURES_PER_BATCH = 20_000, 20_000
+_FITTED_FEATURES = 20_000
+_VALUES_PER_BATCH = 1 << 16  # few enough to stay in the cache
 _FEATURES_PER_LEVEL, _LEVELS = 200, 20
 # Without replicates a feature's own variance is unknown, so the tails are those of a t.
 _UNREPLICATED_DF = 6
@@ -102,39 +103,42 @@ def _expected(
     # A few strong features must not decide the fit.
     weight = 1 / (np.median(mean) + mean) if are_counts else 1 / mean
     ridge = np.diag([_TINY] + [0.5] * (x.shape[1] - 1))
-    expected = np.empty(values.shape, np.float32)
-    for row, own in zip(expected, values[:, used], strict=True):
-        depth = max(weight @ own, _TINY) / (weight @ mean)
-        slopes = np.zeros(x.shape[1])
-        for _ in range(20):
-            fit = weight * mean * np.exp(x @ slopes)
-            gradient = x.T @ (weight * own / depth - fit) - ridge @ slopes
-            step = np.linalg.solve((x.T * fit) @ x + ridge, gradient)
-            moved = np.abs(x @ step).max()
-            slopes += step / max(moved, 1)
-            if moved < 1e-3:
-                break
-        row[:] = depth * level * np.exp((design @ slopes).clip(-10, 10))
+    own = weight * values[:, used]
+    depth = np.maximum(own.sum(axis=1), _TINY) / (weight @ mean)
+    seen, slopes = own @ x / depth[:, None], np.zeros((len(own), x.shape[1]))
+    squares = (x[:, :, None] * x[:, None]).reshape(len(x), -1)
+    moving = np.arange(len(own))
+    for _ in range(20):  # Newton's steps, for all replicates at once
+        fit = weight * mean * np.exp(slopes[moving] @ x.T)
+        curvature = (fit @ squares).reshape(-1, *ridge.shape) + ridge
+        gradient = seen[moving] - fit @ x - slopes[moving] @ ridge
+        step = np.linalg.solve(curvature, gradient[..., None])[..., 0]
+        moved = np.abs(step @ x.T).max(axis=1)
+        slopes[moving] += step / np.maximum(moved, 1)[:, None]
+        if not len(moving := moving[moved >= 1e-3]):
+            break
+    expected = np.exp((slopes @ design.T).astype(np.float32).clip(-10, 10))
+    expected *= depth.astype(np.float32)[:, None]
+    expected *= level.astype(np.float32)
     return np.maximum(expected, _TINY, out=expected)
 
 
 def _fits(sides: Sides, values: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Poisson fits without and with a difference between the sides; pairs have their own level."""
-
-    def by_donor(fit: np.ndarray) -> np.ndarray:
-        shape = (2, sides.size, -1) if sides.paired else (len(values), 1, -1)
-        ratio = values.reshape(shape).sum(axis=0) / (fit.reshape(shape).sum(axis=0) + _TINY)
-        return (fit.reshape(shape) * ratio).reshape(values.shape)
-
-    def by_side(fit: np.ndarray) -> np.ndarray:
-        ratios = (values[side].sum(axis=0) / (fit[side].sum(axis=0) + _TINY) for side in sides.both)
-        return np.vstack([fit[side] * r for side, r in zip(sides.both, ratios, strict=True)])
-
-    null = by_donor(expected)
-    full = by_side(null)
-    for _ in range(5 if sides.paired else 0):
-        full = by_side(by_donor(full))
-    return null, full
+    shape = (2, sides.size, -1) if sides.paired else (len(values), 1, -1)
+    by_donor, by_side = values.reshape(shape).sum(axis=0), [values[s].sum(0) for s in sides.both]
+    expected = expected.reshape(shape)
+    null = expected * (by_donor / (expected.sum(axis=0) + _TINY))
+    if not sides.paired:
+        null = null.reshape(values.shape)
+        parts = zip((null[side] for side in sides.both), by_side, strict=True)
+        return null, np.vstack([fit * (total / (fit.sum(axis=0) + _TINY)) for fit, total in parts])
+    # The full fit is the null one times a factor for the side and one for the donor.
+    side, donor = np.array(by_side) / (null.sum(axis=1) + _TINY), np.ones(1)
+    for _ in range(5):
+        donor = by_donor / (np.einsum("sdf,sf->df", null, side) + _TINY)
+        side = np.array(by_side) / (np.einsum("sdf,df->sf", null, donor) + _TINY)
+    return null.reshape(values.shape), (null * donor * side[:, None]).reshape(values.shape)
 
 
 def _variance_terms(sides: Sides, values: np.ndarray, expected: np.ndarray) -> tuple[float, float]:
@@ -147,11 +151,11 @@ def _variance_terms(sides: Sides, values: np.ndarray, expected: np.ndarray) -> t
     values = values[:, ::step].astype(np.float64)
     _, fit = _fits(sides, values, expected[:, ::step].astype(np.float64))
     mean, squares = fit[fit > 1e-6], (values - fit)[fit > 1e-6] ** 2 * len(values) / sides.df
-    a, b = 1.0, 0.01
+    a, b, powers = 1.0, 0.01, np.array([mean, mean**2])
     for _ in range(4):
-        terms = np.column_stack([mean, mean**2]) / (a * mean + b * mean**2)[:, None]
-        seen = np.minimum(squares / (a * mean + b * mean**2), 25)
-        a, b = np.maximum(np.linalg.lstsq(terms, seen, rcond=None)[0], (1, 1e-4))
+        inverse = 1 / (np.array([a, b]) @ powers)
+        terms, seen = powers * inverse, np.minimum(squares * inverse, 25)
+        a, b = np.maximum(np.linalg.lstsq(terms @ terms.T, terms @ seen, rcond=None)[0], (1, 1e-4))
     return a, b
 
 
@@ -161,7 +165,7 @@ def _test(
     a, b = _variance_terms(sides, values, expected)
     effect, root, pearson, df, least = np.empty((5, len(level)))
     residuals = np.empty(values.shape, np.float32)
-    for span in batches(len(level), _FEATURES_PER_BATCH):
+    for span in batches(len(level), _VALUES_PER_BATCH // len(values) + 1):
         # Weighted so, a deep replicate counts for no more than replicates differ.
         weight = 1 / (a + b * expected[:, span].astype(np.float64))
         seen = weight * values[:, span]

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from pyreg.core.arrays import Indices, expand_ranges, stored_pairs
 from pyreg.core.record import Record
 from pyreg.core.thresholds import CONFIDENT_Q
 from pyreg.io.samples.priors import read_priors
@@ -20,7 +21,7 @@ from pyreg.networks.contrast.sites import Sites
 from pyreg.networks.infer.contacts import contacts
 from pyreg.networks.infer.pseudobulk import MEAN_OPENNESS
 from pyreg.networks.infer.samples import OpenPeaks
-from pyreg.networks.infer.weights import WeightModel, stored_pairs, weight_model
+from pyreg.networks.infer.weights import WeightModel, weight_model
 from pyreg.options.networks import Elements
 
 COLUMNS = ["TF", "TG", "effect", "q", "probability", "expression_effect", "element"]
@@ -65,8 +66,7 @@ class EdgeModel:
             rises = _changed(genes, rna) & (sign * genes.effect > 0)
             is_target = np.append(rises, False)[self.measured]
             if len(own) and follows.any():
-                paths = self._paths(atac.values[side], follows, is_target, own.index.to_numpy())
-                found += [_edges(each, elements) for each in paths]
+                found += self._of_side(atac.values[side], follows, is_target, own.index.to_numpy())
         table = pd.concat(found) if found else pd.DataFrame()
         if table.empty:
             return pd.DataFrame(columns=COLUMNS).astype(dict.fromkeys(COLUMNS[2:-1], float))
@@ -74,16 +74,17 @@ class EdgeModel:
         table = table.assign(
             TF=tf["TF"].to_numpy(),
             TG=self.weights.genes.names[table["gene"]].to_numpy(),
+            effect=elements.effect[table["element"]],
             q=np.maximum.reduce([tf["q"], genes.q[row], elements.q[table["element"]]]),
             expression_effect=genes.effect[row],
             element=self.peaks[table["element"].to_numpy()].spelled(":-"),
         )
         return table.sort_values(["q", "probability"], ascending=[True, False])[COLUMNS]
 
-    def _paths(
+    def _of_side(
         self, values: np.ndarray, follows: np.ndarray, is_target: np.ndarray, tfs: np.ndarray
     ) -> Iterator[pd.DataFrame]:
-        """For each TF, the `chance` that it binds an `element` which regulates a `gene`.
+        """For each TF, its edges: `tf gene element probability`.
 
         `values` are the replicates of the side where these elements are the more open.
         """
@@ -92,17 +93,18 @@ class EdgeModel:
         pairs = csr_array(self.near.multiply(is_target[:, None]).multiply(follows))
         pairs.eliminate_zeros()
         regulates = self.weights.probabilities(peaks, None, weights=pairs)
-        gene, element = stored_pairs(regulates)
-        used, which = np.unique(element, return_inverse=True)
-        rows = (np.cumsum(self.sites.covered) - 1)[used]
-        binds = binding_probability(self.evidence[rows], peaks.quantiles()[used])[:, tfs]
+        reached, covered = regulates.T.tocsr(), np.flatnonzero(self.sites.covered)
+        rows = np.flatnonzero(np.diff(reached.indptr)[covered])
         # Openness raises every TF's probability alike; only a site makes the edge this TF's.
-        binds *= self.sites.weights[rows][:, tfs].toarray()
-        for tf, bound in zip(tfs, binds.T, strict=True):
-            chance = bound[which] * regulates.data
-            has = chance > 0
-            paths = {"gene": gene[has], "element": element[has], "chance": chance[has]}
-            yield pd.DataFrame(paths).assign(tf=tf)
+        sites = self.sites.weights[rows][:, tfs].T.tocsr()
+        tf, row = stored_pairs(sites)
+        at = rows[row], tfs[tf]
+        bound = binding_probability(self.evidence, peaks.quantiles()[covered], at) * sites.data
+        for tf, first, last in zip(tfs, sites.indptr, sites.indptr[1:], strict=False):
+            element = covered[at[0][first:last]]
+            site, pair = expand_ranges(reached.indptr[element], reached.indptr[element + 1])
+            chance = bound[first:last][site] * reached.data[pair]
+            yield pd.DataFrame(_edges(reached.indices[pair], element[site], chance) | {"tf": tf})
 
 
 def _changed(features: Tests, sides: Sides) -> NDArray[np.bool_]:
@@ -111,10 +113,10 @@ def _changed(features: Tests, sides: Sides) -> NDArray[np.bool_]:
     return (features.p <= _NOMINAL_P) | (features.q <= CONFIDENT_Q) | is_large
 
 
-def _edges(paths: pd.DataFrame, elements: Tests) -> pd.DataFrame:
-    """One TF's edge to each gene, with its likeliest element."""
-    paths = paths.assign(miss=np.log1p(-paths["chance"].clip(upper=1 - 1e-9)))
-    paths["probability"] = -np.expm1(paths.groupby("gene")["miss"].transform("sum"))
-    paths = paths[paths["probability"] >= _LEAST_PROBABILITY]
-    best = paths.loc[paths.groupby("gene")["chance"].idxmax()]
-    return best.assign(effect=elements.effect[best["element"]])
+def _edges(gene: Indices, element: Indices, chance: np.ndarray) -> dict[str, np.ndarray]:
+    """From the chances that a TF acts through single elements, each gene with its likeliest."""
+    probability = -np.expm1(np.bincount(gene, np.log1p(-chance.clip(max=1 - 1e-9))))
+    kept = np.flatnonzero(probability[gene] >= _LEAST_PROBABILITY)
+    kept = kept[np.lexsort((-chance[kept], gene[kept]))]
+    genes, best = np.unique(gene[kept], return_index=True)
+    return {"gene": genes, "element": element[kept[best]], "probability": probability[genes]}

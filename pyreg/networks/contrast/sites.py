@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 from scipy.special import expit, logit
 
-from pyreg.core.parallel import batches
+from pyreg.core.arrays import stored_pairs
+from pyreg.core.parallel import batches, ordered_map
 from pyreg.core.record import Record
+from pyreg.io.cells.sparse import nonzero_entries, stack_rows
 from pyreg.io.reference.genome import Genome
 from pyreg.io.reference.motifs import Motifs
 from pyreg.io.tables import TableSource
@@ -21,7 +23,8 @@ from pyreg.motifs.tfs import share_named
 SITE_SHARE = 0.1
 # The log Bayes factor from which a peak counts as having a site at all.
 LEAST_EVIDENCE = 0.5
-_PEAKS_PER_BATCH = 8192
+_SITE_ODDS = float(logit(SITE_SHARE))
+_PEAKS_PER_BATCH = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +49,15 @@ def find_sites(
     genome: Genome, peaks: Intervals, covered: NDArray[np.bool_], tfs: TfMotifs, threads: int | None
 ) -> tuple[Sites, SiteEvidence]:
     evidence = site_evidence(genome, peaks[covered], None, tfs, threads)
-    parts = batches(len(evidence), _PEAKS_PER_BATCH)
-    blocks = (evidence.log_factors[rows].astype(np.float32) for rows in parts)
-    odds = float(logit(SITE_SHARE))
-    weights = vstack([csr_array(expit(b + odds) * (b > LEAST_EVIDENCE)) for b in blocks])
+
+    def chances(rows: slice) -> csr_array:
+        factors = evidence.log_factors[rows]
+        sites = nonzero_entries(factors > LEAST_EVIDENCE)
+        sites.data = expit(factors[stored_pairs(sites)].astype(np.float32) + _SITE_ODDS)
+        return sites
+
+    blocks = ordered_map(chances, batches(len(evidence), _PEAKS_PER_BATCH), threads=threads)
+    weights = stack_rows(blocks, len(tfs))
     gc = np.full(len(covered), np.nan)
     gc[covered] = evidence.gc
-    return Sites(covered, gc, csr_array(weights), np.asarray(evidence.tf_motifs.families)), evidence
+    return Sites(covered, gc, weights, np.asarray(evidence.tf_motifs.families)), evidence

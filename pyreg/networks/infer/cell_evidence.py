@@ -80,7 +80,7 @@ def cell_covariation(
 
     Depth and donors are regressed out. It is NaN where chance could give it.
     """
-    rna = in_any_order(replace(cells, assays={"rna": cells.assays["rna"]})).assays["rna"]
+    rna = in_any_order(cells, "rna").assays["rna"]
     labels = pd.DataFrame(
         {
             "group": cells.labels(options.groupby).to_numpy() if options.groupby else "all",

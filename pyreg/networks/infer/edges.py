@@ -7,8 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pyreg.core.arrays import Indices, expand_ranges
+from pyreg.core.arrays import Indices, expand_ranges, stored_pairs
 from pyreg.core.parallel import batches, ordered_map
+from pyreg.io.cells.sparse import nonzero_entries, stack_rows
 from pyreg.motifs.binding import SiteEvidence, binding_probability, openness_probability
 
 # An element matters to a gene from this probability, and has a site from this Bayes factor.
@@ -32,26 +33,46 @@ _GENES_PER_BATCH = 512
 _ELEMENTS_PER_BATCH = 2048
 
 
+def sites_of(evidence: SiteEvidence, threads: int | None) -> sparse.csr_array:
+    """Elements x TFs: the few pairs that have a site."""
+
+    def block(rows: slice) -> sparse.csr_array:
+        return nonzero_entries(evidence.log_factors[rows] >= math.log(LEAST_SITE))
+
+    blocks = ordered_map(block, batches(len(evidence), _ELEMENTS_PER_BATCH), threads=threads)
+    return stack_rows(blocks, len(evidence.tf_motifs))
+
+
 def site_binding(
-    evidence: SiteEvidence, openness: np.ndarray, used: NDArray[np.bool_], threads: int | None
+    evidence: SiteEvidence,
+    sites: sparse.csr_array,
+    openness: np.ndarray,
+    used: NDArray[np.bool_],
+    threads: int | None,
 ) -> sparse.csr_array:
     """Elements x TFs: the chance that a site makes a TF bind where openness alone would not."""
 
-    def block(rows: slice) -> sparse.csr_array:
-        own, quantile = evidence[rows], openness[rows]
-        anyway = openness_probability(own, quantile)
-        added = (binding_probability(own, quantile) - anyway) / (1 - anyway)
-        counts = (own.log_factors >= math.log(LEAST_SITE)) & (added > 0) & used[rows, None]
-        return sparse.csr_array(added * counts)
+    def block(rows: slice) -> NDArray[np.float32]:
+        own = evidence[rows], openness[rows], (pairs := stored_pairs(sites[rows]))
+        anyway = openness_probability(*own)
+        added = (binding_probability(*own) - anyway) / (1 - anyway)
+        return added * ((added > 0) & used[rows][pairs[0]])
 
     blocks = ordered_map(block, batches(len(used), _ELEMENTS_PER_BATCH), threads=threads)
-    binding = sparse.vstack(list(blocks), format="csr").tocsc()
+    chance = np.concatenate(list(blocks))
+    binding = sparse.csr_array((chance, sites.indices, sites.indptr), sites.shape).tocsc()
     best = max(_BEST, round(_BEST_SHARE * used.sum()))
     for own in np.split(binding.data, binding.indptr[1:-1]):
         if len(own) > best:
             own[own < min(np.partition(own, -best)[-best], _LEAST_BINDING)] = 0
     binding.eliminate_zeros()
     return binding.tocsr()
+
+
+def packed(binding: sparse.csr_array) -> NDArray[np.uint8]:
+    """Which entries are not zero, at one bit each."""
+    blocks = (binding[rows] for rows in batches(binding.shape[0], _ELEMENTS_PER_BATCH))
+    return np.vstack([np.packbits(each.astype(bool).toarray(), axis=1) for each in blocks])
 
 
 def any_element(
@@ -103,7 +124,8 @@ def chosen_edges(
 
     Without probabilities that is PECA's: the share of controls, or of all pairs, that score higher.
     """
-    reference = np.sort(scores[scores > 0] if controls is None else controls)
+    if controls is not None or top is not None:
+        reference = np.sort(scores[scores > 0] if controls is None else controls)
     if controls is not None:
         passed = scores > np.percentile(reference, _CONTROL_PERCENTILE)
     elif top is not None:
@@ -120,7 +142,8 @@ def chosen_edges(
         fdr = (len(reference) - np.searchsorted(reference, own, side="right")) / len(reference)
     else:
         false = np.cumsum(1 - probability.ravel()[kept], dtype=np.float64)
-        down_to = np.searchsorted(-own, -own, side="right")  # tied edges enter together
+        ends = np.append(np.flatnonzero(np.diff(own)) + 1, len(own))
+        down_to = np.repeat(ends, np.diff(ends, prepend=0))  # tied edges enter together
         fdr = np.minimum.accumulate((false[down_to - 1] / down_to)[::-1])[::-1]
     return kept, fdr.astype(np.float32)
 

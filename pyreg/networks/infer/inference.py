@@ -1,21 +1,24 @@
-"""From checked samples to their networks. This is the part that a cluster's workers run."""
+"""From checked samples to their networks, as arrays. A cluster's workers run this part."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pyreg.core.arrays import Indices
+from pyreg.core.arrays import Indices, stored_pairs
+from pyreg.core.cluster import cluster_map
+from pyreg.core.digests import digest
 from pyreg.core.errors import InputError
+from pyreg.core.parallel import one_thread, progress
 from pyreg.core.record import Record
 from pyreg.io.reference.genome import Genome
 from pyreg.io.samples.priors import Priors
-from pyreg.model.intervals import Intervals
-from pyreg.model.network import Network
+from pyreg.io.store.checkpoints import Piece
 from pyreg.model.pair_values import PairValues
 from pyreg.motifs.binding import SiteEvidence, site_evidence
 from pyreg.motifs.tf_motifs import TfMotifs
@@ -24,7 +27,7 @@ from pyreg.networks.infer.activity import Flanks, family_standing, motif_activit
 from pyreg.networks.infer.binding import HitModel
 from pyreg.networks.infer.panel import correlations, expression_level
 from pyreg.networks.infer.samples import OpenPeaks, Sample
-from pyreg.networks.infer.weights import WeightModel, heaviest, stored_pairs
+from pyreg.networks.infer.weights import WeightModel, heaviest
 
 # PECA2 lists those of a gene's heaviest elements that the TF binds, and keeps this share of pairs.
 _PECA_ELEMENTS, _PECA_TOP = 10, 0.1
@@ -43,14 +46,12 @@ class Job:
 
 
 @dataclass(frozen=True)
-class SampleNetwork:
-    network: Network
-    regulators: pd.DataFrame  # TF strength activity enrichment family direct
-    regulons: pd.DataFrame  # TF TG probability family
-    elements: pd.DataFrame
-    checks: dict[str, int]
-    left_out: dict[tuple[str, str], pd.Index]  # names, by what they are and the reason
-    unused: dict[str, Intervals]  # peaks, by the reason
+class _Scan:
+    """What the sequence says of the elements that some samples share."""
+
+    evidence: SiteEvidence
+    sites: sparse.csr_array
+    flanks: Flanks
 
 
 @dataclass(frozen=True)
@@ -85,44 +86,88 @@ class Inference:
     controls: tuple[Indices, Indices] | None
     threads: int | None
 
-    def __call__(self, batch: list[Job]) -> list[SampleNetwork]:
-        """The networks of samples that have the same elements."""
-        return list(self._networks(batch))
+    def each(self, jobs: list[Job], scheduler: Any) -> Iterator[Piece]:
+        """The jobs' networks. On one machine, a single scan serves a run of equal peaks."""
+        label = "Samples" if len(jobs) > 1 else None
+        if scheduler is not None:
+            yield from cluster_map(self, jobs, scheduler=scheduler, description=label)
+            return
+        with one_thread(), progress(label, len(jobs)) as bar:
+            for _, own in groupby(jobs, lambda job: digest(job.sample.peaks.elements, job.summits)):
+                for piece in self._on_same_peaks(list(own)):
+                    bar.update()
+                    yield piece
 
-    def _networks(self, batch: list[Job]) -> Iterator[SampleNetwork]:
-        elements, summits = batch[0].sample.peaks.elements, batch[0].summits
-        enrichments: list[np.ndarray] = []
-        strength, checks = None, {}
+    def __call__(self, job: Job) -> Piece:
+        return next(self._on_same_peaks([job]))
+
+    def _on_same_peaks(self, jobs: list[Job]) -> Iterator[Piece]:
+        elements, summits = jobs[0].sample.peaks.elements, jobs[0].summits
+        enrichments: list[Any] = [None] * len(jobs)
+        strength, scan, shared = None, None, {}
         if self.hits is not None:
             scratch = Record("network")
-            foregrounds = np.stack([_foreground(job.sample.peaks) for job in batch])
+            foregrounds = np.stack([_foreground(job.sample.peaks) for job in jobs])
             strength, enrichments = self.hits.bind(elements, foregrounds, scratch, self.threads)
-            checks["shuffled_background_sequences"] = scratch.checks["motif_background"]["shuffled"]
+            shared["shuffled"] = np.array(scratch.checks["motif_background"]["shuffled"])
         if not self.peca2:
             evidence = site_evidence(self.genome, elements, summits, self.tf_motifs, self.threads)
             flanks = Flanks.of(self.genome, elements, summits, evidence, self.threads)
-        genes, tfs = self.weights.genes.names, self.tf_motifs.tfs
-        correlation = correlations(self.priors, genes, tfs)
-        for number, job in enumerate(batch):
-            sample = job.sample
-            level = expression_level(sample.expression, self.priors)
-            gene_level, tf_level = (level.reindex(n, fill_value=0).to_numpy() for n in (genes, tfs))
-            weights = self.weights.weights(sample.peaks, job.links)
-            chance = self.weights.probabilities(
-                sample.peaks, job.links, sample.expression, job.tested, weights
-            )
-            if strength is not None and self.peca2:
-                terms = self._peca2(weights, strength, np.sqrt(tf_level * enrichments[number]))
-            else:
-                terms = self._probable(sample, chance, evidence, flanks, strength, tf_level)
-            scores = edges.pair_scores(
-                terms.weights, terms.binding, correlation, terms.tf_factor, gene_level, self.threads
-            )
-            if terms.probability is not None:
-                scores *= terms.probability > 0
-            result = self._network(sample, terms, scores, weights, chance, gene_level, tf_level)
-            result.checks.update(checks)
-            yield result
+            scan = _Scan(evidence, edges.sites_of(evidence, self.threads), flanks)
+        correlation = correlations(self.priors, self.weights.genes.names, self.tf_motifs.tfs)
+        for job, enrichment in zip(jobs, enrichments, strict=True):
+            yield self._sample(job, scan, strength, enrichment, correlation) | shared
+
+    def _sample(
+        self,
+        job: Job,
+        scan: _Scan | None,
+        strength: NDArray[np.float32] | None,
+        enrichment: np.ndarray,
+        correlation: NDArray[np.float32] | None,
+    ) -> Piece:
+        sample, names = job.sample, (self.weights.genes.names, self.tf_motifs.tfs)
+        level = expression_level(sample.expression, self.priors)
+        gene_level, tf_level = (level.reindex(each, fill_value=0).to_numpy() for each in names)
+        weights = self.weights.weights(sample.peaks, job.links)
+        chance = self.weights.probabilities(
+            sample.peaks, job.links, sample.expression, job.tested, weights
+        )
+        if scan is None:
+            assert strength is not None
+            terms = self._peca2(weights, strength, np.sqrt(tf_level * enrichment))
+        else:
+            terms = self._probable(sample, chance, scan, strength, tf_level)
+        scores = edges.pair_scores(
+            terms.weights, terms.binding, correlation, terms.tf_factor, gene_level, self.threads
+        )
+        if terms.probability is not None:
+            scores *= terms.probability > 0
+        kept, fdr = self._edges(sample, terms, scores, weights, gene_level)
+        gene, tf = (each.astype(np.int32) for each in np.divmod(kept, scores.shape[1]))
+        listed = stored_pairs(terms.listed)
+        return {
+            "tf": tf,
+            "gene": gene,
+            "score": scores[gene, tf],
+            "FDR": fdr,
+            "first": terms.listed.indptr,
+            "listed": terms.listed.indices.astype(np.int32),
+            "listed_weight": weights[listed],
+            "listed_probability": chance[listed].astype(np.float32),
+            "bound": terms.bound,
+            # Eight bytes a pair, since a study keeps those of all its samples.
+            "weights": weights.data.astype(np.float32),
+            "weighed": weights.indices.astype(np.int32),
+            "first_weighed": weights.indptr.astype(np.int32),
+            "strength": scores.sum(axis=0, dtype=np.float64),
+            **{name: terms.tfs[name].to_numpy() for name in ("activity", "enrichment", "direct")},
+            "family": terms.tfs["family"].to_numpy(str),
+            **_regulons(tf, gene, terms),
+            "silent_genes": gene_level == 0,
+            "silent_tfs": tf_level == 0,
+            "scored_pairs": np.array(np.count_nonzero(scores)),
+        }
 
     def _peca2(
         self, weights: sparse.csr_array, strength: NDArray[np.float32], tf_factor: np.ndarray
@@ -136,13 +181,12 @@ class Inference:
         self,
         sample: Sample,
         chance: sparse.csr_array,
-        evidence: SiteEvidence,
-        flanks: Flanks,
+        scan: _Scan,
         strength: NDArray[np.float32] | None,
         tf_level: np.ndarray,
     ) -> _Terms:
-        peaks, families = sample.peaks, evidence.tf_motifs.families
-        fold, error = flanks.enrichment(evidence, peaks.elements, _foreground(peaks))
+        peaks, families = sample.peaks, scan.evidence.tf_motifs.families
+        fold, error = scan.flanks.enrichment(scan.evidence, peaks.elements, _foreground(peaks))
         in_use, enrichment = motif_activity(fold, error, families)
         per_million = sample.expression.reindex(self.tf_motifs.tfs, fill_value=0).to_numpy()
         is_guest = self.tf_motifs.tfs.isin(self.tf_motifs.guests)
@@ -153,7 +197,9 @@ class Inference:
 
         listed = chance.multiply(chance >= edges.LEAST_ELEMENT).tocsr()
         listed.eliminate_zeros()
-        binding = edges.site_binding(evidence, peaks.quantiles(), peaks.openness > 0, self.threads)
+        binding = edges.site_binding(
+            scan.evidence, scan.sites, peaks.quantiles(), peaks.openness > 0, self.threads
+        )
         if strength is not None:
             hit = strength[stored_pairs(binding)]
             binding.data *= hit > 0
@@ -161,22 +207,19 @@ class Inference:
         probability *= activity
         if strength is not None and self.hits_score:
             binding.data = hit
-        bound = np.packbits(binding.astype(bool).toarray(), axis=1)
+        bound = edges.packed(binding)
         tfs = pd.DataFrame({"activity": activity, "enrichment": enrichment / np.log(2)})
         tfs = tfs.assign(family=families, direct=direct, standing=standing, per_million=per_million)
         return _Terms(listed, binding, tf_level * activity**2, listed, bound, tfs, probability)
 
-    def _network(
+    def _edges(
         self,
         sample: Sample,
         terms: _Terms,
         scores: NDArray[np.float32],
         weights: sparse.csr_array,
-        chance: sparse.csr_array,
         gene_level: np.ndarray,
-        tf_level: np.ndarray,
-    ) -> SampleNetwork:
-        genes, tfs = self.weights.genes.names, self.tf_motifs.tfs
+    ) -> tuple[Indices, NDArray[np.float32]]:
         if not scores.any():
             raise InputError(
                 f"the sample {sample.name!r} has no expressed TF with a motif in an open element "
@@ -193,67 +236,15 @@ class Inference:
                 cause = "no control pair has an expressed TF and an expressed gene with elements"
                 raise InputError(f"in the sample {sample.name!r}, {cause}")
         top = self.top or (_PECA_TOP if self.peca2 else None)
-        kept, fdr = edges.chosen_edges(scores, terms.probability, top, controls)
-        gene, tf = np.divmod(kept, len(tfs))
-        network = Network(
-            tfs,
-            genes,
-            sample.peaks.elements,
-            tf.astype(np.int32),
-            gene.astype(np.int32),
-            scores[gene, tf],
-            terms.listed.indptr,
-            terms.listed.indices.astype(np.int32),
-            {"FDR": pa.array(fdr)},
-            _compact(weights),
-            terms.bound,
-        )
-        regulators = terms.tfs.assign(TF=tfs, strength=scores.sum(axis=0, dtype=np.float64))
-        used = np.bincount(weights.indices, minlength=weights.shape[1]) > 0
-        closed = sample.peaks.openness == 0
-        return SampleNetwork(
-            network,
-            regulators[["TF", "strength", "activity", "enrichment", "family", "direct"]],
-            _regulons(network, terms),
-            self._elements(sample.peaks, terms.listed, weights, chance),
-            checks={
-                "elements": int(used.sum()),
-                "closed_elements": int(closed.sum()),
-                "distant_elements": int((~used & ~closed).sum()),
-                "scored_pairs": int(np.count_nonzero(scores)),
-                "edges": len(kept),
-            },
-            left_out={
-                ("genes", "no open element"): genes[~reached],
-                ("genes", "not expressed or not measured"): genes[reached & (gene_level == 0)],
-                ("TFs", "not expressed"): tfs[tf_level == 0],
-            },
-            unused={
-                "no signal or reads": sample.peaks.elements[closed],
-                "no gene to weigh them for": sample.peaks.elements[~used & ~closed],
-            },
-        )
-
-    def _elements(
-        self,
-        peaks: OpenPeaks,
-        listed: sparse.csr_array,
-        weights: sparse.csr_array,
-        chance: sparse.csr_array,
-    ) -> pd.DataFrame:
-        pairs = stored_pairs(listed)
-        table = self.weights.table(listed, peaks)
-        return table.assign(weight=weights[pairs], probability=chance[pairs].astype(np.float32))
+        return edges.chosen_edges(scores, terms.probability, top, controls)
 
 
-def _regulons(network: Network, terms: _Terms) -> pd.DataFrame:
-    tf, gene = network.tf, network.gene
+def _regulons(tf: np.ndarray, gene: np.ndarray, terms: _Terms) -> Piece:
+    """Their places among the edges, and their probabilities."""
     chance = np.zeros(len(tf), "f4") if terms.probability is None else terms.probability[gene, tf]
     own = terms.tfs[["standing", "per_million"]].iloc[tf].reset_index(drop=True)
-    kept = edges.regulon_edges(own.assign(TF=tf, TG=gene, probability=chance))
-    tf, gene = kept["TF"].to_numpy(), kept["TG"].to_numpy()
-    named = {"TF": network.tfs[tf], "TG": network.genes[gene], "probability": chance[kept.index]}
-    return pd.DataFrame(named | {"family": terms.tfs["family"].to_numpy()[tf]})
+    kept = edges.regulon_edges(own.assign(TF=tf, TG=gene, probability=chance)).index.to_numpy()
+    return {"regulons": kept, "regulon_probability": chance[kept]}
 
 
 def _foreground(peaks: OpenPeaks) -> NDArray[np.bool_]:
@@ -261,9 +252,3 @@ def _foreground(peaks: OpenPeaks) -> NDArray[np.bool_]:
     if peaks.called is not None and peaks.called.any():
         return peaks.called
     return np.ones(len(peaks.elements), dtype=bool)
-
-
-def _compact(weights: sparse.csr_array) -> sparse.csr_array:
-    """Eight bytes a pair, since a study keeps those of all its samples."""
-    positions = (each.astype(np.int32) for each in (weights.indices, weights.indptr))
-    return sparse.csr_array((weights.data.astype(np.float32), *positions), weights.shape)

@@ -1,16 +1,17 @@
 """TF-element-gene networks of bulk samples or of groups of single cells."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from pyreg.command import Stage, stage
-from pyreg.core.cluster import cluster_map
 from pyreg.core.errors import first_names, no_match
 from pyreg.core.log import log
 from pyreg.core.parallel import resolve_threads
 from pyreg.core.record import Record, is_path, source_name
+from pyreg.io.cells.any_order import in_any_order
 from pyreg.io.reference.genes import read_genes
 from pyreg.io.reference.genome import Genome, open_genome
 from pyreg.io.reference.known import read_pairs
@@ -18,6 +19,7 @@ from pyreg.io.reference.motifs import Motifs, load_motifs
 from pyreg.io.samples.peaks import read_summits
 from pyreg.io.samples.priors import Priors, prior_sources, read_priors
 from pyreg.io.samples.sheet import read_sample_sheet
+from pyreg.io.store.checkpoints import checkpoints, resumed
 from pyreg.io.store.network_folder import Networks, check_files
 from pyreg.io.store.result import save
 from pyreg.io.tables import TableSource
@@ -32,11 +34,12 @@ from pyreg.networks.infer.inference import Inference, Job
 from pyreg.networks.infer.link_evidence import link_evidence
 from pyreg.networks.infer.panel import annotated_panel, check_panel_genes, panel_priors
 from pyreg.networks.infer.pseudobulk import pseudobulk
-from pyreg.networks.infer.results import gather, over_priors
+from pyreg.networks.infer.results import SampleNetwork, gather, over_priors
 from pyreg.networks.infer.samples import (
     Sample,
     check_scheduler,
     on_gene_contigs,
+    read_files,
     sheet_samples,
     with_openness,
 )
@@ -112,25 +115,25 @@ def network(options: NetworkOptions, record: Record) -> Stage[Networks]:
     )
     groups = [sample.group or sample.name for sample in study]
     linked = link_evidence(options.links, groups, genes, record, options.group)
-    if options.cells is None:
-        calls, reads = [sample.peaks for sample in study], [row.reads for row in sheet]
-        peaks = with_openness(calls, reads, record, threads, scheduler)
-        study = [replace(sample, peaks=own) for sample, own in zip(study, peaks, strict=True)]
-    tested = None if options.preset else peak_gene_evidence(cells, genes, options, record)
-    jobs = [Job(*own, tested) for own in zip(study, linked, summits, strict=True)]
-    # Pseudobulk samples share their peaks, so on one machine a single scan serves them all.
-    work = [jobs] if options.cells is not None and scheduler is None else [[job] for job in jobs]
-    label = "Samples" if len(work) > 1 else None
-    done = cluster_map(inference, work, scheduler=scheduler, threads=1, description=label)
-    # The first source with evidence gives a target its sign; the samples' own RNA comes last.
-    signs = {"priors": over_priors(models[1])}
     if cells is not None:
-        group_of = {sample.name: sample.group for sample in study}
-        signs["cells"] = lambda pairs: cell_covariation(pairs, cells, genes, group_of, options)
-    result = gather(
-        study, [one for batch in done for one in batch], models[1], signs, record, threads
-    )
-    result = save(result, record, options.output)
+        cells = in_any_order(cells, "rna")  # once, for the tests and for the signs
+    tested = None if options.preset else peak_gene_evidence(cells, genes, options, record)
+    reads = [row.reads for row in sheet] if options.cells is None else [None] * len(study)
+    made_from = replace(inference, threads=None), study, linked, summits, tested, read_files(reads)
+    with checkpoints(options.output, *made_from) as pieces:
+        calls = [sample.peaks for sample in study]
+        peaks = with_openness(calls, reads, record, threads, scheduler, pieces)
+        study = [replace(sample, peaks=own) for sample, own in zip(study, peaks, strict=True)]
+        jobs = [Job(*own, tested) for own in zip(study, linked, summits, strict=True)]
+        done = resumed(partial(inference.each, scheduler=scheduler), jobs, pieces)
+        named = [SampleNetwork.of(*own, inference) for own in zip(done, study, strict=True)]
+        # The first source with evidence gives a target its sign; the samples' own RNA comes last.
+        signs = {"priors": over_priors(models[1])}
+        if cells is not None:
+            group_of = {sample.name: sample.group for sample in study}
+            signs["cells"] = lambda pairs: cell_covariation(pairs, cells, genes, group_of, options)
+        result = gather(study, named, models[1], signs, record, threads)
+        result = save(result, record, options.output)
     _summarise(result)
     return result
 

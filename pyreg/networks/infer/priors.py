@@ -10,6 +10,7 @@ from pyreg.core.record import Record, source_name
 from pyreg.io.reference.genes import read_genes
 from pyreg.io.samples.priors import Priors
 from pyreg.io.samples.sheet import read_sample_sheet
+from pyreg.io.store.checkpoints import checkpoints
 from pyreg.io.store.result import save
 from pyreg.model.intervals import Intervals
 from pyreg.networks.infer.panel import MIN_PANEL_SAMPLES, learn_priors
@@ -17,6 +18,7 @@ from pyreg.networks.infer.samples import (
     OpenPeaks,
     check_scheduler,
     highest_over,
+    read_files,
     sheet_samples,
     with_openness,
 )
@@ -51,12 +53,14 @@ def priors(options: PriorsOptions, record: Record) -> Stage[Priors]:
     calls, reads = [each.peaks for each in panel], [row.reads for row in sheet]
     merged = Intervals.concat(each.elements for each in calls).merged()
     on_merged = [OpenPeaks(merged, highest_over(merged, c.elements, c.openness)) for c in calls]
-    measured = with_openness(on_merged, reads, record, options.threads, options.scheduler)
-    openness = np.column_stack([peaks.openness for peaks in measured])
-    learned = learn_priors(merged, openness, expression, genes, options.reach, options.threads)
-    record.parameters["samples"] = [row.name for row in sheet]
-    record.checks["openness"] = "reads" if any(reads) else "signal"
-    save(learned, record, options.output)
+    threads, scheduler = options.threads, options.scheduler
+    with checkpoints(options.output, merged, read_files(reads)) as pieces:
+        measured = with_openness(on_merged, reads, record, threads, scheduler, pieces)
+        openness = np.column_stack([peaks.openness for peaks in measured])
+        learned = learn_priors(merged, openness, expression, genes, options.reach, threads)
+        record.parameters["samples"] = [row.name for row in sheet]
+        record.checks["openness"] = "reads" if any(reads) else "signal"
+        save(learned, record, options.output)
     sizes = f"{len(merged):,} merged peaks, {len(expression):,} genes"
     log.info("Learned from %d samples: %s.", len(sheet), sizes)
     return learned

@@ -1,16 +1,21 @@
 """The tables that `network` makes of its samples' results."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from scipy.sparse import csr_array
 
 from pyreg.core.record import Record
 from pyreg.io.samples.priors import Priors
+from pyreg.io.store.checkpoints import Piece
 from pyreg.io.store.network_folder import Networks, NetworkTables, compared, network_file
 from pyreg.model.intervals import Intervals
+from pyreg.model.network import Network
 from pyreg.model.regulators import GENE_SAMPLE, Covariation, beyond_chance, over_panel, signed
-from pyreg.networks.infer.inference import SampleNetwork
+from pyreg.networks.infer.inference import Inference
 from pyreg.networks.infer.samples import Sample
 
 # PECA's files do not say how many samples their correlations are from; its panels have more.
@@ -28,6 +33,63 @@ _REGULATORS = [
     "direct",
 ]
 _REGULONS = ["sample", "TF", "TG", "sign", "probability", "family", "sign_from"]
+
+
+@dataclass(frozen=True)
+class SampleNetwork:
+    network: Network
+    regulators: pd.DataFrame  # TF strength activity enrichment family direct
+    regulons: pd.DataFrame  # TF TG probability family
+    elements: pd.DataFrame
+    checks: dict[str, int]
+    left_out: dict[tuple[str, str], pd.Index]  # names, by what they are and the reason
+    unused: dict[str, Intervals]  # peaks, by the reason
+
+    @classmethod
+    def of(cls, piece: Piece, sample: Sample, inference: Inference) -> "SampleNetwork":
+        """Gives names to what the `inference` found."""
+        genes, tfs, peaks = inference.weights.genes.names, inference.tf_motifs.tfs, sample.peaks
+        shape, families = (len(genes), len(peaks.elements)), piece["family"].astype(object)
+        weights = csr_array((piece["weights"], piece["weighed"], piece["first_weighed"]), shape)
+        arrays = (piece[name] for name in ("tf", "gene", "score", "first", "listed"))
+        further = {"FDR": pa.array(piece["FDR"])}
+        network = Network(tfs, genes, peaks.elements, *arrays, further, weights, piece["bound"])
+
+        regulators = {
+            name: piece[name] for name in ("strength", "activity", "enrichment", "direct")
+        }
+        tf, gene = network.tf[piece["regulons"]], network.gene[piece["regulons"]]
+        regulons = {"TF": tfs[tf], "TG": genes[gene], "probability": piece["regulon_probability"]}
+        listed = csr_array((piece["listed_weight"], network.listed, network.first), shape)
+        elements = inference.weights.table(listed, peaks)
+
+        reached, closed = np.diff(weights.indptr) > 0, peaks.openness == 0
+        used = np.bincount(weights.indices, minlength=shape[1]) > 0
+        checks = {
+            "elements": int(used.sum()),
+            "closed_elements": int(closed.sum()),
+            "distant_elements": int((~used & ~closed).sum()),
+            "scored_pairs": int(piece["scored_pairs"]),
+            "edges": len(network),
+        }
+        if "shuffled" in piece:
+            checks["shuffled_background_sequences"] = int(piece["shuffled"])
+        return cls(
+            network,
+            pd.DataFrame(regulators | {"TF": tfs, "family": families}),
+            pd.DataFrame(regulons | {"family": families[tf]}),
+            elements.assign(probability=piece["listed_probability"]),
+            checks,
+            left_out={
+                ("genes", "no open element"): genes[~reached],
+                ("genes", "not expressed or not measured"): genes[reached & piece["silent_genes"]],
+                ("TFs", "not expressed"): tfs[piece["silent_tfs"]],
+            },
+            unused={
+                "no signal or reads": peaks.elements[closed],
+                "no gene to weigh them for": peaks.elements[~used & ~closed],
+            },
+        )
 
 
 def gather(
@@ -97,4 +159,7 @@ def _account(results: dict[str, SampleNetwork], record: Record) -> None:
 
 
 def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat(tables, names=["sample"]).reset_index("sample").reset_index(drop=True)
+    stacked = pd.concat(tables.values(), ignore_index=True)
+    sizes = list(map(len, tables.values()))
+    stacked.insert(0, "sample", pd.Index(list(tables)).repeat(sizes))
+    return stacked

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyreg.core.arrays import Indices
-from pyreg.core.cluster import cluster_map, connect
+from pyreg.core.cluster import connect
 from pyreg.core.errors import InputError, first_names
 from pyreg.core.log import log, silenced
 from pyreg.core.parallel import resolve_threads
@@ -26,10 +26,11 @@ from pyreg.io.samples.expression import (
 from pyreg.io.samples.expression_tables import ExpressionSource
 from pyreg.io.samples.peaks import read_peak_calls
 from pyreg.io.samples.sheet import SampleFiles
+from pyreg.io.store.checkpoints import Checkpoints, Piece, resumed_map
 from pyreg.model.contigs import contig_key, on_shared_contigs
 from pyreg.model.genes import GeneNames, Genes
 from pyreg.model.intervals import Intervals
-from pyreg.networks.infer.openness import Openness, check_reads, measure_openness
+from pyreg.networks.infer.openness import check_reads, measure_openness
 
 _LEAST_PLACED_PEAKS = 0.01
 
@@ -176,19 +177,28 @@ def with_openness(
     record: Record,
     threads: int | None,
     scheduler: Any = None,
+    pieces: Checkpoints | None = None,
 ) -> list[OpenPeaks]:
     """The peaks, with their openness measured anew where there are reads."""
     jobs = {i: (Path(r).absolute(), peaks[i].elements) for i, r in enumerate(reads) if r}
     measure = partial(_measure, threads=resolve_threads(threads) if scheduler is None else 1)
-    results = cluster_map(measure, jobs.values(), scheduler=scheduler, threads=1)
+    how = {"kind": "openness", "scheduler": scheduler, "threads": 1}
+    results = resumed_map(measure, jobs.get, list(jobs), pieces or Checkpoints(None), **how)
     measured = list(peaks)
     skipped = 0
     for i, result in zip(jobs, results, strict=True):
-        on_contigs_of(reads[i], result.contigs, "the peak file", peaks[i].elements, record)
-        measured[i] = replace(peaks[i], openness=result.values)
-        skipped += result.skipped_reads
+        on_contigs_of(
+            reads[i], result["contigs"].tolist(), "the peak file", peaks[i].elements, record
+        )
+        measured[i] = replace(peaks[i], openness=result["values"])
+        skipped += int(result["skipped_reads"])
     record.leave_out("reads", skipped, "unmapped, secondary, failed or duplicate")
     return measured
+
+
+def read_files(reads: Sequence[PathLike | None]) -> list[Path | None]:
+    """As `checkpoints` takes them."""
+    return [Path(each) if each else None for each in reads]
 
 
 def highest_over(elements: Intervals, regions: Intervals, values: np.ndarray) -> np.ndarray:
@@ -199,5 +209,5 @@ def highest_over(elements: Intervals, regions: Intervals, values: np.ndarray) ->
     return highest
 
 
-def _measure(job: tuple[Path, Intervals], threads: int) -> Openness:
-    return measure_openness(*job, threads)
+def _measure(job: tuple[Path, Intervals], threads: int) -> Piece:
+    return {name: np.asarray(own) for name, own in vars(measure_openness(*job, threads)).items()}

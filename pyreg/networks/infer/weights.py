@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pyreg.core.arrays import Indices
+from pyreg.core.arrays import stored_pairs
 from pyreg.core.errors import first_names, no_match
 from pyreg.core.record import Record
 from pyreg.io.samples.priors import FULL_EVIDENCE, Priors
@@ -116,11 +116,6 @@ class WeightModel:
         own, panel = contig_codes(peaks.elements.chrom, regions.contigs)
         usual = np.where(np.isin(own, panel), np.log2(1 + median), level)
         return level * np.sqrt((level + 1) / (usual + 1))
-
-
-def stored_pairs(matrix: sparse.csr_array) -> tuple[Indices, Indices]:
-    """The gene and the element of each stored value."""
-    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr)), matrix.indices
 
 
 def weight_model(
