@@ -65,6 +65,20 @@ Sparse transpose(const Sparse& matrix, std::size_t width) {
     return {starts, indices, values};
 }
 
+Array<double> products(const Sparse& matrix, std::size_t rows, const Indices& left,
+                       const Indices& right) {
+    const pairs::Runs columns = runs_of(matrix);
+    require(left.size() == right.size());
+    const std::size_t count = left.size();
+    Array<double> result({std::size_t{2}, count});
+    double* const out = result.mutable_data();
+    {
+        const py::gil_scoped_release no_gil;
+        pairs::products(columns, rows, left.data(), right.data(), count, out, out + count);
+    }
+    return result;
+}
+
 Array<float> open_sums(const Places& first, const Places& last, const Indices& peaks,
                        const Sparse& open, const Sparse& expression, std::size_t cells) {
     const pairs::Pairs all = pairs_of(first, last, peaks);
@@ -114,6 +128,7 @@ PYBIND11_MODULE(pairs, module) {
     module.def("open_sums", &open_sums);
     module.def("tally", &tally);
     module.def("transpose", &transpose);
+    module.def("products", &products);
     module.def("fits", &fits);
     module.def("dots", &dots);
 }

@@ -55,4 +55,30 @@ void transpose(const Runs& rows, std::size_t width, std::int32_t* starts, std::i
     }
 }
 
+void products(const Runs& columns, std::size_t rows, const std::int32_t* left,
+              const std::int32_t* right, std::size_t count, double* sums, double* squares) {
+    columns.check(rows);
+    if (!columns.values) throw std::invalid_argument("the columns have no values");
+    std::vector<float> dense(rows);
+    for (std::size_t pair = 0; pair < count; ++pair) {
+        if (std::max(std::size_t(left[pair]), std::size_t(right[pair])) >= columns.count) {
+            throw std::invalid_argument("a column is out of range");
+        }
+        if (pair == 0 || left[pair] != left[pair - 1]) {
+            std::fill(dense.begin(), dense.end(), 0);
+            for (auto at = columns.starts[left[pair]]; at < columns.starts[left[pair] + 1]; ++at) {
+                dense[columns.indices[at]] = columns.values[at];
+            }
+        }
+        double sum = 0, square = 0;
+        for (auto at = columns.starts[right[pair]]; at < columns.starts[right[pair] + 1]; ++at) {
+            const double product = dense[columns.indices[at]] * columns.values[at];
+            sum += product;
+            square += product * product;
+        }
+        sums[pair] = sum;
+        squares[pair] = square;
+    }
+}
+
 }  // namespace pyreg::pairs

@@ -25,4 +25,9 @@ void tally(const Runs& rows, std::size_t width, std::int64_t* counts, double* su
 void transpose(const Runs& rows, std::size_t width, std::int32_t* starts, std::int32_t* indices,
                float* values);
 
+// For `count` pairs of columns of length `rows`, the sums of their products and of the products'
+// squares. It is quickest when equal `left` columns follow each other.
+void products(const Runs& columns, std::size_t rows, const std::int32_t* left,
+              const std::int32_t* right, std::size_t count, double* sums, double* squares);
+
 }  // namespace pyreg::pairs

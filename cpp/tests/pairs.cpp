@@ -61,6 +61,17 @@ int main() {
     fits(atac, ones.data(), cells, 17, simd::available_paths().back(), fitted.data());
     for (std::size_t n = 0; n < fitted.size(); ++n) CHECK(fitted[n] == counts[n / 17]);
 
+    // Two columns of three rows: (1, 2, 0) and (0, 3, 4).
+    const std::int32_t bounds[] = {0, 2, 4}, places[] = {0, 1, 1, 2};
+    const std::int32_t left[] = {0, 0, 1, 2}, right[] = {1, 0, 1, 0};
+    const float entries[] = {1, 2, 3, 4};
+    const Runs two{bounds, places, entries, 2, 4};
+    std::vector<double> plain(3), squared(3);
+    products(two, 3, left, right, 3, plain.data(), squared.data());
+    CHECK((plain == std::vector<double>{6, 5, 25} && squared == std::vector<double>{36, 17, 337}));
+    CHECK_THROWS(std::invalid_argument,
+                 products(two, 3, left + 3, right + 3, 1, plain.data(), squared.data()));
+
     CHECK_THROWS(std::invalid_argument, pairs.checked_count(3));
     CHECK_THROWS(std::invalid_argument,
                  open_sums(pairs, atac, rna, 5, simd::Path::portable, sums.data()));

@@ -2,21 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from pyreg.core.errors import InputError, first_names, no_match, require
 from pyreg.core.log import log
 from pyreg.core.record import Record, is_path, source_name
 from pyreg.io.reference.regions import PLACE_COLUMNS, check_coordinates
+from pyreg.io.store.element_pairs import groups_in
 from pyreg.io.store.network_folder import holds_networks, listed_sample, read_network
 from pyreg.io.store.networks import TF, TG, load_network
 from pyreg.io.store.result import OpenResult
-from pyreg.io.tables import Column, column_names, optional
-from pyreg.io.tables.layout import locate
+from pyreg.io.tables import LINE, Column, column_names, optional, read_batches
+from pyreg.io.tables.delimited import Rows
+from pyreg.io.tables.layout import Layout, locate
 from pyreg.model.intervals import PLACE, Intervals
 from pyreg.model.network import Network
 from pyreg.options.annotation import Annotate
@@ -98,20 +103,21 @@ def _is_element_table(source: Any) -> bool:
 
 
 def _read(source: Any, groups: Sequence[str] | None, record: Record) -> ElementGenes:
-    is_folder = is_path(source) and Path(source).is_dir()
-    table = OpenResult(source).table(
-        "element_weights" if is_folder else "elements", _COLUMNS, record
-    )
-    name, measures = source_name(source), table.columns.intersection(_MEASURES[:2])
+    name, whole = source_name(source), OpenResult(source).find("elements")
+    if whole is None:
+        raise InputError("this result has no table 'elements'", name)
+    skip = partial(_other_samples, groups) if groups and holds_networks(source) else None
+    parts = read_batches(whole, _COLUMNS, record, shortcut=skip)
+    table = pa.concat_tables(_of_groups(part, groups) for part in parts).to_pandas()
+    measures = table.columns.intersection(_MEASURES[:2])
+    if "group" not in table:
+        table["group"] = groups[0] if groups else ""
+    elif absent := set(groups or ()) - set(table["group"].unique()):
+        raise no_match("group", "`group`", sorted(absent), name, groups_in(whole))
     if table.empty or measures.empty:
         raise InputError("expected rows with a `probability`, as `elements` writes them", name)
     measure = "probability" if "probability" in measures else "weight"
-    if "group" not in table:
-        table["group"] = groups[0] if groups else ""
-    if absent := set(groups or ()) - set(present := table["group"].unique()):
-        raise no_match("group", "`group`", sorted(absent), name, present)
-    table = table[table["group"].isin(groups)] if groups else table
-    check_coordinates(table, name)
+    check_coordinates(table, name, table[LINE].to_numpy())
 
     element = table.groupby(PLACE, sort=False).ngroup().to_numpy()
     elements = Intervals.of(table.iloc[np.unique(element, return_index=True)[1]])
@@ -119,3 +125,20 @@ def _read(source: Any, groups: Sequence[str] | None, record: Record) -> ElementG
     pairs = table.reindex(columns=["TG", "group", "distance", measure]).assign(element=element)
     pairs = pairs.astype({"TG": "category", "group": "category"}).reset_index(drop=True)
     return ElementGenes(elements, openness, pairs, measure)
+
+
+def _of_groups(rows: pa.Table, groups: Sequence[str] | None) -> pa.Table:
+    is_chosen = groups and "group" in rows.column_names
+    return rows.filter(pc.field("group").isin(groups)) if is_chosen else rows
+
+
+def _other_samples(
+    samples: Sequence[str], layout: Layout, wanted: dict[int, Column], block: bytes, _: int
+) -> Rows | None:
+    """No rows, for a block of `network`'s table in which none of these samples opens a line."""
+    if layout.names[0] != "sample" or layout.separator != "\t" or b'"' in block:
+        return None
+    starts = [f"{sample}\t".encode() for sample in samples]
+    if any(block.startswith(start) or b"\n" + start in block for start in starts):
+        return None
+    return [pa.array([], pa.large_string())] * len(wanted), np.arange(0)

@@ -21,6 +21,8 @@ Result = TypeVar("Result")
 
 # Enough queued work to ride out one slow batch, little enough to bound memory.
 _QUEUED_PER_THREAD = 4
+# The one thread that reads or writes a file keeps no more than these busy.
+_MOST_FOR_FILES = 8
 
 
 def resolve_threads(threads: int | None) -> int:
@@ -88,10 +90,17 @@ def ordered_map(
     workers = resolve_threads(threads)
     with one_thread(), progress(description, total or length_hint(items)) as bar:
         held = workers + 1 if bulky else workers * _QUEUED_PER_THREAD
-        results = map(function, items) if workers == 1 else _pooled(function, items, workers, held)
-        for result in results:
+        for result in _pooled(function, items, workers, held):
             bar.update()
             yield result
+
+
+def read_ahead(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int | None
+) -> Iterator[Result]:
+    """`ordered_map` for a reader. It leaves BLAS alone, so other work may go on between results."""
+    workers = min(resolve_threads(threads), _MOST_FOR_FILES)
+    return _pooled(function, items, workers, workers + 1)
 
 
 @contextmanager
@@ -99,7 +108,7 @@ def ordered_sink(
     function: Callable[[Item], Result], take: Callable[[Result], object], threads: int | None
 ) -> Iterator[Callable[[Item], object]]:
     """For items that are handed over one by one: `take` gets each `function(item)`, in order."""
-    workers = resolve_threads(threads)
+    workers = min(resolve_threads(threads), _MOST_FOR_FILES)
     if workers == 1:
         yield lambda item: take(function(item))
         return
@@ -119,6 +128,9 @@ def ordered_sink(
 def _pooled(
     function: Callable[[Item], Result], items: Iterable[Item], workers: int, held: int
 ) -> Iterator[Result]:
+    if workers == 1:
+        yield from map(function, items)
+        return
     queued: deque[Future[Result]] = deque()
     with _pool(workers) as pool:
         for item in items:

@@ -190,6 +190,10 @@ class Network(Options, command="network"):
     threads: int | None = common.THREADS
     seed: int = common.SEED
     scheduler: Any = common.SCHEDULER
+    collect: bool = common.COLLECT.but(
+        help="Whether to return `networks` and `elements`. If false they only go to `output`, a "
+        "sample at a time."
+    )
 
     def check(self) -> None:
         self.require_one("samples", "cells")

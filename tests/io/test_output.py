@@ -28,6 +28,17 @@ def test_tables_read_back_with_their_record(tmp_path, record, suffix):
     assert pyreg.read_record(first)["left_out"][0]["count"] == 3
 
 
+def test_long_text_is_the_same_on_any_threads_and_opens_elsewhere(tmp_path, record):
+    table = pd.DataFrame({"name": "peak", "value": np.arange(450_000) / 8})
+    for record.threads in (1, 3):
+        path = tmp_path / f"{record.threads}.tsv.gz"
+        save(table if record.threads == 1 else iter([table[:7], table[7:]]), record, path)
+        read = read_table(path, [Column("name"), Column("value", "number")], record)
+        assert read.reset_index(drop=True).equals(table) and read.index[-1] == len(table) + 1
+    assert path.read_bytes() == (tmp_path / "1.tsv.gz").read_bytes()
+    assert pd.read_csv(path, sep="\t").equals(table)
+
+
 def test_csv_names_are_not_formulas(tmp_path, record):
     save(TABLE.copy(), record, tmp_path / "t.csv")
     rows = list(csv.reader((tmp_path / "t.csv").read_text().splitlines()))

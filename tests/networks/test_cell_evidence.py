@@ -70,7 +70,10 @@ def test_signs_follow_a_tf_within_its_group_and_not_depth_or_donors(record):
         ],
         columns=["sample", "TF", "TG"],
     )
-    options, groups = SimpleNamespace(groupby="type", donor="donor"), {"A": "a", "B": "b"}
+    options, groups = (
+        SimpleNamespace(threads=2, groupby="type", donor="donor"),
+        {"A": "a", "B": "b"},
+    )
     found = cell_covariation(pairs, read_rna(rna, record), GeneNames(names), groups, options)
     assert np.sign(found[:2]).tolist() == [1, -1]
     assert np.isfinite(found[2:]).sum() <= 2

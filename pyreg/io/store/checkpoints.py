@@ -60,6 +60,11 @@ class Checkpoints:
             raise PyregError(f"{path}: missing or damaged; run the same command again")
         return dict(np.load(io.BytesIO(content)))
 
+    def reader(self, name: str | int) -> Callable[[], Piece] | None:
+        """What reads the piece again, if it is on disk."""
+        is_kept = self._folder is not None and _path(self._folder, name).exists()
+        return (lambda: self[name]) if is_kept else None
+
     def each(
         self, kind: str, function: Callable[[Any], Piece], items: Iterable[Any], **how: Any
     ) -> list[Piece]:

@@ -32,7 +32,10 @@ def pair_batches(source: Any, record: Record) -> Iterator[pd.DataFrame]:
 
 def pair_groups(source: Any) -> list[str]:
     """The values of `group` in `pair_batches`."""
-    table = _table(source)
+    return groups_in(_table(source))
+
+
+def groups_in(table: TableSource) -> list[str]:
     if not locate([_GROUP], column_names(table, PLACE_COLUMNS)):
         return [""]
     batches = read_batches(table, [_GROUP], Record(""))

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from pyreg.core.errors import InputError, counted, first_names, require
 from pyreg.core.log import log
@@ -15,7 +17,7 @@ from pyreg.io.store.atomic import check_members, listed_files, safe_file_name
 from pyreg.io.store.networks import TF, TG, load_network
 from pyreg.io.store.records import FOLDER_RECORD, record_in
 from pyreg.io.store.result import NETWORK_FILES, OpenResult, Result, Rows, save
-from pyreg.io.tables import Column, optional, read_table
+from pyreg.io.tables import Column, optional, read_batches, read_table
 from pyreg.model.network import Network
 from pyreg.model.regulators import group_names, leading_tfs, ranked, signed_by_samples
 
@@ -26,12 +28,15 @@ REGULON_COLUMNS = [TF, TG, Column("sign", "number", blank_ok=True), Column("prob
 class NetworkTables(Mapping[str, pd.DataFrame]):
     """Spells a network out when it is asked for, as all of a study's may not fit in memory."""
 
-    by_sample: dict[str, Network]
+    by_sample: Mapping[str, Network]
     record: Record
     threads: int | None
 
     def __getitem__(self, sample: str) -> pd.DataFrame:
         return save(self.by_sample[sample].to_frame(), self.record, None)
+
+    def batches(self, sample: str) -> Iterator[pa.Table]:
+        yield from self.by_sample[sample].batches(self.threads)  # not looked up until it is written
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.by_sample)
@@ -85,10 +90,7 @@ class Networks(Result):
     def files(self, folder: Path, record: Record) -> tuple[dict[str, Rows], dict[str, Any]]:
         own = {name: getattr(self, name) for name in NETWORK_FILES}
         tables, entries = _with_other_samples(own, folder, record)
-        files = {
-            network_file(sample): network.batches(self.networks.threads)
-            for sample, network in self.networks.by_sample.items()
-        }
+        files = {network_file(sample): self.networks.batches(sample) for sample in self.networks}
         return files | {NETWORK_FILES[name]: table for name, table in tables.items()}, entries
 
 
@@ -244,21 +246,19 @@ def _with_other_samples(
     for name, new in tables.items():
         if NETWORK_FILES[name] not in present:
             continue
-        file, kinds = folder / NETWORK_FILES[name], {"f": "number", "i": "integer"}
+        file = folder / NETWORK_FILES[name]
         if name == "expression":
             old = read_table(file, [Column("gene")], record, others=Column("", "number"))
             old = old.set_index("gene").drop(columns=new.columns, errors="ignore")
             both = pd.concat([old.astype(np.float32), new.set_index("gene")], axis=1)
             joined[name] = both.fillna(0).reset_index()
-        else:
-            columns = [
-                Column(column, kinds.get(kind.kind, "text"), required=False, blank_ok=True)  # type: ignore[arg-type]
-                for column, kind in new.dtypes.items()
-            ]
-            old = read_table(file, columns, record)
-            # An earlier version wrote fewer columns.
-            old = old[old["sample"].isin(others)].reindex(columns=new.columns).astype(new.dtypes)
+        elif isinstance(new, pd.DataFrame):
+            old = pd.concat(_earlier_rows(file, others, new, record))
             joined[name] = pd.concat([old, new], ignore_index=True)
+        else:
+            first = next(new)
+            old = _earlier_rows(file, others, first.to_pandas(), record)
+            joined[name] = chain(old, [first], new)
     joined = compared(joined)
     runs = earlier.get("earlier_runs", [])
     latest = [name for name in checks if all(name not in run["samples"] for run in runs)]
@@ -272,3 +272,17 @@ def _with_other_samples(
         "earlier_runs": [run for run in runs if run["samples"]],
         "files": list(map(network_file, others)),
     }
+
+
+def _earlier_rows(
+    file: Path, samples: list[str], like: pd.DataFrame, record: Record
+) -> Iterator[pd.DataFrame]:
+    kinds = {"f": "number", "i": "integer"}
+    columns = [
+        Column(column, kinds.get(kind.kind, "text"), required=False, blank_ok=True)  # type: ignore[arg-type]
+        for column, kind in like.dtypes.items()
+    ]
+    for batch in read_batches(file, columns, record):
+        rows = batch.to_pandas()
+        # An earlier version wrote fewer columns.
+        yield rows[rows["sample"].isin(samples)].reindex(columns=like.columns).astype(like.dtypes)

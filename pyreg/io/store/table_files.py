@@ -84,25 +84,33 @@ def _parquet_writer(path: Path, record: Record) -> Iterator[Write]:
 def _text_writer(path: Path, name: str, threads: int | None) -> Iterator[Write]:
     separator = "," if name.removesuffix(".gz").endswith(".csv") else "\t"
 
-    def encoded(columns: list[pa.Array]) -> bytes | memoryview:
-        lines = _lines(columns, separator)
+    def encoded(parts: list[list[pa.Array]]) -> bytes:
+        text = b"".join(_lines(columns, separator) for columns in parts)
         # A gzip file may be a series of members (RFC 1952). These have no name or time.
-        return zlib_ng.compress(lines, _GZIP_LEVEL, wbits=31) if name.endswith(".gz") else lines
+        return zlib_ng.compress(text, _GZIP_LEVEL, wbits=31) if name.endswith(".gz") else text
 
     with path.open("wb") as stream, ordered_sink(encoded, stream.write, threads) as put:
-        started = False
+        # Members hold equally many rows however those came, so equal results are equal files.
+        held: list[list[pa.Array]] = []
+        written, has_header = 0, False
 
         def write(rows: pd.DataFrame | pa.Table) -> None:
-            nonlocal started
+            nonlocal held, written, has_header
             table = _as_arrow(rows)
-            if not started:
-                put([pa.array([column], pa.large_string()) for column in table.column_names])
-                started = True
-            for batch in table.to_batches(_ROWS_PER_WRITE):
-                if len(batch):
-                    put(batch.columns)
+            if not has_header:
+                held.append([pa.array([name], pa.large_string()) for name in table.column_names])
+                has_header = True
+            while len(table):
+                part = table[: _ROWS_PER_WRITE - written % _ROWS_PER_WRITE]
+                held += [batch.columns for batch in part.to_batches() if len(batch)]
+                table, written = table[len(part) :], written + len(part)
+                if written % _ROWS_PER_WRITE == 0:
+                    put(held)
+                    held = []
 
         yield write
+        if held:
+            put(held)
 
 
 def _lines(columns: list[pa.Array], separator: str) -> memoryview:

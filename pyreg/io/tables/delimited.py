@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from pyreg.core.errors import InputError
+from pyreg.core.parallel import read_ahead
 from pyreg.core.record import PathLike, Record
 from pyreg.io.tables.layout import COMMENT, SPACES, Layout, is_filler, split_fields
 from pyreg.io.tables.spreadsheet import unprotect
@@ -27,9 +28,10 @@ def text_batches(
     positions: list[int],
     record: Record,
     is_result: bool,
+    finish: Callable[[Rows], pa.Table],
     shortcut: Callable[[bytes, int], Rows | None] | None = None,
-) -> Iterator[Rows]:
-    """The fields at `positions` with their line numbers, in one or more batches.
+) -> Iterator[pa.Table]:
+    """What `finish` makes of the fields at `positions` and their lines, in one or more batches.
 
     `is_result` says that pyreg wrote the file, which then ends in a newline unless it was cut.
     `shortcut` may split a block, given with its first line's number, in place of this function.
@@ -46,43 +48,56 @@ def text_batches(
 
     record.leave_out("lines", len(layout.titles), f"above the table in {path}", layout.titles)
     count_other_sheets(path, record)
-    comments = 0
-    yield [pa.array([], pa.large_string()) for _ in positions], np.arange(0)
-    for first, block in read_blocks(path, is_cut=is_cut):
+    yield finish(([pa.array([], pa.large_string()) for _ in positions], np.arange(0)))
+
+    def batch(numbered: tuple[int, bytes]) -> tuple[pa.Table | None, int]:
+        first, block = numbered
         if first < layout.first_line:
             block = block.split(b"\n", layout.first_line - first)[-1]
             first = layout.first_line
         if not block:
-            continue
+            return None, 0
         if shortcut and (rows := shortcut(block, first)):
-            yield rows
-            continue
-        if not block.isascii():
-            decoded(block, path, first)
-        if layout.separator == SPACES and b'"' not in block:
-            block = _squeezed(block)
-        characters = np.frombuffer(block, np.uint8)
-        bounds = np.append(0, np.flatnonzero(characters == ord("\n")) + 1)
-        lines = np.arange(len(bounds) - 1) + first
-        _refuse_second_header(block, bounds, layout, path, first)
-        table = None
-        odd_quotes = b'"' in block and (layout.separator == SPACES or b'\n""' in b"\n" + block)
-        starts = characters[bounds[:-1]]
-        if is_result and layout.separator == "\t":  # a result's first field may be empty
-            starts = characters[bounds[:-1] + (starts == ord("\t"))]
-        if not odd_quotes and not np.isin(starts, _ODD_START).any():
-            table = _parse(block, layout, positions, len(lines))
-        if table is None:
-            block, lines, skipped = _tidy(block, first, layout, path)
-            comments += skipped
-            if not block:
-                continue
-            table = _parse(block, layout, positions, len(lines), tidied=True)
-        if table is None:
-            raise InputError("the rows from here on cannot be split into columns", path, first)
-        arrays = [column.chunk(0) for column in table.columns]
-        yield [unprotect(array) for array in arrays] if layout.separator in ",;" else arrays, lines
+            return finish(rows), 0
+        rows, comments = _split(block, first, layout, positions, path, is_result)
+        return rows and finish(rows), comments
+
+    comments, threads = 0, 1 if shortcut else record.threads  # a shortcut may count as it goes
+    for table, skipped in read_ahead(batch, read_blocks(path, is_cut=is_cut), threads):
+        comments += skipped
+        if table is not None:
+            yield table
     record.leave_out("lines", comments, f"comments among the rows of {path}")
+
+
+def _split(
+    block: bytes, first: int, layout: Layout, positions: list[int], path: PathLike, is_result: bool
+) -> tuple[Rows | None, int]:
+    """A block's rows, if it has any, and its number of comments."""
+    if not block.isascii():
+        decoded(block, path, first)
+    if layout.separator == SPACES and b'"' not in block:
+        block = _squeezed(block)
+    characters = np.frombuffer(block, np.uint8)
+    bounds = np.append(0, np.flatnonzero(characters == ord("\n")) + 1)
+    lines = np.arange(len(bounds) - 1) + first
+    _refuse_second_header(block, bounds, layout, path, first)
+    table, comments = None, 0
+    odd_quotes = b'"' in block and (layout.separator == SPACES or b'\n""' in b"\n" + block)
+    starts = characters[bounds[:-1]]
+    if is_result and layout.separator == "\t":  # a result's first field may be empty
+        starts = characters[bounds[:-1] + (starts == ord("\t"))]
+    if not odd_quotes and not np.isin(starts, _ODD_START).any():
+        table = _parse(block, layout, positions, len(lines))
+    if table is None:
+        block, lines, comments = _tidy(block, first, layout, path)
+        if not block:
+            return None, comments
+        table = _parse(block, layout, positions, len(lines), tidied=True)
+    if table is None:
+        raise InputError("the rows from here on cannot be split into columns", path, first)
+    arrays = [column.chunk(0) for column in table.columns]
+    return (list(map(unprotect, arrays)) if layout.separator in ",;" else arrays, lines), comments
 
 
 def _is_row(line: str) -> bool:

@@ -66,22 +66,24 @@ def read_batches(
     name = source_name(source)
     # Looking for the record also refuses a result from a newer version.
     is_result = is_path(source) and stored_record(source) is not None
+
+    def finish(rows: Rows) -> pa.Table:
+        arrays, lines = rows
+        place, cells = Place(name, lines), zip(arrays, wanted.values(), strict=True)
+        converted = {c.name: convert(array, c, place) for array, c in cells if array is not None}
+        return pa.table(converted | {LINE: lines})
+
     if is_text_file(source):
         layout = layout or find_layout(source, columns, positional)
         wanted = _choose(layout.names, columns, others, name)
         split = partial(shortcut, layout, wanted) if shortcut else None
-        raw = text_batches(source, layout, list(wanted), record, is_result, split)
+        yield from text_batches(source, layout, list(wanted), record, is_result, finish, split)
     else:
         names = column_names(source)
         if names == [str(i) for i in range(len(names))]:  # as pandas reads a headerless file
             names[: len(positional)] = positional[: len(names)]
         wanted = _choose(names, columns, others, name)
-        raw = _typed_batches(source, list(wanted))
-    for arrays, lines in raw:
-        place = Place(name, lines)
-        cells = zip(arrays, wanted.values(), strict=True)
-        converted = {c.name: convert(array, c, place) for array, c in cells if array is not None}
-        yield pa.table(converted | {LINE: lines})
+        yield from map(finish, _typed_batches(source, list(wanted)))
 
 
 def column_names(source: TableSource, columns: Sequence[Column] = ()) -> list[str]:

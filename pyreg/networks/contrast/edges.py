@@ -59,7 +59,7 @@ class EdgeModel:
         self, atac: Sides, elements: Tests, rna: Sides, genes: Tests, tfs: pd.DataFrame
     ) -> pd.DataFrame:
         """`tfs` is indexed by the TFs' positions. The surest edges come first."""
-        found = []
+        found: list[pd.DataFrame] = []
         for sign, side in zip((1, -1), atac.both, strict=True):
             own = tfs[(tfs["q"] <= CONFIDENT_Q) & (sign * tfs["effect"] > 0)]
             follows = _changed(elements, atac) & (sign * elements.effect > 0) & self.sites.covered

@@ -9,9 +9,10 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import ndtr
 
+from pyreg._native.pairs import products, transpose
 from pyreg.core.errors import LimitError
 from pyreg.core.log import log
-from pyreg.core.parallel import batches, one_thread
+from pyreg.core.parallel import batches, ordered_map
 from pyreg.core.record import Record
 from pyreg.core.stats import benjamini_hochberg
 from pyreg.io.cells.any_order import in_any_order
@@ -92,12 +93,16 @@ def cell_covariation(
     gene, names = pd.factorize(genes.spelled(*cells.genes.T.to_numpy(), distinct=True))
     columns = sparse.eye(len(names), dtype=np.float32, format="csr")[gene]
     tf, target = (names.get_indexer(pairs[end]) for end in ("TF", "TG"))
-    group, found = pairs["sample"].map(groups).to_numpy(), np.full(len(pairs), np.nan)
-    for name, own in labels.groupby("group"):
-        asked = np.flatnonzero((group == name) & (tf >= 0) & (target >= 0))
+    sample, samples = pd.factorize(pairs["sample"])
+    group, found = samples.map(groups), np.full(len(pairs), np.nan)
+
+    def fill(members: tuple[str, pd.DataFrame]) -> None:
+        name, own = members
+        asked = np.flatnonzero((group == name)[sample] & (tf >= 0) & (target >= 0))
         if len(asked) and len(own) - 2 * (own["donor"].nunique() - 1) >= MIN_CELLS:
-            with one_thread():
-                found[asked] = _correlations(rna, own[["donor"]], columns, tf[asked], target[asked])
+            found[asked] = _correlations(rna, own[["donor"]], columns, tf[asked], target[asked])
+
+    list(ordered_map(fill, labels.groupby("group"), threads=options.threads))
     return found
 
 
@@ -109,22 +114,21 @@ def _correlations(
     library = np.concatenate([library_sizes(rna.matrix[rows[span]]) for span in spans])
     depths = rna_depths(rna.scale == "counts", library, np.diff(rna.matrix.indptr)[rows])
     basis, factors = model_basis(depths, donors), library / np.median(library)
-    tfs, own = np.unique(tf, return_inverse=True)
     fit, squares = np.zeros((columns.shape[1], basis.shape[1])), np.zeros(columns.shape[1])
-    products = np.zeros((2, len(tf)))
+    sums = np.zeros((2, len(tf)))
     for span in spans:
         block = sparse.csr_array(normalised(rna.matrix[rows[span]], columns, factors[span]))
-        powers = block, block.power(2)
-        for total, values in zip(products, powers, strict=True):
-            total += (values[:, tfs].T.tocsr() @ values).toarray()[own, target]
+        by_gene = transpose((block.indptr, block.indices, block.data), block.shape[1])
+        sums += products(by_gene, block.shape[0], tf, target)
         fit += block.T @ basis[span]
-        squares += powers[1].T @ np.ones(block.shape[0])
+        squares += np.bincount(block.indices, block.data**2, len(squares))
+    product, squared_product = sums
     left = residual_squares(squares, fit).astype(float)
-    score = products[0] - sum(column[tf] * column[target] for column in fit.T)
+    score = product - sum(column[tf] * column[target] for column in fit.T)
     both = left[tf] * left[target]
     both[both == 0] = np.nan
     # One cell that has two rare genes makes a large score, and as large a variance by this count.
-    observed = products[1] * both / (squares[tf] * squares[target])
+    observed = squared_product * both / (squares[tf] * squares[target])
     z = score / np.sqrt(np.maximum(observed, both / (len(rows) - basis.shape[1])))
     is_sure = benjamini_hochberg(2 * ndtr(-np.abs(z))) <= _SIGN_Q
     return np.where(is_sure, score / np.sqrt(both), np.nan)

@@ -6,12 +6,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy import sparse
 
 from pyreg.command import Stage, stage
 from pyreg.core.errors import require
 from pyreg.core.log import log
-from pyreg.core.parallel import batches
 from pyreg.core.record import Record, source_name
 from pyreg.core.thresholds import LIKELY
 from pyreg.io.reference.genes import read_genes
@@ -28,8 +26,6 @@ from pyreg.networks.infer.pseudobulk import ALL, bulk_expression, pseudobulk
 from pyreg.networks.infer.samples import OpenPeaks, Sample, on_gene_contigs, with_openness
 from pyreg.networks.infer.weights import WeightModel, weight_model
 from pyreg.options.networks import Elements
-
-_PAIRS_PER_BATCH = 1 << 18
 
 
 @stage(Elements)
@@ -103,10 +99,7 @@ def _pairs(
     counts = f"{weights.nnz:,}", where, f"{(chance >= LIKELY).sum():,}", LIKELY
     log.info("Of %s pairs%s, %s have a probability of at least %g.", *counts)
 
-    for part in batches(weights.nnz, _PAIRS_PER_BATCH):
-        bounds = np.clip(weights.indptr, part.start, part.stop) - part.start
-        some = sparse.csr_array((weights.data[part], weights.indices[part], bounds), weights.shape)
-        table = model.table(some, peaks).assign(probability=chance[part])
+    for table in model.tables(weights, chance, peaks):
         if options.cells is not None:
-            table["group"] = sample.group
-        yield pa.Table.from_pandas(table, preserve_index=False).filter(kept[part])
+            table = table.append_column("group", pa.repeat(sample.group, len(table)))
+        yield table.filter(table["probability"].to_numpy() >= options.min_probability)

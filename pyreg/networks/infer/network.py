@@ -126,14 +126,19 @@ def network(options: NetworkOptions, record: Record) -> Stage[Networks]:
         study = [replace(sample, peaks=own) for sample, own in zip(study, peaks, strict=True)]
         jobs = [Job(*own, tested) for own in zip(study, linked, summits, strict=True)]
         done = resumed(partial(inference.each, scheduler=scheduler), jobs, pieces)
-        named = [SampleNetwork.of(*own, inference) for own in zip(done, study, strict=True)]
+        found = [
+            SampleNetwork(piece, None if options.collect else pieces.reader(k), study[k], inference)
+            for k, piece in enumerate(done)
+        ]
         # The first source with evidence gives a target its sign; the samples' own RNA comes last.
         signs = {"priors": over_priors(models[1])}
         if cells is not None:
             group_of = {sample.name: sample.group for sample in study}
             signs["cells"] = lambda pairs: cell_covariation(pairs, cells, genes, group_of, options)
-        result = gather(study, named, models[1], signs, record, threads)
+        result = gather(found, models[1], signs, record, threads, options.collect)
         result = save(result, record, options.output)
+    if not options.collect:
+        result = replace(result, networks=replace(result.networks, by_sample={}))
     _summarise(result)
     return result
 

@@ -1,7 +1,8 @@
 """The tables that `network` makes of its samples' results."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from pyreg.core.record import Record
+from pyreg.io.cells.sparse import from_arrays
 from pyreg.io.samples.priors import Priors
 from pyreg.io.store.checkpoints import Piece
 from pyreg.io.store.network_folder import Networks, NetworkTables, compared, network_file
@@ -35,73 +37,93 @@ _REGULATORS = [
 _REGULONS = ["sample", "TF", "TG", "sign", "probability", "family", "sign_from"]
 
 
-@dataclass(frozen=True)
 class SampleNetwork:
-    network: Network
-    regulators: pd.DataFrame  # TF strength activity enrichment family direct
-    regulons: pd.DataFrame  # TF TG probability family
-    elements: pd.DataFrame
-    checks: dict[str, int]
-    left_out: dict[tuple[str, str], pd.Index]  # names, by what they are and the reason
-    unused: dict[str, Intervals]  # peaks, by the reason
+    """Gives names to what the `inference` found. The bulky parts are made when they are asked for.
 
-    @classmethod
-    def of(cls, piece: Piece, sample: Sample, inference: Inference) -> "SampleNetwork":
-        """Gives names to what the `inference` found."""
+    With `reload`, the piece is not held meanwhile.
+    """
+
+    def __init__(
+        self, piece: Piece, reload: Callable[[], Piece] | None, sample: Sample, inference: Inference
+    ) -> None:
+        self.sample, self._inference = sample, inference
+        self._piece = reload or partial(dict, piece)
         genes, tfs, peaks = inference.weights.genes.names, inference.tf_motifs.tfs, sample.peaks
-        shape, families = (len(genes), len(peaks.elements)), piece["family"].astype(object)
-        weights = csr_array((piece["weights"], piece["weighed"], piece["first_weighed"]), shape)
-        arrays = (piece[name] for name in ("tf", "gene", "score", "first", "listed"))
-        further = {"FDR": pa.array(piece["FDR"])}
-        network = Network(tfs, genes, peaks.elements, *arrays, further, weights, piece["bound"])
-
-        regulators = {
-            name: piece[name] for name in ("strength", "activity", "enrichment", "direct")
-        }
-        tf, gene = network.tf[piece["regulons"]], network.gene[piece["regulons"]]
+        families = piece["family"].astype(object)
+        measures = {key: piece[key] for key in ("strength", "activity", "enrichment", "direct")}
+        self.regulators = pd.DataFrame(measures | {"TF": tfs, "family": families})
+        tf, gene = (piece[end][piece["regulons"]] for end in ("tf", "gene"))
         regulons = {"TF": tfs[tf], "TG": genes[gene], "probability": piece["regulon_probability"]}
-        listed = csr_array((piece["listed_weight"], network.listed, network.first), shape)
-        elements = inference.weights.table(listed, peaks)
+        self.regulons = pd.DataFrame(regulons | {"family": families[tf]})
 
-        reached, closed = np.diff(weights.indptr) > 0, peaks.openness == 0
-        used = np.bincount(weights.indices, minlength=shape[1]) > 0
-        checks = {
+        reached, closed = np.diff(piece["first_weighed"]) > 0, peaks.openness == 0
+        used = np.bincount(piece["weighed"], minlength=len(closed)) > 0
+        self.checks = {
             "elements": int(used.sum()),
             "closed_elements": int(closed.sum()),
             "distant_elements": int((~used & ~closed).sum()),
             "scored_pairs": int(piece["scored_pairs"]),
-            "edges": len(network),
+            "edges": len(piece["score"]),
         }
         if "shuffled" in piece:
-            checks["shuffled_background_sequences"] = int(piece["shuffled"])
-        return cls(
-            network,
-            pd.DataFrame(regulators | {"TF": tfs, "family": families}),
-            pd.DataFrame(regulons | {"family": families[tf]}),
-            elements.assign(probability=piece["listed_probability"]),
-            checks,
-            left_out={
-                ("genes", "no open element"): genes[~reached],
-                ("genes", "not expressed or not measured"): genes[reached & piece["silent_genes"]],
-                ("TFs", "not expressed"): tfs[piece["silent_tfs"]],
-            },
-            unused={
-                "no signal or reads": peaks.elements[closed],
-                "no gene to weigh them for": peaks.elements[~used & ~closed],
-            },
-        )
+            self.checks["shuffled_background_sequences"] = int(piece["shuffled"])
+        self.left_out = {  # names, by what they are and the reason
+            ("genes", "no open element"): genes[~reached],
+            ("genes", "not expressed or not measured"): genes[reached & piece["silent_genes"]],
+            ("TFs", "not expressed"): tfs[piece["silent_tfs"]],
+        }
+        self.unused = {  # peaks, by the reason
+            "no signal or reads": peaks.elements[closed],
+            "no gene to weigh them for": peaks.elements[~used & ~closed],
+        }
+
+    def network(self) -> Network:
+        piece, elements = self._piece(), self.sample.peaks.elements
+        genes, tfs = self._inference.weights.genes.names, self._inference.tf_motifs.tfs
+        tf, gene, score, first, listed = itemgetter("tf", "gene", "score", "first", "listed")(piece)
+        weights = self._pairs(piece["weights"], piece["weighed"], piece["first_weighed"])
+        further = {"FDR": pa.array(piece["FDR"])}, weights, piece["bound"]
+        return Network(tfs, genes, elements, tf, gene, score, first, listed, *further)
+
+    def elements(self) -> Iterator[pa.Table]:
+        piece, model = self._piece(), self._inference.weights
+        listed = self._pairs(piece["listed_weight"], piece["listed"], piece["first"])
+        for table in model.tables(listed, piece["listed_probability"], self.sample.peaks):
+            yield table.add_column(0, "sample", pa.repeat(self.sample.name, len(table)))
+
+    def _pairs(self, values: np.ndarray, elements: np.ndarray, first: np.ndarray) -> csr_array:
+        shape = len(first) - 1, len(self.sample.peaks.elements)
+        return from_arrays(values, elements, first, shape)
+
+
+class _OneAtATime(Mapping[str, Network]):
+    def __init__(self, results: dict[str, SampleNetwork]) -> None:
+        self._results = results
+
+    def __getitem__(self, sample: str) -> Network:
+        return self._results[sample].network()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
 
 
 def gather(
-    samples: Sequence[Sample],
     results: Sequence[SampleNetwork],
     priors: Priors,
     signs: Mapping[str, Covariation],
     record: Record,
     threads: int | None,
+    collect: bool,
 ) -> Networks:
-    """Account for what was left out, and assemble the tables. `signs` are asked in their order."""
-    by_name = dict(zip((sample.name for sample in samples), results, strict=True))
+    """Account for what was left out, and assemble the tables. `signs` are asked in their order.
+
+    Without `collect`, the networks and their elements are only fit to be saved.
+    """
+    by_name = {result.sample.name: result for result in results}
+    samples = [result.sample for result in results]
     _account(by_name, record)
     expression = pd.DataFrame({sample.name: sample.expression for sample in samples})
     expression = expression.fillna(0).astype(np.float32).rename(columns={"gene": GENE_SAMPLE})
@@ -109,11 +131,11 @@ def gather(
         "sample": list(by_name),
         "group": [sample.group or "" for sample in samples],
         "file": list(map(network_file, by_name)),
-        "edges": [len(result.network) for result in results],
+        "edges": [result.checks["edges"] for result in results],
     }
     tables = {
         table: _stacked({name: getattr(result, table) for name, result in by_name.items()})
-        for table in ("regulators", "regulons", "elements")
+        for table in ("regulators", "regulons")
     }
     tables["regulators"] = tables["regulators"].reindex(columns=_REGULATORS)
     if priors.median_expression is not None:
@@ -124,7 +146,9 @@ def gather(
         tables["regulons"] = signed(tables["regulons"], source, covariation)
     tables["samples"] = pd.DataFrame(listed)
     tables["expression"] = expression.rename_axis("gene").reset_index()
-    networks = {name: result.network for name, result in by_name.items()}
+    elements = (table for result in results for table in result.elements())
+    tables["elements"] = pa.concat_tables(elements).to_pandas() if collect else elements
+    networks = dict(_OneAtATime(by_name)) if collect else _OneAtATime(by_name)
     return Networks(NetworkTables(networks, record, threads), **compared(tables))
 
 

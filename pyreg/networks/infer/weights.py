@@ -1,15 +1,17 @@
 """Element-gene weights, RE * I: openness and distance, adjusted by a panel and by links."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
 from pyreg.core.arrays import stored_pairs
 from pyreg.core.errors import first_names, no_match
+from pyreg.core.parallel import batches
 from pyreg.core.record import Record
 from pyreg.io.samples.priors import FULL_EVIDENCE, Priors
 from pyreg.model.contigs import contig_codes, match_contigs, require_shared_contigs
@@ -26,6 +28,7 @@ from pyreg.networks.infer.samples import OpenPeaks, highest_over
 _MOST_LINKED = 0.5
 # PECA's weight is a correlation times exp(-distance / this).
 _PECA_DECAY = 500_000
+_PAIRS_PER_BATCH = 500_000
 
 
 @dataclass(frozen=True)
@@ -81,16 +84,31 @@ class WeightModel:
         chance = surroundings.probability(*stored_pairs(pairs), evidence)
         return sparse.csr_array((chance, pairs.indices, pairs.indptr), pairs.shape)
 
-    def table(self, weights: sparse.csr_array, peaks: OpenPeaks) -> pd.DataFrame:
-        """`chrom start end gene weight distance openness`, by gene and then by position."""
-        gene, element = stored_pairs(weights)
-        elements = peaks.elements[element]
-        return elements.frame().assign(
-            gene=self.genes.names.to_numpy()[gene],
-            weight=weights.data,
-            distance=np.abs(elements.centres - self.genes.tss[gene]),
-            openness=peaks.openness[element],
+    def tables(
+        self, weights: sparse.csr_array, probability: np.ndarray, peaks: OpenPeaks
+    ) -> Iterator[pa.Table]:
+        """One or more of `chrom start end gene weight distance openness probability`, by gene and
+        then by position. There is a `probability` for each stored weight.
+        """
+        contigs, genes = (
+            pa.array(list(each), pa.string()) for each in (peaks.elements.contigs, self.genes.names)
         )
+        for part in batches(weights.nnz, _PAIRS_PER_BATCH) or [slice(0, 0)]:
+            own = np.diff(np.clip(weights.indptr, part.start, part.stop))
+            gene, element = np.repeat(np.arange(len(own)), own), weights.indices[part]
+            elements = peaks.elements[element]
+            yield pa.table(
+                {
+                    "chrom": contigs.take(elements.contig),
+                    "start": elements.start,
+                    "end": elements.end,
+                    "gene": genes.take(gene),
+                    "weight": weights.data[part],
+                    "distance": np.abs(elements.centres - self.genes.tss[gene]),
+                    "openness": peaks.openness[element],
+                    "probability": probability[part],
+                }
+            )
 
     def _at(self, values: PairValues, peaks: OpenPeaks, pairs: sparse.csr_array) -> np.ndarray:
         """The value of each stored pair, or 0."""
