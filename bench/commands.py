@@ -1,13 +1,15 @@
 """Time and memory of every command, and of the function behind it.
 
-python bench/commands.py FOLDER small|large [COMMAND ...]
-python bench/commands.py FOLDER atlas       `run`, stage by stage
+python bench/commands.py FOLDER table [COMMAND ...]    both sizes; `small` or `large` for one
+python bench/commands.py FOLDER atlas                  `run`, stage by stage (Linux)
 
 The inputs are made once and stay in FOLDER. A command reads what the earlier ones wrote.
 """
 
 import os
+import re
 import resource
+import shutil
 import subprocess
 import sys
 import time
@@ -16,6 +18,7 @@ from pathlib import Path
 
 from common import PYREG, print_table, run_measured
 
+START, SCRIPT = Path.cwd(), Path(__file__).absolute()
 SIZES = {
     "small": "1 3000 2000 300 20000",
     "large": "50 150000 100000 1000 10000000",
@@ -63,7 +66,10 @@ LINES = {
     "plot logos": "plot logos effects.tsv --motifs jaspar -o a.png",
     "plot enrichment": "plot enrichment enrichment.tsv -o a.png",
     "report": "report links.parquet comparison contrast traits networks annotation.tsv -o a.html",
+    "run": "run study.toml --force",
+    "demo": "demo demo",
 }
+ONLY_SMALL = ("run", "demo")  # the atlas is the large study
 
 
 def call_function(words: list[str]) -> None:
@@ -84,46 +90,70 @@ def call_function(words: list[str]) -> None:
     print(imported - start, time.perf_counter() - imported)
 
 
-def every_command(names: list[str]) -> None:
-    rows = []
-    for name in names:
-        words = LINES[name].split()
-        seconds, memory = run_measured([*PYREG, "-q", *words])
-        imports, function = subprocess.check_output([sys.executable, __file__, *words]).split()
-        rows.append([f"`{name}`", seconds, memory, float(imports), float(function)])
-        print(*rows[-1], file=sys.stderr)
-    print_table(["command", "seconds", "GB", "imports, s", "function, s"], rows)
+def measured(name: str, size: str) -> list[object]:
+    if size == "large" and name in ONLY_SMALL:
+        return [""] * 3
+    words = LINES[name].split()
+    shutil.rmtree("demo", ignore_errors=True)
+    seconds, memory = run_measured([*PYREG, "-q", *words])
+    shutil.rmtree("demo", ignore_errors=True)
+    answer = subprocess.check_output([sys.executable, SCRIPT, "--function", *words])
+    imports, function = map(float, answer.split())
+    print(size, name, f"{seconds:.2f} {function:.2f} {imports:.2f} {memory:.2f}", file=sys.stderr)
+    return [seconds, function, imports if size == "small" else memory]
+
+
+def every_command(folder: Path, sizes: list[str], names: list[str]) -> None:
+    for size in sizes:  # all inputs first
+        enter_study(folder, size)
+    header, rows = ["command"], [[f"`{name}`"] for name in names]
+    for size in sizes:
+        enter_study(folder, size)
+        header += [f"{size}, s", "function, s", "imports, s" if size == "small" else "GB"]
+        rows = [row + measured(name, size) for row, name in zip(rows, names, strict=True)]
+    print_table(header, rows)
 
 
 def whole_study() -> None:
     """A stage lasts from its line on the screen to the next stage's."""
-    marks = [("imports", time.perf_counter())]
-    command = [*PYREG, "run", "study.toml", "--force"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        for line in process.stderr:
+    names, times, peaks = ["imports"], [time.perf_counter()], []
+    with subprocess.Popen(
+        [*PYREG, *LINES["run"].split()], stderr=subprocess.PIPE, text=True
+    ) as run:
+        for line in run.stderr:
             print(line, end="", file=sys.stderr)
-            name = line.strip().split(",")[0]
+            name = line.split(",")[0].strip()
             if name == "Checking the inputs" or (name in LINES and line[0] != " "):
-                marks.append((name, time.perf_counter()))
-    assert process.returncode == 0
-    marks.append(("", time.perf_counter()))
-    rows = [[name, end - start] for (name, start), (_, end) in pairwise(marks)]
-    print_table(["stage", "seconds"], [*rows, ["all", marks[-1][1] - marks[0][1]]])
-    print(f"{resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9:.2f} GB")
+                names.append(line.strip())
+                times.append(time.perf_counter())
+                status = Path(f"/proc/{run.pid}/status").read_text()
+                peaks.append(int(re.search(r"VmHWM:\s*(\d+)", status)[1]))
+                Path(f"/proc/{run.pid}/clear_refs").write_text("5")  # the peak starts anew
+    assert run.returncode == 0
+    times.append(time.perf_counter())
+    peaks.append(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+    seconds = [end - start for start, end in pairwise(times)]
+    rows = [*zip(names, seconds, peaks, strict=True), ("all", sum(seconds), max(peaks))]
+    print_table(["stage", "seconds", "peak GB"], [[*row, kb * 1024 / 1e9] for *row, kb in rows])
 
 
-def main(folder: Path, size: str, names: list[str]) -> None:
-    if not (folder / "study.toml").exists():
+def enter_study(folder: Path, size: str) -> None:
+    if not (folder / size / "study.toml").exists():
         from large_study import Size, write_study
 
-        write_study(folder, Size(*map(int, SIZES[size].split())))
+        write_study(folder / size, Size(*map(int, SIZES[size].split())))
+        os.chdir(START)
         os.execv(sys.executable, [sys.executable, *sys.argv])  # its memory must not count
-    os.chdir(folder)
-    whole_study() if size == "atlas" else every_command(names or list(LINES))
+    os.chdir(folder / size)
 
 
 if __name__ == "__main__":
-    if sys.argv[2] in SIZES:
-        main(Path(sys.argv[1]).absolute() / sys.argv[2], sys.argv[2], sys.argv[3:])
+    place, asked, *chosen = sys.argv[1:]
+    if place == "--function":
+        call_function(sys.argv[2:])
+    elif asked == "atlas":
+        enter_study(START / place, asked)
+        whole_study()
     else:
-        call_function(sys.argv[1:])
+        both = ["small", "large"]
+        every_command(START / place, both if asked == "table" else [asked], chosen or list(LINES))

@@ -1,5 +1,7 @@
 """The `pyreg` command. Its subcommands are built from the declared options."""
 
+import atexit
+import gc
 import inspect
 import logging
 import os
@@ -74,6 +76,7 @@ class _Echo(logging.Handler):
 @click.pass_context
 def main(ctx: click.Context, quiet: bool, verbose: bool) -> None:
     """Gene regulatory networks from chromatin accessibility."""
+    atexit.register(gc.freeze)  # or Python spends 0.3 s on the libraries' objects as it ends
     log.setLevel(logging.WARNING if quiet else logging.DEBUG if verbose else logging.INFO)
     ctx.call_on_close(lambda: log.setLevel(logging.NOTSET))
 

@@ -105,8 +105,8 @@ def _documented(keyword: str, option: Option) -> str:
 
 
 def _start(options: Options, later: Collection[Path] = ()) -> Record:
-    record, outputs = Record(options.COMMAND.split()[0], later=later), {}
-    record.threads = getattr(options, "threads", 1)
+    threads, outputs = getattr(options, "threads", 1), {}
+    record = Record(options.COMMAND.split()[0], later=later, threads=threads)
     for keyword, option in options.DECLARED.items():
         value = getattr(options, keyword)
         if option.kind == "file":

@@ -13,7 +13,7 @@ constexpr double kMaxScore = 1e4;
 // Far above the rounding error of any sum of scores, so that the filter loses no hit to it.
 constexpr double kMargin = 1e-5;
 // One more table pays when it spares the exact scoring of this share of sites.
-constexpr double kTableCost = 7e-4;
+constexpr double kTableCost = 5e-4;
 // The share of sites that a seed may pass at most, which bounds the index's size.
 constexpr double kCommonestSeed = 5e-3;
 // Fewer motifs are quicker to filter than to look up.

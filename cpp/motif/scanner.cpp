@@ -28,7 +28,7 @@ constexpr std::array<std::uint8_t, 256> kCodes = [] {
 // all: one pass over this text with the motifs as they are covers both strands.
 struct Text {
     std::vector<std::uint8_t> letters;
-    std::vector<std::uint32_t> seeds;    // the index's input
+    std::vector<std::uint32_t> seeds;    // the index's input, for the forward half
     std::vector<std::uint16_t> rows;     // the filter's input; it reads an unknown letter as A
     std::vector<std::int32_t> sequence;  // at each position of the forward half
     std::vector<std::size_t> starts;     // of each sequence
@@ -53,16 +53,16 @@ struct Text {
                 letters[2 * half - ++at] = code == kUnknown ? kUnknown : 3 - code;
             }
         }
-        seeds.resize(letters.size());
+        static_assert(kWordLength == 4 && kSeedLength == 10);
         rows.resize(letters.size());
-        std::uint32_t word = 0;
-        for (std::size_t at = kSeedLength - 1; at < letters.size(); ++at) {
-            word = word << 2 | (letters[at] & 3);
-            seeds[at + 1 - kSeedLength] = word % kSeeds;
+        for (std::size_t at = 0, end = rows.size() - 3; at < end; ++at) {
+            const auto base = [&](int i) -> std::uint16_t { return letters[at + i] & 3; };
+            rows[at] = (base(0) << 6 | base(1) << 4 | base(2) << 2 | base(3)) * kLanes;
         }
-        for (std::size_t at = 0; at < rows.size(); ++at) {
-            rows[at] =
-                static_cast<std::uint16_t>((seeds[at] >> 2 * (kSeedLength - kWordLength)) * kLanes);
+        seeds.resize(half + SeedIndex::kAhead);
+        for (std::size_t at = 0; at < seeds.size(); ++at) {
+            const auto word = [&](int i) -> std::uint32_t { return rows[at + i] / kLanes; };
+            seeds[at] = word(0) << 12 | word(4) << 4 | word(8) >> 4;
         }
     }
 };
@@ -109,6 +109,7 @@ std::size_t keep_hits(const Panel& panel, const Text& text, Site* sites, std::si
             scores[i] = &panel.scores[sites[first + i].lane * panel.width * kLetters];
             letters[i] = &text.letters[sites[first + i].position];
         }
+#pragma GCC unroll 4
         for (std::ptrdiff_t column = 0; column < panel.width; ++column) {
             for (int i = 0; i < kAbreast; ++i) {
                 totals[i] += scores[i][column * kLetters + letters[i][column]];
@@ -148,7 +149,7 @@ void filter_sites(const std::vector<Panel>& panels, const Text& text, simd::Path
 // The same for the sites that the index names. They wait by panel, whose scores then stay in cache.
 template <typename Score>
 void seed_sites(const Library& library, const Text& text, Score score) {
-    constexpr std::size_t kWaiting = 252;
+    constexpr std::size_t kWaiting = 1020;
     const std::vector<Panel>& panels = library.seeded;
     const std::unique_ptr<std::uint32_t[]> waiting(new std::uint32_t[panels.size() * kWaiting]);
     std::vector<std::size_t> counts(panels.size());

@@ -36,16 +36,19 @@ def source_name(source: object) -> str:
 class Record:
     """Travels through one command and is stored with its result.
 
-    It stores nothing that differs between equal runs, such as times or `threads`, on which the
-    result is written. Use it from one thread.
+    It stores nothing that differs between equal runs, such as times or `threads`, on which
+    tables are read and written. Use it from one thread.
     """
 
     def __init__(
-        self, command: str, inputs: Mapping[str, object] | None = None, later: Collection[Path] = ()
+        self,
+        command: str,
+        inputs: Mapping[str, object] | None = None,
+        later: Collection[Path] = (),
+        threads: int | None = 1,
     ) -> None:
         """The inputs in `later` are yet to be made."""
-        self.command, self.later = command, later
-        self.threads: int | None = 1
+        self.command, self.later, self.threads = command, later, threads
         self.parameters: dict[str, Any] = {}
         self.checks: dict[str, Any] = {}
         self.inputs: list[dict[str, Any]] = []

@@ -69,7 +69,7 @@ def reusable(reader: Callable[Arguments, Read]) -> Callable[Arguments, Read]:
         key = reader, *(tuple(v.items()) if isinstance(v, dict) else v for v in others)
         record = given.arguments.get("record")
         if key not in kept:
-            own = Record("")
+            own = Record("", threads=record.threads if record else 1)
             given.arguments |= {"record": own} if record else {}
             kept[key] = reader(*given.args, **given.kwargs), own
         if record:

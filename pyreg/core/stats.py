@@ -1,5 +1,7 @@
 """Statistics that several analyses share."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -12,6 +14,13 @@ def benjamini_hochberg(p_values: ArrayLike) -> NDArray[np.float64]:
     scaled = adjusted.flat[order] * (len(order) / np.arange(1, len(order) + 1))
     adjusted.flat[order] = np.minimum.accumulate(scaled[::-1])[::-1]
     return adjusted
+
+
+def overlap_p(shared: ArrayLike, among: ArrayLike, one: ArrayLike, other: ArrayLike) -> Any:
+    """The chance that random sets of these sizes share as many or more: Fisher's one-sided p."""
+    from scipy.stats import hypergeom  # slow to import
+
+    return hypergeom.sf(np.subtract(shared, 1), among, one, other)
 
 
 def average_precision(truth: ArrayLike, scores: ArrayLike) -> float:

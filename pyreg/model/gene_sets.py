@@ -8,7 +8,7 @@ import pandas as pd
 
 from pyreg.core.errors import no_match, require
 from pyreg.core.record import Record
-from pyreg.core.stats import benjamini_hochberg
+from pyreg.core.stats import benjamini_hochberg, overlap_p
 from pyreg.model.genes import GeneNames
 
 
@@ -26,8 +26,6 @@ def gene_set_enrichment(
     Returns a row per set with a background gene, best first: `gene_set overlap set_size
     list_size background_size fold p q genes`.
     """
-    from scipy.stats import hypergeom  # scipy.stats is slow to import
-
     require(hasattr(gene_sets, "items"), "`gene_sets` must be genes by name, as read_gmt gives")
     record = record or Record("gene_set_enrichment")
     if not isinstance(background, GeneNames):
@@ -50,7 +48,7 @@ def gene_set_enrichment(
     shared = [sorted(known & listed) for known in tested.values()]
     overlap = np.array([len(each) for each in shared])
     set_size = np.array([len(known) for known in tested.values()])
-    p = hypergeom.sf(overlap - 1, size, set_size, len(listed))
+    p = overlap_p(overlap, size, set_size, len(listed))
     table = pd.DataFrame(
         {
             "gene_set": list(tested),

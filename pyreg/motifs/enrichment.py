@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from pyreg.core.arrays import Indices
 from pyreg.core.errors import require
+from pyreg.core.stats import overlap_p
 from pyreg.model.dna import gc_count
 
 Floats = NDArray[np.float64]
@@ -44,9 +45,7 @@ def fisher_enrichment(
     hits: np.ndarray, regions: int, background_hits: np.ndarray, background: int
 ) -> tuple[Floats, Floats]:
     """Per motif, the fold and Fisher's one-sided p against a background of other sequences."""
-    from scipy.stats import hypergeom  # scipy.stats is slow to import
-
     require(regions and background, "motif enrichment needs two sets of regions")
-    p = hypergeom.sf(hits - 1, regions + background, hits + background_hits, regions)
+    p = overlap_p(hits, regions + background, hits + background_hits, regions)
     # A motif absent from the background counts as seen once there, so the fold is finite.
     return hits / regions / (np.maximum(background_hits, 1) / background), p

@@ -55,6 +55,7 @@ class Report(Options, command="report"):
     )
     genes: Source = common.GENES.but(unset="those that the results were made with")
     output: Any = destination("output", "HTML file to write.", REQUIRED)
+    threads: int | None = common.THREADS
 
 
 def _taken(declared: type[Options], keys: str) -> dict[str, Option]:

@@ -51,7 +51,8 @@ def choose(
 ) -> pd.DataFrame:
     """The rows that have one of `names`, each of which must occur."""
     wanted = list(names or [])
-    absent = [name for name in wanted if not (rows[column] == name).any()]
+    present = set(rows[column].unique() if wanted else ())
+    absent = [name for name in wanted if name not in present]
     if absent:
         raise no_match("name", "the choice", absent, source_name(source), rows[column])
     return rows[rows[column].isin(wanted)] if wanted else rows

@@ -39,7 +39,7 @@ def read_links(source: LinkSource, record: Record | None = None) -> Links:
     are left out, and a link that is listed in both directions counts once.
     """
     if not isinstance(source, Links):
-        notes = Record("read_links")
+        notes = Record("read_links", threads=record.threads if record else 1)
         if is_path(source) and not is_text_file(source):
             file = ParquetLinks(source, notes)
             source = open_chunks(chain([file.no_rows], file.chunks()), source, notes, file)

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import hypergeom
 
 from pyreg.core.errors import no_match
 from pyreg.core.record import Record
-from pyreg.core.stats import average_precision
+from pyreg.core.stats import average_precision, overlap_p
 from pyreg.model.contigs import match_contigs, on_shared_contigs, require_shared_contigs
 from pyreg.model.genes import GeneNames
 from pyreg.model.intervals import Intervals
@@ -134,7 +133,7 @@ def target_enrichment(
         "found": found,
         "background": len(universe),
         "fold": found * len(universe) / (len(expected) * (len(predicted) or np.nan)),
-        "p": hypergeom.sf(found - 1, len(universe), len(expected), len(predicted)),
+        "p": overlap_p(found, len(universe), len(expected), len(predicted)),
     }
 
 
@@ -155,7 +154,7 @@ def network_overlap(
         shared, p = a.intersection(GeneNames(a).spelled(b, distinct=True)), np.nan
         if background:
             both, *counts = (len(set(background.find(each)) - {-1}) for each in (shared, a, b))
-            p = hypergeom.sf(both - 1, len(background), *counts)
+            p = overlap_p(both, len(background), *counts)
         rows.append(row(item, a, b, len(shared), p))
     shared = int(first.elements.overlaps(second.elements).sum())
     rows.append(row("elements", first.elements, second.elements, shared))

@@ -1,5 +1,7 @@
 """Modules: TFs with like patterns of targets, however strong each TF is."""
 
+import math
+
 import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
@@ -7,8 +9,10 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist, squareform
 
 from pyreg.core.errors import require
+from pyreg.core.parallel import batches
 
 _MOST_MODULES = 25
+_DENSE, _GENES_PER_BATCH = 0.05, 2048
 # Chance moves the largest eigenvalue by a few percent.
 _ABOVE_NOISE = 1.25
 
@@ -57,7 +61,7 @@ def _patterns(profiles: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
     totals = profiles.sum(axis=0)
     weighted = profiles @ sparse.diags_array(1 / np.sqrt(totals / totals.sum()))
     strength = profiles.sum(axis=1)
-    likeness = (weighted @ weighted.T).toarray() - np.outer(strength, strength)
+    likeness = _products(weighted) - np.outer(strength, strength)
     lengths = np.sqrt(np.maximum(likeness.diagonal(), 1e-9 * strength**2))
     likeness /= np.maximum(np.outer(lengths, lengths), 1e-300)
     last = len(likeness) - 1
@@ -65,6 +69,17 @@ def _patterns(profiles: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
         likeness, subset_by_index=[max(last - 2 * _MOST_MODULES, 0), last]
     )
     return values[::-1], vectors[:, ::-1]
+
+
+def _products(rows: sparse.csr_array) -> np.ndarray:
+    """Of each row with each. BLAS is quicker unless nearly all entries are zero."""
+    if rows.nnz < _DENSE * math.prod(rows.shape):
+        return (rows @ rows.T).toarray()
+    by_gene, products = rows.T.tocsr(), np.zeros((rows.shape[0],) * 2)
+    for genes in batches(rows.shape[1], _GENES_PER_BATCH):
+        block = by_gene[genes].toarray()
+        products += block.T @ block
+    return products
 
 
 def _dealt_anew(profiles: sparse.csr_array) -> sparse.csr_array:

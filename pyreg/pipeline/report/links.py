@@ -20,7 +20,6 @@ from pyreg.model.links import Links
 from pyreg.pipeline.report.blocks import ROWS_TO_READ, Fold, Listing, Locus, Picture, Section, Table
 from pyreg.pipeline.report.results import Results, Shown
 from pyreg.pipeline.report.rows import (
-    conformed,
     in_kilobases,
     renamed,
     top,
@@ -56,7 +55,7 @@ def _add_links(section: Section, result: Shown, genes: Genes | None) -> None:
         text = "Over all groups, {} pass ({}). For their table, give what coaccess returned."
         section.answers.append(say(text, count(sum(filter(None, passing)), "link"), PASSES))
         return
-    every = read_links(result.source)
+    every = read_links(result.source, result.notes())
     chosen = every.select().resolved() if "q" in every.q_columns else every.resolved()
     nearest, pairs = _nearest(every.peaks, genes), 0
     for batch in chosen.batches():
@@ -125,19 +124,19 @@ def _nearest(peaks: Intervals, genes: Genes | None) -> tuple[np.ndarray, np.ndar
 
 
 def _rows(links: Links, nearest: tuple[np.ndarray, np.ndarray]) -> Iterator[pa.Table]:
-    gene, distance = nearest
-    centres = links.peaks.centres
+    distance, centres = nearest[1], links.peaks.centres
+    texts = nearest[0], links.peaks.names, links.groups
+    genes, peaks, groups = (pa.array(np.asarray(each, object), pa.large_string()) for each in texts)
     for batch in filter(len, links.batches()):
         left, right = batch["row1"].to_numpy(), batch["row2"].to_numpy()
         nearer = np.where(distance[right] < distance[left], right, left)
-        apart = np.abs(centres[right] - centres[left]) / 1000
-        rows = links.named(batch).assign(
-            gene=gene[nearer], distance=distance[nearer].round(1), apart=apart.round(1)
-        )
-        rows = pa.Table.from_pandas(rows[_COLUMNS], preserve_index=False)
-        yield conformed(rows, "gene peak1 peak2 group", "distance apart score q q_diff").select(
-            _COLUMNS
-        )
+        rows = {"gene": genes.take(nearer), "peak1": peaks.take(left), "peak2": peaks.take(right)}
+        rows["group"] = groups.take(batch["group"].to_numpy())
+        numbers = {name: batch[name].to_numpy(float) for name in ("score", "q", "q_diff")}
+        numbers["distance"] = distance[nearer].round(1)
+        numbers["apart"] = (np.abs(centres[right] - centres[left]) / 1000).round(1)
+        rows |= {name: pa.array(each, from_pandas=True) for name, each in numbers.items()}
+        yield pa.table(rows).select(_COLUMNS)
 
 
 def _pairs(result: Shown) -> Iterator[pa.Table]:

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,7 @@ def report(options: Report, record: Record) -> Stage[Path]:
     require(sources, "give one or more results")
     yield
     results = open_results(sources)
+    results.items = [replace(each, threads=options.threads) for each in results.items]
     if options.genes is not None:
         results.references["genes"] = options.genes
     # What the page does not show is not lost. Figures and tables share one opening of a file.

@@ -41,6 +41,11 @@ class Shown:
     record: dict[str, Any]
     group: str = ""
     query: str = ""
+    threads: int | None = 1
+
+    def notes(self) -> Record:
+        """For reading its tables; what the page does not show is not lost."""
+        return Record("report", threads=self.threads)
 
     @property
     def title(self) -> str:
@@ -87,7 +92,7 @@ class Shown:
             return
         columns = [Column(each, required=False, blank_ok=True) for each in texts.split()]
         columns += [Column(n, "number", required=False, blank_ok=True) for n in numbers.split()]
-        for batch in read_batches(table, columns, Record("report")):
+        for batch in read_batches(table, columns, self.notes()):
             yield conformed(batch, texts, numbers)
 
     def frame(self, name: str, texts: str, numbers: str = "") -> pd.DataFrame:
