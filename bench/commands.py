@@ -19,6 +19,7 @@ from pathlib import Path
 from common import PYREG, print_table, run_measured
 
 START, SCRIPT = Path.cwd(), Path(__file__).absolute()
+MARK = "The timing starts."
 SIZES = {
     "small": "1 3000 2000 300 20000",
     "large": "50 150000 100000 1000 10000000",
@@ -73,7 +74,8 @@ ONLY_SMALL = ("run", "demo")  # the atlas is the large study
 
 
 def call_function(words: list[str]) -> None:
-    """Print the seconds of the imports, and of the function as it returns its result in memory."""
+    """Print the seconds until the function has returned its result in memory, imports included."""
+    print(MARK, file=sys.stderr)
     start = time.perf_counter()
     import pyreg
     from pyreg import cli
@@ -85,9 +87,8 @@ def call_function(words: list[str]) -> None:
     function = getattr(pyreg.plot if is_plot else pyreg, cli.COMMANDS[declared])
     if words[0] not in ("export", "plot", "report"):
         keywords = {key: keywords[key] for key in keywords.keys() - {"output", "effects"}}
-    imported = time.perf_counter()
     function(**keywords)
-    print(imported - start, time.perf_counter() - imported)
+    print(time.perf_counter() - start)
 
 
 def measured(name: str, size: str) -> list[object]:
@@ -97,8 +98,12 @@ def measured(name: str, size: str) -> list[object]:
     shutil.rmtree("demo", ignore_errors=True)
     seconds, memory = run_measured([*PYREG, "-q", *words])
     shutil.rmtree("demo", ignore_errors=True)
-    answer = subprocess.check_output([sys.executable, SCRIPT, "--function", *words])
-    imports, function = map(float, answer.split())
+    calling = [sys.executable, "-X", "importtime", SCRIPT, "--function", *words]
+    called = subprocess.run(calling, capture_output=True, text=True, check=True)
+    # A function imports some libraries only when it needs them.
+    each = re.findall(r"import time: +(\d+)", called.stderr.partition(MARK)[2])
+    imports = sum(map(int, each)) / 1e6
+    function = float(called.stdout) - imports
     print(size, name, f"{seconds:.2f} {function:.2f} {imports:.2f} {memory:.2f}", file=sys.stderr)
     return [seconds, function, imports if size == "small" else memory]
 
@@ -117,9 +122,8 @@ def every_command(folder: Path, sizes: list[str], names: list[str]) -> None:
 def whole_study() -> None:
     """A stage lasts from its line on the screen to the next stage's."""
     names, times, peaks = ["imports"], [time.perf_counter()], []
-    with subprocess.Popen(
-        [*PYREG, *LINES["run"].split()], stderr=subprocess.PIPE, text=True
-    ) as run:
+    command = [*PYREG, *LINES["run"].split()]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
         for line in run.stderr:
             print(line, end="", file=sys.stderr)
             name = line.split(",")[0].strip()

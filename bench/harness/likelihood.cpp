@@ -21,11 +21,15 @@ int main() {
     const std::vector<float> weights(rows * length, 1);
     std::vector<float> sums(rows * count);
 
-    std::puts("| path | motif-bases per ns | seconds for 75 Mb |\n| --- | --- | --- |");
+    double bytes_per_base = 0;  // a float for each strand and each run of four columns
+    for (const Motif& motif : motifs) bytes_per_base += 2 * sizeof(float) * ((motif.size() + 3) / 4);
+    const double clock = harness::cycles_per_second();
+
+    std::puts("| path | motif-bases per ns | table bytes per cycle |\n| --- | --- | --- |");
     for (const simd::Path path : simd::available_paths()) {
         const double seconds = harness::best_seconds(
             [&] { sites.sum(sequences, weights.data(), path, sums.data(), nullptr, nullptr); });
         std::printf("| %s | %.1f | %.1f |\n", simd::name(path), count * weights.size() / seconds / 1e9,
-                    seconds * 75e6 / weights.size());
+                    bytes_per_base * weights.size() / (seconds * clock));
     }
 }

@@ -34,10 +34,13 @@ int main() {
     std::vector<float> sums(genes * reach);
     const double clock = harness::cycles_per_second();
 
-    std::puts("| path | cycles per pair |\n| --- | --- |");
+    // 16 genes at once read a cache line for each open cell of every peak that one of them reaches.
+    const double bytes = genes / 16.0 * (15 * 6 + reach) * open.size() / peaks * 64;
+
+    std::puts("| path | cycles per pair | bytes per cycle |\n| --- | --- | --- |");
     for (const simd::Path path : simd::available_paths()) {
-        const double seconds = harness::best_seconds(
+        const double cycles = clock * harness::best_seconds(
             [&] { open_sums(pairs, atac, rna, cells, path, sums.data()); });
-        std::printf("| %s | %.0f |\n", simd::name(path), seconds * clock / sums.size());
+        std::printf("| %s | %.0f | %.1f |\n", simd::name(path), cycles / sums.size(), bytes / cycles);
     }
 }

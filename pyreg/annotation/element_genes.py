@@ -55,7 +55,8 @@ class ElementGenes:
         """
         used = np.unique(asked["element"])
         own, other = elements[used].overlap_pairs(self.elements)
-        found = pd.DataFrame({"asked": used[own], "element": other}).merge(self.pairs)
+        near = self.pairs[np.isin(self.pairs["element"], other, kind="table")]
+        found = pd.DataFrame({"asked": used[own], "element": other}).merge(near)
         found = found.astype({"TG": object}).sort_values(self.measure, ascending=False)
         by_pair = found.drop_duplicates(["asked", "TG", "group"]).groupby(["asked", "TG"])
         known = by_pair.agg({"distance": "first", self.measure: "sum"})

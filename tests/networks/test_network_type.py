@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,7 @@ import pyreg
 from pyreg.command import load
 from pyreg.io.reference.genes import read_genes
 from pyreg.io.samples.priors import Priors
+from pyreg.io.text import read_blocks
 
 SAMPLE = "typeA_donor1"
 
@@ -32,6 +35,20 @@ def test_a_sample_is_the_same_from_the_result_and_from_its_folder(result, folder
         pyreg.consensus([pyreg.read_network(result, name) for name in names]),
         pyreg.consensus([result.networks[name] for name in names]),
     )
+
+
+def test_a_samples_elements_are_found_among_the_others(result, folder, monkeypatch):
+    monkeypatch.setattr("pyreg.io.tables.delimited.read_blocks", partial(read_blocks, size=5000))
+    places = result.elements[::50].drop_duplicates(["chrom", "start"])
+    variants = pd.DataFrame({"chrom": places["chrom"], "pos": places["start"] + 9, "pip": 0.5})
+    for sample in result.samples["sample"][:3]:
+        stored, held = (
+            pyreg.annotate(source, variants=variants, group=[sample]) for source in (folder, result)
+        )
+        assert len(held) > 10 and held["probability"].gt(0).all()
+        pd.testing.assert_frame_equal(stored, held, check_dtype=False, rtol=1e-5)
+    with pytest.raises(pyreg.InputError, match=f"(?s)typeZ.*{SAMPLE}"):
+        pyreg.annotate(result.networks[SAMPLE], variants=variants, elements=folder, group=["typeZ"])
 
 
 def test_an_inferred_network_keeps_all_weights(study, result):

@@ -72,7 +72,11 @@ def _parquet_writer(path: Path, record: Record) -> Iterator[Write]:
         def write(rows: pd.DataFrame | pa.Table) -> None:
             nonlocal writer
             table = _as_arrow(rows)
-            writer = writer or stack.enter_context(pq.ParquetWriter(path, table.schema))
+            if writer is None:
+                # Trying a dictionary on floats doubles the time, and adds to the size.
+                coded = [f.name for f in table.schema if not pa.types.is_floating(f.type)]
+                writer = pq.ParquetWriter(path, table.schema, use_dictionary=coded)
+                stack.enter_context(writer)
             writer.write_table(table.cast(writer.schema))
 
         yield write
