@@ -65,6 +65,22 @@ def test_network_resumes_unless_an_input_changed(sheet, annotation, tmp_path, sa
     assert not list(tmp_path.glob(".*"))
 
 
+def test_jobs_that_share_a_folder_leave_each_other_alone(sheet, annotation, tmp_path, saved):
+    sheet, folder = sheet.drop(columns="reads"), tmp_path / "out" / "shared"
+    folder.mkdir(parents=True)
+    saved.stops = [1]
+    with pytest.raises(KeyboardInterrupt):
+        pyreg.network(sheet[2:4], **annotation, output=folder, collect=False)
+    assert list(folder.parent.iterdir()) == [folder]
+    for rows in (sheet[:2], sheet[2:4]):
+        pyreg.network(rows, **annotation, output=folder, collect=False)
+    assert saved == [0, 1, 1]
+    pyreg.network(sheet[:4], **annotation, output=tmp_path / "whole")
+    joined, whole = (contents(each) for each in (folder, tmp_path / "whole"))
+    assert joined.keys() == whole.keys()
+    assert joined["element_weights.tsv.gz"] == whole["element_weights.tsv.gz"]
+
+
 def test_priors_keep_the_openness_of_finished_samples(sheet, study, tmp_path, saved):
     saved.stops = [f"openness-{len(sheet) - 1}"]
     with pytest.raises(KeyboardInterrupt):

@@ -92,12 +92,15 @@ def _intact_content(path: Path) -> bytes | None:
 
 
 @contextmanager
-def checkpoints(output: PathLike | None, *depends_on: object) -> Iterator[Checkpoints]:
+def checkpoints(
+    output: PathLike | None, *depends_on: object, share: object = None
+) -> Iterator[Checkpoints]:
     """The pieces of the run that writes `output`. Write the output inside the block.
 
     `depends_on` is all that decides the pieces, as values that `digest` takes: the data itself or
     the paths of its files, and the parameters. Pieces made from anything else are deleted.
-    The rest are deleted when the block ends well, and kept otherwise.
+    The rest are deleted when the block ends well, and kept otherwise. Runs that each add their
+    own `share` to one output leave each other's pieces alone.
     """
     name = "" if output is None else digest(VERSION, *depends_on, of_path=file_stamp)
     del depends_on  # or the data could not be freed during the block
@@ -105,7 +108,10 @@ def checkpoints(output: PathLike | None, *depends_on: object) -> Iterator[Checkp
         yield Checkpoints(None)
         return
     output = Path(output).resolve()
-    root = output.with_name(f".{output.name}.pieces")
+    label = f".{output.name}{'' if share is None else '-' + digest(share)[:8]}.pieces"
+    root = output.parent / label
+    if output.is_dir() and not root.exists():  # the folder above need not be the user's
+        root = output / label
     folder = root / name
     if folder.is_dir():
         log.info("Resuming from the pieces in %s", root)

@@ -134,7 +134,7 @@ def _fits(sides: Sides, values: np.ndarray, expected: np.ndarray) -> tuple[np.nd
         parts = zip((null[side] for side in sides.both), by_side, strict=True)
         return null, np.vstack([fit * (total / (fit.sum(axis=0) + _TINY)) for fit, total in parts])
     # The full fit is the null one times a factor for the side and one for the donor.
-    side, donor = np.array(by_side) / (null.sum(axis=1) + _TINY), np.ones(1)
+    side = np.array(by_side) / (null.sum(axis=1) + _TINY)
     for _ in range(5):
         donor = by_donor / (np.einsum("sdf,sf->df", null, side) + _TINY)
         side = np.array(by_side) / (np.einsum("sdf,df->sf", null, donor) + _TINY)
