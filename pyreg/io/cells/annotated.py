@@ -16,6 +16,7 @@ from scipy.sparse import issparse
 
 from pyreg.core.errors import InputError
 from pyreg.io.cells.matrix import StoredMatrix, attribute, is_group, stored_values
+from pyreg.io.cells.plain_tables import plain_table
 from pyreg.io.text import reading
 
 _MODALITIES = {
@@ -115,10 +116,12 @@ def in_memory(element: Any, source: str) -> Any:
     """A stored group or a lazy table, read."""
     if not is_group(element):
         return element.to_memory() if hasattr(type(element), "to_memory") else element
-    from anndata.io import read_elem  # slow to import
-
     # For an encoding that it does not know, anndata raises a private kind of Exception.
     with reading(source, Exception):
+        if (table := plain_table(element)) is not None:
+            return table
+        from anndata.io import read_elem  # slow to import
+
         return read_elem(element)
 
 
