@@ -128,7 +128,7 @@ def test_fragments_and_single_cell_rna(tmp_path):
 
 def test_batches_and_the_least_probability_only_choose_rows(monkeypatch):
     whole = pyreg.elements(PEAKS, GENES)
-    monkeypatch.setattr("pyreg.networks.infer.elements._PAIRS_PER_BATCH", 3)
+    monkeypatch.setattr("pyreg.networks.infer.weights._PAIRS_PER_BATCH", 3)
     some = pyreg.elements(PEAKS, GENES, min_probability=0.05)
     assert 2 < len(some) < len(whole) == 10
     assert some.equals(whole.query("probability >= 0.05").reset_index(drop=True))

@@ -120,7 +120,8 @@ def network(options: NetworkOptions, record: Record) -> Stage[Networks]:
     tested = None if options.preset else peak_gene_evidence(cells, genes, options, record)
     reads = [row.reads for row in sheet] if options.cells is None else [None] * len(study)
     made_from = replace(inference, threads=None), study, linked, summits, tested, read_files(reads)
-    with checkpoints(options.output, *made_from, share=[sample.name for sample in study]) as pieces:
+    beside = options.output if len(study) > 1 else None  # a lone sample has nothing to resume
+    with checkpoints(beside, *made_from, share=[sample.name for sample in study]) as pieces:
         calls = [sample.peaks for sample in study]
         peaks = with_openness(calls, reads, record, threads, scheduler, pieces)
         study = [replace(sample, peaks=own) for sample, own in zip(study, peaks, strict=True)]
